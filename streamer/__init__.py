@@ -1,0 +1,1 @@
+"""A Bayesian posterior for every key of an event stream."""

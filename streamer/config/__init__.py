@@ -1,0 +1,1 @@
+"""Typed settings, from YAML and flags."""

@@ -1,0 +1,23 @@
+"""The maths. Each family is one module or package, loaded only when a model uses it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamer.families.base import Family
+
+FAMILIES = {
+    "auto": "Auto",
+    "beta": "Beta",
+    "categorical": "Categorical",
+    "classifier": "Classifier",
+    "gmm": "Gmm",
+    "network": "Network",
+    "normal": "Normal",
+    "poisson": "Poisson",
+}
+
+
+def family_class(name: str) -> "type[Family[Any]]":
+    found: type[Family[Any]] = getattr(import_module(f"{__name__}.{name}"), FAMILIES[name])
+    return found

@@ -1,0 +1,119 @@
+"""What the rest of the program asks of a family."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.errors import ConfigError
+from streamer.families.belief import Belief
+from streamer.families.inputs import Input, Observations
+from streamer.families.loop import Forgetting, Loop
+from streamer.families.rows import Arena, Rows
+from streamer.families.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+class Estimates(NamedTuple):
+    """Each key's posterior mean and equal-tailed credible interval; NaN where undefined."""
+
+    mean: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Family(ABC, Generic[S]):
+    """A kind of posterior, with one model's settings. It holds no state of its own.
+
+    `shared` is the array that the family keeps across a shard's keys, such as a pooled prior.
+    Answers are plain lists, dicts and floats, with NaN for what is undefined.
+    """
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[Settings]]
+    loop: ClassVar[Loop]
+    row_length: int  # the shortest row that the methods below can read
+    # Why `room` may refuse an event. It is logged, so it holds none of the event's contents.
+    refusal: ClassVar[str] = "the value does not fit what its key has learned"
+
+    inputs: Sequence[Input]
+
+    def __init__(self, settings: S) -> None:
+        """Subclasses set `inputs`, and raise ValueError for settings that make no sense."""
+        self.settings = settings
+        self.forgetting = Forgetting.of(settings)
+
+    def new_shared(self) -> Floats:
+        return np.zeros(0)
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        """Yield the events that this family cannot learn, with the reason."""
+        yield from ()
+
+    @abstractmethod
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        """Predict, then learn, each event. Return the fields of the predictions, in order.
+
+        They include value, n, predicted, log_prob, p_value and alert.
+        """
+
+    @abstractmethod
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+        """Return the posterior's parameters by name, an entry for each row, for SQL and exports.
+
+        Each is a float array or a list of JSON values. The names depend on the settings alone,
+        and there may be no rows.
+        """
+
+    @abstractmethod
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        """Return the one number by which keys are ranked, with its interval."""
+
+    @abstractmethod
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        """Return posterior, mle, map, mean, interval, predictive_interval and any extras."""
+
+    def belief(self, row: Floats, shared: Floats) -> Belief:
+        """Return the posterior of the number that `estimates` reports. The row may be new."""
+        raise ConfigError(f"a {self.name} model has no posterior over a single number")
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        """Return the predictive probability of a value no greater than this one."""
+        return math.nan
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float | list[float]:
+        """Return a quantile of the predictive distribution."""
+        raise ConfigError(f"a {self.name} model has no quantiles")
+
+    def given(
+        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Return the distribution of one field, given the values of others."""
+        raise ConfigError(f"a {self.name} model has no fields to condition on")
+
+    def new_row(self) -> Floats:
+        """Return the row of a key that has seen nothing."""
+        return np.zeros(self.row_length)
+
+    def age(self, rows: Rows, now: float) -> None:
+        """Fade copies of rows for the time that their keys have been silent."""
+        if self.forgetting.half_life < math.inf and not math.isnan(now):
+            self.loop.age(rows, now, self.forgetting.half_life)
+
+    def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
+        """Run the family's loop over a batch, and return each event's `n`."""
+        counts = np.empty(len(slots), np.int64)
+        done = 0
+        while True:
+            done, lacking = self.loop.run(
+                call, arena.heap, slots, times, self.forgetting, learn, counts, done
+            )
+            if done == len(slots):
+                return counts
+            arena.reserve(lacking)

@@ -1,0 +1,77 @@
+"""How a family says what it reads from an event, and the columns that it gets back.
+
+An event is skipped when a required input is absent, or when every input is.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from streamer.columns import Floats, Selection, Texts
+from streamer.families.settings import Where
+
+MAX_DIMENSIONS = 32
+
+
+@dataclass(frozen=True)
+class Number:
+    field: str
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A number or an array of them. It must be a family's only numeric input.
+
+    It takes as many columns as the batch's longest array: +inf pads shorter ones on the right,
+    and a null element is NaN.
+    """
+
+    field: str
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Flag:
+    """true/false, 1/0 or yes/no, as 1 or 0."""
+
+    field: str
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """1 where `field operator literal` holds, else 0."""
+
+    field: str
+    operator: str  # == != < <= > >=
+    literal: str
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Match:
+    """1 where the event meets the condition, else absent."""
+
+    where: Where
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Label:
+    field: str
+    required: bool = True
+
+
+Input: TypeAlias = Number | Vector | Flag | Comparison | Match | Label
+
+
+class Observations(NamedTuple):
+    """A batch of events as one model sees them."""
+
+    numbers: Floats  # events x numeric inputs, in the family's order; NaN where absent
+    labels: tuple[Texts, ...]  # one per Label input; empty where absent
+    times: Floats  # Unix seconds; NaN where the stream has no time
+
+    def take(self, which: Selection) -> "Observations":
+        labels = tuple(column.take(which) for column in self.labels)
+        return Observations(self.numbers[which], labels, self.times[which])

@@ -1,0 +1,156 @@
+"""The one loop that every family runs in: forget, predict, then learn, event by event."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.columns import Floats, Ints, copy
+from streamer.families.rows import CLOCK, HEADER, STRAY, SURPRISE, Heap, N, Rows, resize_row
+from streamer.families.settings import Settings, seconds
+from streamer.jit import inline_kernel, kernel
+
+REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
+
+_SURPRISE_RATE = 0.25
+
+
+class Forgetting(NamedTuple):
+    keep_per_event: float
+    half_life: float  # seconds; inf for none
+    expire_after: float  # seconds; inf for never
+
+    @staticmethod
+    def of(settings: Settings) -> "Forgetting":
+        half_life, expire_after = settings.half_life, settings.expire_after
+        return Forgetting(
+            0.5 ** (1 / half_life) if isinstance(half_life, int | float) else 1.0,
+            seconds(half_life) if isinstance(half_life, str) else math.inf,
+            seconds(expire_after) if expire_after else math.inf,
+        )
+
+
+class Loop(NamedTuple):
+    run: Callable[[Any, Heap, Ints, Floats, Forgetting, bool, Ints, int], tuple[int, int]]
+    age: Callable[[Rows, float, float], None]
+
+
+@inline_kernel
+def _advance_clock(row: Floats, time: float, tolerance: float) -> float:
+    """Return the seconds that have passed for this key: never negative.
+
+    A late event leaves the clock alone. Two in a row that are over `tolerance` late mean that the
+    clock itself was set by a wild timestamp, so it follows them.
+    """
+    elapsed: float = time - row[CLOCK] if row[N] > 0 else 0.0
+    stray: float = row[STRAY]
+    row[STRAY] = 0.0
+    if elapsed >= 0:
+        row[CLOCK] = time
+        return elapsed
+    if elapsed < -tolerance:
+        if stray != 0 and abs(time - stray) < -elapsed:
+            row[CLOCK] = time
+            return abs(time - stray)
+        row[STRAY] = time
+    return 0.0
+
+
+def compile_loop(
+    room: Callable[[Any, int, Floats], int],
+    fade: Callable[[Floats, float], None],
+    predict: Callable[[Any, int, Floats], float],
+    learn: Callable[[Any, int, Floats], None],
+) -> Loop:
+    """Build a family's loop from its four kernels.
+
+    `call` is the family's own tuple of settings, inputs, outputs and scratch for one batch, `i`
+    the event's index in it, and `row` the state of the event's key.
+
+    room(call, i, row): the length that the row needs for this event, or REFUSED. Only the header
+        is sure to be there. A row that grows keeps its contents and gains zeros.
+    fade(row, keep): scale the weight of all that the row has learned by 0 <= keep < 1.
+    predict(call, i, row): write event i's outputs and return its p-value, or NaN. Changes no state.
+    learn(call, i, row): follows `predict` for the same event; row[N] does not count it yet.
+    """
+
+    def run(
+        call: Any,
+        heap: Heap,
+        slots: Ints,
+        times: Floats,
+        forgetting: Forgetting,
+        learning: bool,
+        counts: Ints,
+        first: int,
+    ) -> tuple[int, int]:
+        """Return the first event not handled, and the floats that the heap lacked for it."""
+        data, spans = heap.data, heap.spans
+        tolerance = min(forgetting.half_life, forgetting.expire_after)
+        for i in range(first, len(slots)):
+            slot, time = slots[i], times[i]
+            if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
+                return i, HEADER
+            start, length = spans[slot, 0], spans[slot, 1]
+            expired = data[start + N] > 0 and time - data[start + CLOCK] > forgetting.expire_after
+            if expired and learning:
+                data[start : start + HEADER] = 0.0
+                heap.used[1] += length - HEADER
+                spans[slot, 1] = length = HEADER
+
+            top = heap.used[0]
+            if not learning:  # work on a copy, in the heap's free space
+                if top + length > len(data):
+                    return i, length
+                copy(data, start, start + length, data, top)
+                start = top
+                if expired:
+                    length = HEADER
+                    data[start : start + HEADER] = 0.0
+
+            needed = room(call, i, data[start : start + length])
+            if needed == REFUSED:
+                counts[i] = REFUSED
+                continue
+            if needed > length:
+                if top + needed > len(data):
+                    return i, needed
+                if not learning:
+                    data[start + length : start + needed] = 0.0
+                elif start + length == top:  # the last row grows where it is
+                    data[top : start + needed] = 0.0
+                    spans[slot, 1], heap.used[0] = needed, start + needed
+                else:
+                    resize_row(heap, slot, needed)
+                    start = top
+                length = needed
+            row = data[start : start + length]
+
+            if not math.isnan(time):
+                halvings = _advance_clock(row, time, tolerance) / forgetting.half_life
+                if halvings > 0:
+                    fade(row, np.exp2(-halvings))
+            counts[i] = row[N]
+            p_value = predict(call, i, row)
+            if learning:
+                if forgetting.keep_per_event < 1:
+                    fade(row, forgetting.keep_per_event)
+                learn(call, i, row)
+                row[N] += 1
+                if not math.isnan(p_value):
+                    surprise = -math.log(max(p_value, 1e-300))
+                    row[SURPRISE] += _SURPRISE_RATE * (surprise - row[SURPRISE])
+        return len(slots), 0
+
+    def age(rows: Rows, now: float, half_life: float) -> None:
+        for i in range(len(rows.starts)):
+            row = rows.data[rows.starts[i] : rows.ends[i]]
+            if row[N] > 0 and now > row[CLOCK]:
+                fade(row, np.exp2((row[CLOCK] - now) / half_life))
+
+    # Named after the family, so that each gets its own cache entry and symbol.
+    for function in (run, age):
+        function.__module__ = predict.__module__
+        function.__qualname__ = f"{predict.__name__}_{function.__name__}"
+    return Loop(kernel(run), kernel(age))

@@ -1,0 +1,80 @@
+"""What a source hands to the engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from streamer.columns import Bools, Column, Json, Texts
+from streamer.families.inputs import Input, Observations
+from streamer.families.settings import Where
+
+# How far input has been read: JSON values by (model, name). The model "" is the daemon itself.
+Positions: TypeAlias = dict[tuple[str, str], Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Some of a batch's records cannot be used."""
+
+    records: Bools
+    reason: str  # a metric label from a small fixed set, such as "syntax" or "type"
+    message: str  # names fields, never their contents
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What one model reads from each record."""
+
+    key: Sequence[str]
+    inputs: Sequence[Input]
+    where: Where
+    time: str | None  # with none, the transport's timestamps are used, if it has any
+    needs_time: bool
+
+    @property
+    def fields(self) -> list[str]:
+        names = [*self.key, *self.where, *([self.time] if self.time else [])]
+        for wanted in self.inputs:
+            names += list(wanted.where) if hasattr(wanted, "where") else [wanted.field]
+        return list(dict.fromkeys(names))
+
+
+@dataclass(frozen=True)
+class Extract:
+    """One model's view of a batch. Every column has an entry for every record."""
+
+    keys: Texts
+    observations: Observations
+    usable: Bools
+    skipped: Bools  # met `where` but lacked a key or a value; also tombstones
+    problems: list[Problem]  # disjoint, and apart from the table's own
+
+
+class Table(Protocol):
+    """The wanted fields of a batch of records, decoded once for all models."""
+
+    @property
+    def raw(self) -> Texts:
+        """Each record as it came, for the rejects file."""
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Records that no model can use. Disjoint."""
+
+    def extract(self, wanted: Wanted) -> Extract: ...
+
+    def echo(self, name: str) -> Json:
+        """Return a field as it came, to be copied into predictions."""
+
+    def field_names(self) -> list[str]:
+        """Return the fields that the first few records have, wanted or not."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Table
+    place: Mapping[str, Column]  # line (and file), or topic, partition and offset
+    # The positions that change once this batch is learned.
+    positions: Positions = field(default_factory=dict)
+    # The models that have not read these records in an earlier run; None for all.
+    models: frozenset[str] | None = None
