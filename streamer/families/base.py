@@ -1,6 +1,7 @@
 """What the rest of the program asks of a family."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -16,6 +17,8 @@ from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Settings
 
 S = TypeVar("S", bound=Settings)
+
+_CLOCK_SKEW = 86400.0
 
 
 class Estimates(NamedTuple):
@@ -46,6 +49,11 @@ class Family(ABC, Generic[S]):
         """Subclasses set `inputs`, and raise ValueError for settings that make no sense."""
         self.settings = settings
         self.forgetting = Forgetting.of(settings)
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether event times change what is learned."""
+        return self.settings.needs_time
 
     def new_shared(self) -> Floats:
         return np.zeros(0)
@@ -109,10 +117,10 @@ class Family(ABC, Generic[S]):
     def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
         """Run the family's loop over a batch, and return each event's `n`."""
         counts = np.empty(len(slots), np.int64)
-        done = 0
+        done, horizon = 0, time.time() + _CLOCK_SKEW
         while True:
             done, lacking = self.loop.run(
-                call, arena.heap, slots, times, self.forgetting, learn, counts, done
+                call, arena.heap, slots, times, self.forgetting, horizon, learn, counts, done
             )
             if done == len(slots):
                 return counts

@@ -7,13 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, copy
-from streamer.families.rows import CLOCK, HEADER, STRAY, SURPRISE, Heap, N, Rows, resize_row
+from streamer.families.rows import (
+    CLOCK,
+    HEADER,
+    KEYS,
+    RECENT_TIMES,
+    STRAY,
+    SURPRISE,
+    WATERMARK,
+    Heap,
+    N,
+    Rows,
+    resize_row,
+)
 from streamer.families.settings import Settings, seconds
 from streamer.jit import inline_kernel, kernel
 
 REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
 
 _SURPRISE_RATE = 0.25
+_EPOCH = 1e-300  # stands for time 0, since a CLOCK of 0 means none
 
 
 class Forgetting(NamedTuple):
@@ -32,7 +45,7 @@ class Forgetting(NamedTuple):
 
 
 class Loop(NamedTuple):
-    run: Callable[[Any, Heap, Ints, Floats, Forgetting, bool, Ints, int], tuple[int, int]]
+    run: Callable[[Any, Heap, Ints, Floats, Forgetting, float, bool, Ints, int], tuple[int, int]]
     age: Callable[[Rows, float, float], None]
 
 
@@ -47,7 +60,7 @@ def _advance_clock(row: Floats, time: float, tolerance: float) -> float:
     stray: float = row[STRAY]
     row[STRAY] = 0.0
     if elapsed >= 0:
-        row[CLOCK] = time
+        row[CLOCK] = time or _EPOCH
         return elapsed
     if elapsed < -tolerance:
         if stray != 0 and abs(time - stray) < -elapsed:
@@ -55,6 +68,14 @@ def _advance_clock(row: Floats, time: float, tolerance: float) -> float:
             return abs(time - stray)
         row[STRAY] = time
     return 0.0
+
+
+@inline_kernel
+def _advance_watermark(census: Floats, time: float) -> None:
+    """Move to the earliest of the last three times, which no lone wild timestamp can be."""
+    before, last = census[RECENT_TIMES], census[RECENT_TIMES + 1]
+    census[WATERMARK] = max(census[WATERMARK], min(before, last, time))
+    census[RECENT_TIMES], census[RECENT_TIMES + 1] = last, time
 
 
 def compile_loop(
@@ -81,20 +102,26 @@ def compile_loop(
         slots: Ints,
         times: Floats,
         forgetting: Forgetting,
+        horizon: float,
         learning: bool,
         counts: Ints,
         first: int,
     ) -> tuple[int, int]:
-        """Return the first event not handled, and the floats that the heap lacked for it."""
-        data, spans = heap.data, heap.spans
+        """Return the first event not handled, and the floats that the heap lacked for it.
+
+        Times past `horizon` are implausible: they count for their own key alone.
+        """
+        data, spans, census = heap.data, heap.spans, heap.census
         tolerance = min(forgetting.half_life, forgetting.expire_after)
         for i in range(first, len(slots)):
             slot, time = slots[i], times[i]
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER
             start, length = spans[slot, 0], spans[slot, 1]
-            expired = data[start + N] > 0 and time - data[start + CLOCK] > forgetting.expire_after
+            clock = data[start + CLOCK]
+            expired = clock != 0 and census[WATERMARK] - clock > forgetting.expire_after
             if expired and learning:
+                census[KEYS] -= data[start + N] > 0
                 data[start : start + HEADER] = 0.0
                 heap.used[1] += length - HEADER
                 spans[slot, 1] = length = HEADER
@@ -137,7 +164,10 @@ def compile_loop(
                 if forgetting.keep_per_event < 1:
                     fade(row, forgetting.keep_per_event)
                 learn(call, i, row)
+                census[KEYS] += row[N] == 0
                 row[N] += 1
+                if time < horizon:
+                    _advance_watermark(census, time)
                 if not math.isnan(p_value):
                     surprise = -math.log(max(p_value, 1e-300))
                     row[SURPRISE] += _SURPRISE_RATE * (surprise - row[SURPRISE])

@@ -9,7 +9,7 @@ from streamer.jit import inline_kernel, kernel
 
 # Every row starts with these; a family's own fields begin at HEADER. A new row is all zeros.
 N = 0  # events learned
-CLOCK = 1  # the key's own event time
+CLOCK = 1  # the key's own event time; 0 if it has seen none
 STRAY = 2  # the last event's time if that was far behind CLOCK, else 0
 SURPRISE = 3  # a short moving average of -ln(p_value)
 HEADER = 4
@@ -64,6 +64,14 @@ class Heap(NamedTuple):
     data: Floats
     spans: Ints  # slots x (start, length); a slot with no row has length 0
     used: Ints  # (floats handed out, floats of those that no row holds any more)
+    census: Floats  # see below
+
+
+# What the loop keeps about a shard as a whole.
+KEYS = 0  # keys that have learned something, in RAM or not
+WATERMARK = 1  # "now" in event time; 0 until there is one
+RECENT_TIMES = 2  # the last two plausible event times
+CENSUS = 4
 
 
 @inline_kernel
@@ -95,7 +103,9 @@ class Arena:
     """Owns the rows of one shard's keys. Arrays grow in place, so no view of them may be kept."""
 
     def __init__(self, shared: Floats) -> None:
-        self.heap = Heap(np.zeros(1024), np.zeros((64, 2), np.int64), np.zeros(2, np.int64))
+        self.heap = Heap(
+            np.zeros(1024), np.zeros((64, 2), np.int64), np.zeros(2, np.int64), np.zeros(CENSUS)
+        )
         self.shared = shared  # what the family keeps across the shard's keys
 
     @property
@@ -108,19 +118,19 @@ class Arena:
 
     def reserve(self, length: int) -> None:
         """Make room for this many more floats."""
-        data, _, used = self.heap
+        data, used = self.heap.data, self.heap.used
         if used[0] + length > len(data) and used[1] > used[0] // 3:
             self._compact()
         if used[0] + length > len(data):
             data.resize(int((used[0] + length) * _GROWTH), refcheck=False)
 
     def read(self, slots: Ints) -> Rows:
-        data, spans, _ = self.heap
+        data, spans = self.heap.data, self.heap.spans
         return Rows.gathered(data, spans[slots, 0], spans[slots, 1])
 
     def write(self, slots: Ints, rows: Rows) -> None:
         self.reserve(len(rows.data))
-        data, spans, used = self.heap
+        data, spans, used, _ = self.heap
         data[used[0] : used[0] + len(rows.data)] = rows.data
         used[1] += spans[slots, 1].sum()
         spans[slots, 0], spans[slots, 1] = used[0] + rows.starts, rows.lengths
