@@ -1,16 +1,77 @@
 """The `kafka` block."""
 
-from typing import Any
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from msgspec import field
+from msgspec import Meta, field
 
-from streamer.families.settings import Section
+from streamer.families.settings import Section, seconds
+
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d{1,5})?")
+
+
+class RegistrySettings(Section, frozen=True, kw_only=True):
+    """A Confluent-style Schema Registry. With one, values are Avro."""
+
+    url: str
+    username: str | None = None
+    password: str = ""
+    ca_file: str | None = None
+
+    def __post_init__(self) -> None:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("`url` must start with http:// or https://")
+        if "@" in self.url:
+            raise ValueError("give credentials as `username` and `password`, not in `url`")
+
+    def __repr__(self) -> str:
+        return f"RegistrySettings(url={self.url!r})"
 
 
 class KafkaSettings(Section, frozen=True, kw_only=True):
-    bootstrap_servers: list[str]
-    topics: list[str]
-    group_id: str = "streamer"
+    bootstrap_servers: Annotated[list[str], Meta(min_length=1)]
+    topics: Annotated[list[str], Meta(min_length=1)]
+    group_id: Annotated[str, Meta(min_length=1)] = "streamer"
     output_topic: str | None = None
-    changelog_topic: str | None = None
+    dead_letter_topic: str | None = None
+    start: str = "earliest"  # or latest, or a time: where a topic is first read from
+    stop_at_end: bool = False
+    accept_gaps: bool = False  # go on when unread records are gone, or a topic was made again
+    schema_registry: RegistrySettings | None = None
     client: dict[str, Any] = field(default_factory=dict)
+
+    changelog_topic: str | None = None  # turns scale-out on; the settings below belong to it
+    partitioned_by_key: bool = False  # each model key's events already share an input partition
+    shards: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # by default, as the input has
+    commit_every: str = "200ms"
+
+    def __post_init__(self) -> None:
+        if not all(map(_SERVER.fullmatch, self.bootstrap_servers)):
+            raise ValueError("each of `bootstrap_servers` must be HOST:PORT")
+        written = [self.output_topic, self.dead_letter_topic, self.changelog_topic]
+        names = [name for name in (*self.topics, *written) if name is not None]
+        for name in names:
+            if not _TOPIC.fullmatch(name):
+                raise ValueError(f"{name!r} is no topic name: use letters, digits, . _ and -")
+            if names.count(name) > 1:
+                raise ValueError(f"topic {name!r} is named twice; each use needs its own topic")
+        if self.start not in ("earliest", "latest"):
+            self.start_milliseconds()
+        if seconds(self.commit_every) > 10:
+            raise ValueError("`commit_every` may be at most 10s")
+
+    def start_milliseconds(self) -> int:
+        try:
+            moment = datetime.fromisoformat(self.start)
+        except ValueError:
+            raise ValueError(
+                f"`start` is {self.start!r}; use earliest, latest or a time like 2025-01-31T09:00Z"
+            ) from None
+        return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+    def __repr__(self) -> str:  # `client` holds secrets
+        return f"KafkaSettings(bootstrap_servers={self.bootstrap_servers}, topics={self.topics})"

@@ -1,0 +1,135 @@
+"""Make kafka-python's clients from the settings, and put its failures into words."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import ConfigError, StreamerError, suggest
+from streamer.transport.kafka import internals
+
+_MIB = 1 << 20
+_DEFAULTS = {
+    "client_id": "streamer",
+    "bootstrap_timeout_ms": 10_000,
+    "reconnect_backoff_max_ms": 1000,
+    "retry_backoff_ms": 20,
+    "fetch_max_wait_ms": 250,
+    "fetch_max_bytes": 16 * _MIB,
+    "max_request_size": 8 * _MIB,
+    "delivery_timeout_ms": 300_000,
+}
+# The guarantees rest on these, so `client` may not set them.
+_FIXED = {
+    "acks": -1,
+    "allow_auto_create_topics": False,
+    "auto_offset_reset": "none",
+    "enable_auto_commit": False,
+    "enable_idempotence": True,
+    "group_id": None,
+    "isolation_level": "read_committed",
+    "key_deserializer": None,
+    "key_serializer": None,
+    "metrics_enabled": False,
+    "transactional_id": None,
+    "value_deserializer": None,
+    "value_serializer": None,
+}
+_KNOWN: dict[str, Any] = (
+    KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+)
+
+
+class _LastComplaint(logging.Handler):
+    """Holds the library's latest connection failure, the only place where it gives the cause."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Connection failed"):
+            self.text = record.getMessage().removeprefix("Connection failed: ")
+
+
+# The library's log goes no further: it has passwords and records in it, and a line for each retry.
+_complaint = _LastComplaint()
+_library_log = logging.getLogger("kafka")
+_library_log.addHandler(_complaint)
+_library_log.setLevel(logging.ERROR)
+_library_log.propagate = False
+
+
+def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, settings)
+
+
+def new_consumer(settings: KafkaSettings, partitions: int, **options: Any) -> KafkaConsumer:
+    """The more partitions it may read, the less it fetches of each at a time."""
+    share = {"max_partition_fetch_bytes": max(_MIB // 16, min(2 * _MIB, 32 * _MIB // partitions))}
+    consumer = _connect(KafkaConsumer, settings, **share | options)
+    internals.fetch_whole_batches(consumer)
+    return consumer
+
+
+def new_producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
+    producer = _connect(KafkaProducer, settings, **options)
+    internals.never_split_batches(producer)
+    return producer
+
+
+def client_options(settings: KafkaSettings) -> dict[str, Any]:
+    """Return the user's `client` settings, checked and of the types that the library wants."""
+    return {name: _convert(name, value) for name, value in settings.client.items()}
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    """Turn the library's errors into ours. The original stays as the cause."""
+    try:
+        yield
+    except errors.AuthorizationError as error:
+        raise StreamerError(f"cannot {doing}: {error}; grant this Kafka user the right") from error
+    except errors.KafkaError as error:
+        raise StreamerError(f"cannot {doing}: {error}") from error
+
+
+def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
+    internals.check_version()
+    chosen = _DEFAULTS | _FIXED | options | client_options(settings)
+    known = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
+    servers = ", ".join(settings.bootstrap_servers)
+    _complaint.text = ""
+    try:
+        return kind(bootstrap_servers=settings.bootstrap_servers, **known)
+    except (errors.KafkaConfigurationError, ValueError, TypeError, AssertionError) as error:
+        raise ConfigError(f"kafka.client: {error}") from None
+    except errors.SaslAuthenticationFailedError:
+        raise StreamerError(
+            f"Kafka at {servers} refused the login; check sasl_mechanism, sasl_plain_username "
+            "and sasl_plain_password in kafka.client"
+        ) from None
+    except errors.KafkaError as error:
+        raise StreamerError(
+            f"cannot reach Kafka at {servers}: {_complaint.text or error}\n"
+            "check the address, and security_protocol and its settings in kafka.client"
+        ) from error
+
+
+def _convert(name: str, value: Any) -> Any:
+    if name in _FIXED or name == "bootstrap_servers":
+        raise ConfigError(f"kafka.client.{name} is set by streamer itself; remove it")
+    if name not in _KNOWN:
+        raise ConfigError(f"kafka.client.{name} is unknown; {suggest(name, _KNOWN)}")
+    if isinstance(_KNOWN[name], bool):
+        kind, wanted = bool, "true or false"
+    elif isinstance(_KNOWN[name], int | float) or name.endswith("_bytes"):
+        kind, wanted = int, "a whole number"  # type: ignore[assignment]
+    else:
+        return value
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        raise ConfigError(f"kafka.client.{name} must be {wanted}") from None

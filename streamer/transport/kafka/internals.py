@@ -1,0 +1,131 @@
+"""Every use of kafka-python's private names. They are why its version is pinned."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import kafka
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from streamer.columns import Bytes
+from streamer.errors import StreamerError
+from streamer.transport.kafka.decode import DamagedBatchError, decode
+from streamer.transport.kafka.records import Records
+
+VERSION = "3.0.13"
+
+
+class Fetched(NamedTuple):
+    """What `poll` returns for a partition, in place of single records."""
+
+    records: Records
+    next_offset: int
+    end: int  # the partition's last stable offset
+
+
+def check_version() -> None:
+    if kafka.__version__ != VERSION:
+        raise StreamerError(
+            f"kafka-python {kafka.__version__} will not do; pip install kafka-python=={VERSION}"
+        )
+
+
+def fetch_whole_batches(consumer: KafkaConsumer) -> None:
+    """Make `poll` return `Fetched`. The library still handles errors, leaders and positions."""
+    fetcher = consumer._fetcher
+    parse = fetcher._parse_fetched_data
+
+    def parse_with_end(completed: Any) -> _PartitionRecords | None:
+        part: _PartitionRecords | None = parse(completed)
+        if part is not None:
+            part.end = completed.partition_data.last_stable_offset
+        return part
+
+    fetcher.PartitionRecords = _PartitionRecords
+    fetcher._parse_fetched_data = parse_with_end
+
+
+class _PartitionRecords:
+    """Stands in for the library's iterator over one partition's part of a fetch response."""
+
+    def __init__(
+        self,
+        fetch_offset: int,
+        partition: TopicPartition,
+        records: Any,
+        *,
+        aborted_transactions: list[Any] | None,
+        on_drain: Callable[["_PartitionRecords"], None],
+        **unused: object,
+    ) -> None:
+        self.topic_partition = partition
+        self.next_fetch_offset = self.end = fetch_offset
+        self.leader_epoch = -1
+        self.bytes_read = records.size_in_bytes()
+        self._buffer: bytes | None = records._buffer
+        self._aborted = [(it.first_offset, it.producer_id) for it in aborted_transactions or ()]
+        self._on_drain = on_drain
+
+    def __bool__(self) -> bool:
+        return self._buffer is not None
+
+    def drain(self) -> None:
+        if self:
+            self._buffer = None
+            self._on_drain(self)
+
+    def take(self, limit: int) -> list[Fetched]:
+        buffer = self._buffer or b""
+        self.drain()
+        try:
+            decoded = decode(buffer, self.next_fetch_offset, self._aborted)
+        except DamagedBatchError as error:
+            topic, partition = self.topic_partition
+            raise StreamerError(
+                f"cannot read {topic}[{partition}] from offset {self.next_fetch_offset}: {error}"
+            ) from None
+        records, self.next_fetch_offset, self.leader_epoch = decoded
+        return [Fetched(records, self.next_fetch_offset, self.end)]
+
+
+def send_batch(
+    producer: KafkaProducer, partition: TopicPartition, count: int, body: Bytes
+) -> FutureRecordMetadata:
+    """Queue encoded records as one batch, and return the future of the last of them.
+
+    The library adds the header, sequence numbers, compression and checksum, and retries.
+    """
+    accumulator, transactions = producer._accumulator, producer._transaction_manager
+    records = MemoryRecordsBuilder(2, accumulator.config["compression_attrs"], batch_size=0)
+    builder, now = records._builder, int(time.time() * 1000)
+    builder._buffer += body.data
+    builder._first_timestamp = builder._max_timestamp = now
+    builder._num_records = records._next_offset = count
+    builder._last_offset = count - 1
+    batch = ProducerBatch(partition, records)
+    future = FutureRecordMetadata(batch.produce_future, count - 1, now, None, -1, -1, -1)
+    if transactions.is_transactional():
+        transactions.maybe_add_partition_to_transaction(partition)
+    with accumulator._tp_lock(partition):
+        accumulator._batches[partition].append(batch)
+        accumulator._incomplete.add(batch)
+    return future
+
+
+def wake_sender(producer: KafkaProducer) -> None:
+    producer._sender.wakeup()
+
+
+def never_split_batches(producer: KafkaProducer) -> None:
+    """A batch has one future, which would not follow the pieces of a batch that was too large."""
+    producer._sender._can_split = lambda batch, error: False
+
+
+def abandon(producer: KafkaProducer) -> None:
+    """Close without waiting for anything; `close` itself waits for a flush."""
+    producer._closed = True
+    producer._unregister_cleanup()
+    producer._sender.force_close()

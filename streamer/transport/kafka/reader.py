@@ -1,0 +1,137 @@
+"""Hold each partition's fetched records, and hand them out merged by timestamp."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from kafka import KafkaConsumer, TopicPartition
+
+from streamer.columns import Ints
+from streamer.transport.kafka.internals import Fetched
+from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Records
+
+BATCH_RECORDS = 32_768
+_SMALLEST_SHARE = 2048
+_PATIENCE = 5.0  # seconds for which a partition that delivers nothing holds the others back
+
+
+class Taken(NamedTuple):
+    records: Records  # their origins index `partitions`
+    partitions: list[TopicPartition]
+    offsets: dict[TopicPartition, int]  # the next offset of each partition that moved
+
+
+class _Queue:
+    """One partition's records that are fetched but not yet handed out."""
+
+    def __init__(self, offset: int, end: int) -> None:
+        self.records = Records.none()
+        self.times: Ints = self.records.timestamps
+        self.taken_to = self.fetched_to = offset
+        self.end = end
+        self.heard = time.monotonic()
+
+    @property
+    def behind(self) -> bool:
+        return self.fetched_to < self.end
+
+    @property
+    def offset(self) -> int:
+        return int(self.records.offsets[0]) if self.records.size else self.fetched_to
+
+    @property
+    def nbytes(self) -> int:
+        table = self.records.table
+        return int(table[VALUE_END, -1] - table[KEY_START, 0]) if self.records.size else 0
+
+    def add(self, fetched: Fetched) -> None:
+        self.records = Records.join([self.records, fetched.records])
+        # A record ranks by the earliest time from it on. That keeps the partition's order, and one
+        # timestamp far in the future holds nothing back.
+        self.times = np.minimum.accumulate(self.records.timestamps[::-1])[::-1].copy()
+        self.fetched_to, self.end = fetched.next_offset, fetched.end
+        self.heard = time.monotonic()
+
+    def pop(self, count: int) -> tuple[Records, Ints]:
+        popped = self.records.cut(0, count), self.times[:count]
+        self.records, self.times = self.records.cut(count), self.times[count:]
+        if not self.records.size:
+            self.records, self.heard = Records.none(), time.monotonic()
+        return popped
+
+
+class Reader:
+    """Reads a consumer's partitions. It holds at most about two fetches of each."""
+
+    def __init__(self, consumer: KafkaConsumer) -> None:
+        self._consumer = consumer
+        self._enough = consumer.config["max_partition_fetch_bytes"] // 2 + 1
+        self._queues: dict[TopicPartition, _Queue] = {}
+
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        """The next offset to be handed out, by partition. Any thread may ask."""
+        return {partition: queue.taken_to for partition, queue in self._queues.copy().items()}
+
+    @property
+    def ends(self) -> dict[TopicPartition, int]:
+        return {partition: queue.end for partition, queue in self._queues.copy().items()}
+
+    def seek(
+        self, offsets: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int]
+    ) -> None:
+        """Start, or start again, on partitions that the consumer has been assigned."""
+        for partition, offset in offsets.items():
+            self._consumer.seek(partition, offset)
+            self._queues[partition] = _Queue(offset, ends[partition])
+
+    def drop(self, partitions: Iterable[TopicPartition]) -> None:
+        for partition in partitions:
+            self._queues.pop(partition, None)
+
+    def read(self, timeout: float) -> Taken | None:
+        share = max(_SMALLEST_SHARE, BATCH_RECORDS // max(1, len(self._queues)))
+        if any(queue.behind and queue.nbytes < self._enough for queue in self._queues.values()):
+            self._fetch(0)
+        if taken := self._merge(share):
+            return taken
+        self._fetch(timeout)
+        return self._merge(share)
+
+    def _fetch(self, timeout: float) -> None:
+        wanted = {name for name, queue in self._queues.items() if queue.nbytes < self._enough}
+        self._consumer.pause(*self._consumer.assignment() - wanted)
+        self._consumer.resume(*wanted)
+        for partition, fetches in self._consumer.poll(timeout * 1000).items():
+            for fetched in fetches:
+                self._queues[partition].add(fetched)
+
+    def _horizon(self, share: int) -> int | None:
+        """Return the time up to which no partition can have more to come; None to wait."""
+        horizon = np.iinfo(np.int64).max
+        for queue in self._queues.values():
+            if queue.records.size > share or (queue.records.size and queue.behind):
+                horizon = min(horizon, int(queue.times[:share][-1]))
+            elif queue.behind and time.monotonic() - queue.heard < _PATIENCE:
+                return None
+        return horizon
+
+    def _merge(self, share: int) -> Taken | None:
+        if (horizon := self._horizon(share)) is None:
+            return None
+        parts, times, offsets = [], [], {}
+        for origin, (partition, queue) in enumerate(self._queues.items()):
+            if queue.records.size:
+                part, ranks = queue.pop(int(queue.times[:share].searchsorted(horizon, "right")))
+                part.table[ORIGIN] = origin
+                parts.append(part)
+                times.append(ranks)
+            if queue.offset != queue.taken_to:
+                offsets[partition] = queue.taken_to = queue.offset
+        if not offsets:
+            return None
+        records = Records.join(parts)
+        if len(parts) > 1:
+            records = records.take(np.argsort(np.concatenate(times), kind="stable"))
+        return Taken(records, list(self._queues), offsets)

@@ -1,0 +1,46 @@
+"""Predictions and rejected records, to their topics."""
+
+from contextlib import closing
+from threading import Lock
+
+import numpy as np
+
+from streamer.columns import Texts
+from streamer.config.kafka import KafkaSettings
+from streamer.transport.kafka import internals
+from streamer.transport.kafka.clients import new_admin, new_producer
+from streamer.transport.kafka.writer import Writer, destinations
+
+
+class KafkaSink:
+    """A prediction's record key is its model key. Either topic may be unset."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        with closing(new_admin(settings)) as admin:
+            topics = destinations(admin, [settings.output_topic, settings.dead_letter_topic])
+        self._producer = new_producer(settings)
+        self._writer = Writer(self._producer, topics)
+        self._lock = Lock()  # rejects need not come from the thread that writes predictions
+
+    def write(self, keys: Texts, lines: Texts) -> None:
+        if self._settings.output_topic:
+            with self._lock:
+                self._writer.write(self._settings.output_topic, keys, lines)
+
+    def reject(self, lines: Texts) -> None:
+        if self._settings.dead_letter_topic:
+            with self._lock:
+                self._writer.write(self._settings.dead_letter_topic, no_keys(lines.size), lines)
+
+    def flush(self) -> None:
+        with self._lock:
+            self._writer.flush()
+
+    def close(self) -> None:
+        """Drop whatever `flush` has not confirmed."""
+        internals.abandon(self._producer)
+
+
+def no_keys(count: int) -> Texts:
+    return Texts.from_lengths(np.empty(0, np.uint8), np.zeros(count, np.int64))

@@ -1,0 +1,137 @@
+"""A real Apache Kafka broker on loopback. `python -m tests.kafka.broker` keeps one running."""
+
+import hashlib
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from streamer.jit import cache_folder
+
+USER, PASSWORD = "alice", "correct-horse-battery"
+# Short runs on few cores: start quickly, and spend little on compiling and collecting.
+QUICK_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+
+PROPERTIES = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:{plain},SSL://127.0.0.1:{tls},SASL_SSL://127.0.0.1:{sasl},\
+CONTROLLER://127.0.0.1:{controller}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+log.dirs={folder}/data
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+transaction.abort.timed.out.transaction.cleanup.interval.ms=500
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500
+log.cleaner.backoff.ms=500
+log.cleaner.dedupe.buffer.size=33554432
+log.index.size.max.bytes=1048576
+ssl.keystore.type=PKCS12
+ssl.keystore.location={folder}/broker.p12
+ssl.keystore.password={password}
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=\
+org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
+"""
+
+
+def missing_tools():
+    return [tool for tool in ("java", "keytool", "mvn") if not shutil.which(tool)]
+
+
+def class_path(pom):
+    """Have Maven fetch a project's jars, once."""
+    folder = cache_folder() / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+    if not (folder / "complete").exists():
+        target = f"-DoutputDirectory={folder}"
+        run("mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", target)
+        (folder / "complete").touch()
+    return f"{folder}/*"
+
+
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in held]
+
+
+class Broker:
+    def __init__(self, folder, jvm=QUICK_JVM):
+        self.folder = Path(folder)
+        ports = dict(zip(("plain", "tls", "sasl", "controller"), free_ports(4), strict=True))
+        self.address = f"127.0.0.1:{ports['plain']}"
+        self.tls_address = f"127.0.0.1:{ports['tls']}"
+        self.sasl_address = f"127.0.0.1:{ports['sasl']}"
+        self.certificate = self.folder / "broker.pem"
+        self._java = ["java", *jvm, "-cp", class_path(Path(__file__).with_name("pom.xml"))]
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text(
+            PROPERTIES.format(folder=self.folder, user=USER, password=PASSWORD, **ports)
+        )
+        self._make_certificate()
+        self._format_storage()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop(signal.SIGKILL)
+
+    def start(self):
+        log = self.folder / "broker.log"
+        with log.open("w") as output:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 180
+        while "Kafka Server started" not in log.read_text():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop(signal.SIGKILL)
+                raise RuntimeError(f"the broker did not start:\n{log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        self.process.wait()
+
+    def _make_certificate(self):
+        store = ("-keystore", self.folder / "broker.p12", "-storepass", PASSWORD, "-alias", "it")
+        subject = ("-dname", "CN=broker", "-ext", "san=ip:127.0.0.1")
+        run("keytool", "-genkeypair", "-keyalg", "EC", *subject, *store)
+        run("keytool", "-exportcert", "-rfc", "-file", self.certificate, *store)
+
+    def _format_storage(self):
+        users = [f"-SSCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
+        cluster = ("-t", "c3RyZWFtZXItdGVzdGluZw", "-c", self._properties)
+        run(*self._java, "kafka.tools.StorageTool", "format", *cluster, *users)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+        print(f"export STREAMER_TEST_KAFKA={broker.address}  # logs in {folder}", flush=True)
+        with suppress(KeyboardInterrupt):
+            broker.process.wait()
