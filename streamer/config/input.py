@@ -1,8 +1,13 @@
 """Settings that say how records are written."""
 
+import codecs
+import re
+from datetime import UTC, datetime
 from typing import Literal
 
 from streamer.families.settings import Section
+
+UNIX_FORMAT = "%s"  # the `time_format` of Unix times, which strptime lacks
 
 
 class InputSettings(Section, frozen=True, kw_only=True):
@@ -14,3 +19,31 @@ class InputSettings(Section, frozen=True, kw_only=True):
     decimal: Literal[".", ","] | None = None
     time_format: str | None = None  # as for strptime
     follow: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            b"\n".decode(self.encoding, "ignore")
+            codecs.getincrementaldecoder(self.encoding)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"{self.encoding!r} is not an encoding; try utf-8, utf-16, cp1252 or latin-1"
+            ) from None
+        mark = self.delimiter_character
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n \0'):
+            raise ValueError("the delimiter is one ASCII character, such as ; or |, or `tab`")
+        if self.time_format not in (None, UNIX_FORMAT):
+            _check_time_format(self.time_format)
+
+    @property
+    def delimiter_character(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
+
+
+def _check_time_format(time_format: str) -> None:
+    try:
+        example = datetime(2024, 1, 31, tzinfo=UTC).strftime(time_format)
+        if "%" in time_format and datetime.strptime(example, time_format):
+            return
+    except (ValueError, re.error):
+        pass
+    raise ValueError(f"{time_format!r} is not a strptime format, such as '%d/%m/%Y %H:%M'")

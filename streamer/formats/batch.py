@@ -39,6 +39,12 @@ class Wanted:
         return list(dict.fromkeys(names))
 
 
+def wanted_fields(models: Mapping[str, Wanted], keep: Sequence[str]) -> list[str]:
+    """Return each field that has to be decoded, once."""
+    names = [name for wanted in models.values() for name in wanted.fields]
+    return list(dict.fromkeys([*names, *keep]))
+
+
 @dataclass(frozen=True)
 class Extract:
     """One model's view of a batch. Every column has an entry for every record."""

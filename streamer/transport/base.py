@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from streamer.columns import Texts
+from streamer.errors import StreamerError
 from streamer.formats.batch import Batch, Wanted
+
+
+class SinkClosedError(StreamerError):
+    """Whoever read the predictions has stopped, as `head` does."""
 
 
 class Source(Protocol):

@@ -1,0 +1,180 @@
+"""Columns of predictions to JSON Lines."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Texts
+from streamer.formats.cells import compact, with_room
+from streamer.formats.digits import MAX_NUMBER, NULL, write_float, write_integer
+from streamer.formats.machine import SLACK, put_byte, put_word
+from streamer.formats.text import (
+    CLOSE_ARRAY,
+    CLOSE_OBJECT,
+    COLON,
+    COMMA,
+    MAX_ESCAPE,
+    OPEN_ARRAY,
+    OPEN_OBJECT,
+    append,
+    word,
+    write_string,
+)
+from streamer.jit import kernel
+
+_FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _END = range(6)
+_KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
+_TRUE, _FALSE = word("true"), word("false")
+_PADDING = np.zeros(SLACK, np.uint8)
+
+
+def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
+    """Return a JSON object for each event, end to end, each with a newline after its span."""
+    shape: list[tuple[str, int | bytes]] = []
+    floats: list[NDArray[Any]] = []
+    integers: list[NDArray[Any]] = []
+    buffers = []
+    room = pooled = 0
+    for name, column in columns.items():
+        column = _flattened(column)
+        if isinstance(column, np.ndarray):
+            kind = _KINDS[column.dtype.kind]
+            (floats if kind == _FLOAT else integers).append(column)
+            shape.append((name, kind))
+        elif isinstance(column, Texts | Json):
+            is_text = isinstance(column, Texts)
+            data, starts, ends = compact(column.texts if isinstance(column, Json) else column)
+            integers += [starts + pooled, ends + pooled] if pooled else [starts, ends]
+            buffers.append(data)
+            pooled += len(data)
+            room += int((ends - starts).sum()) * (MAX_ESCAPE if is_text else 1)
+            shape.append((name, _TEXT if is_text else _JSON))
+        else:
+            shape.append((name, orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)))
+
+    literals, steps = _plan(tuple(shape))
+    room += count * (int(steps[-1, 2]) + MAX_NUMBER * len(steps))
+    out, bounds = np.empty(room + SLACK, np.uint8), np.zeros(count + 1, np.int64)
+    _write_lines(
+        steps,
+        literals,
+        np.array(floats, np.float64).reshape(len(floats), count),
+        np.array(integers, np.int64).reshape(len(integers), count),
+        np.concatenate([*buffers, _PADDING]),
+        out,
+        bounds,
+    )
+    return Texts(out[: bounds[-1]], bounds[:-1], bounds[1:] - 1)
+
+
+@lru_cache(maxsize=256)
+def _plan(shape: tuple[tuple[str, int | bytes], ...]) -> tuple[Bytes, Ints]:
+    """Return a line's fixed text, and steps: a kind of value, and the span that comes before it."""
+    text, steps, start = b"{", [], 0
+    for index, (name, kind) in enumerate(shape):
+        text += b"," * (index > 0) + orjson.dumps(name) + b":"
+        if isinstance(kind, bytes):
+            text += kind
+        else:
+            steps.append((kind, start, len(text)))
+            start = len(text)
+    text += b"}\n"
+    steps.append((_END, start, len(text)))
+    return with_room(np.frombuffer(text, np.uint8)), np.array(steps)
+
+
+def _flattened(column: Column) -> Column:
+    """Write out a column that has several values for each event."""
+    if isinstance(column, LabelProbs):
+        data, starts, ends = compact(column.labels)
+        count = len(column.bounds) - 1
+        room = MAX_ESCAPE * (ends - starts).sum() + (MAX_NUMBER + 4) * len(starts)
+        out, bounds = np.empty(room + count + SLACK, np.uint8), np.zeros(count + 1, np.int64)
+        _write_objects(with_room(data), starts, ends, column.probs, column.bounds, out, bounds)
+    elif isinstance(column, np.ndarray) and column.ndim == 2:
+        if column.shape[1] == 1:
+            return column[:, 0]
+        out = np.empty((MAX_NUMBER + 2) * column.size + SLACK, np.uint8)
+        bounds = np.zeros(len(column) + 1, np.int64)
+        _write_arrays(np.ascontiguousarray(column, np.float64), out, bounds)
+    else:
+        return column
+    return Json(Texts(out[: bounds[-1]], bounds[:-1], bounds[1:]))
+
+
+@kernel
+def _write_lines(
+    steps: Ints,
+    literals: Bytes,
+    floats: Floats,
+    integers: Ints,
+    pool: Bytes,
+    out: Bytes,
+    bounds: Ints,
+) -> None:
+    at = 0
+    for event in range(len(bounds) - 1):
+        float_row = row = 0
+        for step in range(len(steps)):
+            kind = steps[step, 0]
+            at = append(literals, steps[step, 1], steps[step, 2], out, at)
+            if kind == _FLOAT:
+                at = write_float(floats[float_row, event], out, at)
+                float_row += 1
+            elif kind == _INTEGER:
+                at = write_integer(integers[row, event], out, at)
+                row += 1
+            elif kind == _BOOLEAN:
+                put_word(out, at, _TRUE if integers[row, event] else _FALSE)
+                at, row = at + 5 - integers[row, event], row + 1
+            elif kind != _END:
+                start, end = integers[row, event], integers[row + 1, event]
+                row += 2
+                if start == end:
+                    put_word(out, at, NULL)
+                    at += 4
+                elif kind == _TEXT:
+                    at = write_string(pool, start, end, out, at)
+                else:
+                    at = append(pool, start, end, out, at)
+        bounds[event + 1] = at
+
+
+@kernel
+def _write_arrays(rows: Floats, out: Bytes, bounds: Ints) -> None:
+    at = 0
+    for event in range(len(rows)):
+        width = rows.shape[1]
+        while width > 0 and rows[event, width - 1] == math.inf:
+            width -= 1
+        if width == 1:
+            at = write_float(rows[event, 0], out, at)
+        elif width > 1:
+            for column in range(width):
+                put_byte(out, at, COMMA if column else OPEN_ARRAY)
+                at = write_float(rows[event, column], out, at + 1)
+            put_byte(out, at, CLOSE_ARRAY)
+            at += 1
+        bounds[event + 1] = at
+
+
+@kernel
+def _write_objects(
+    labels: Bytes, starts: Ints, ends: Ints, probs: Floats, entries: Ints, out: Bytes, bounds: Ints
+) -> None:
+    """An event with no entries is left empty, so it is null."""
+    at = 0
+    for event in range(len(entries) - 1):
+        for entry in range(entries[event], entries[event + 1]):
+            put_byte(out, at, COMMA if entry > entries[event] else OPEN_OBJECT)
+            at = write_string(labels, starts[entry], ends[entry], out, at + 1)
+            put_byte(out, at, COLON)
+            at = write_float(probs[entry], out, at + 1)
+        put_byte(out, at, CLOSE_OBJECT)
+        at += at > bounds[event]
+        bounds[event + 1] = at

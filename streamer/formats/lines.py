@@ -1,0 +1,72 @@
+"""JSON Lines: a record on each line that is not blank."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Bytes, Ints, Texts
+from streamer.config.input import InputSettings
+from streamer.errors import StreamerError
+from streamer.formats.batch import Wanted, wanted_fields
+from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.machine import byte_at
+from streamer.formats.spelling import Spelling
+from streamer.formats.table import CellTable
+from streamer.formats.text import NEWLINE, RETURN, count_of, find, skip_bom, skip_space
+from streamer.jit import kernel
+
+# Some lines of such a document are objects, so reading it by the line would learn a few of them.
+_DOCUMENT = re.compile(
+    rb"""(?:\xef\xbb\xbf)?\s*(?:
+        \[\s*\n\s*\{  |  \[\s*\{[^\n]*[,{][ \r]*\n  |  \{[ \r]*\n[ \t]+"
+    )""",
+    re.VERBOSE,
+)
+
+
+class Parsed(NamedTuple):
+    table: CellTable
+    lines: Ints  # on which each record starts, from 0
+    bytes_used: int
+    lines_used: int
+
+
+class JsonLines:
+    def __init__(self, name: str, settings: InputSettings) -> None:
+        self.spelling = Spelling.of(settings)
+        self._name = name
+        self._settings = settings
+        self._started = False
+
+    def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
+        self._decoder = JsonDecoder(wanted_fields(models, keep), self._settings)
+
+    def parse(self, data: Bytes, size: int, more: bool) -> Parsed | None:
+        """Decode the whole lines in data[:size], which `SLACK` follows."""
+        if not self._started and _DOCUMENT.match(data.data):
+            raise StreamerError(
+                f"{self._name} is JSON laid out over many lines, but one object a line is due; "
+                "convert it with `jq -c '.[]'` if it is an array, or else with `jq -c .`"
+            )
+        self._started = True
+        total = count_of(data, 0, size, NEWLINE)
+        starts, ends, lines = np.empty((3, total), np.int64)
+        count = _split(data, starts, ends, lines)
+        self._decoder.spelling = self.spelling
+        table = self._decoder.decode(Texts(data[:size], starts[:count], ends[:count]))
+        return Parsed(table, lines[:count], size, total)
+
+
+@kernel
+def _split(data: Bytes, starts: Ints, ends: Ints, lines: Ints) -> int:
+    start = count = 0
+    for line in range(len(lines)):
+        end = find(data, start, len(data), NEWLINE)
+        if skip_space(data, skip_bom(data, start, end), end) < end:
+            starts[count], ends[count] = start, end - (byte_at(data, end - 1) == RETURN)
+            lines[count] = line
+            count += 1
+        start = end + 1
+    return count

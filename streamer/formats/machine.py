@@ -1,0 +1,149 @@
+"""Processor instructions and C functions that numba does not expose. For kernels only.
+
+Nothing here checks bounds. A buffer that is read or written by the block needs `SLACK` spare
+bytes after its last span. Words are little-endian.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+BLOCK = 16
+SLACK = 2 * BLOCK
+
+_BYTE, _WORD, _WIDE = ir.IntType(8), ir.IntType(64), ir.IntType(128)
+_BLOCK = ir.VectorType(_BYTE, BLOCK)
+
+strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.intp))
+
+
+def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function that builds LLVM code callable from kernels. Arrays reach it as pointers."""
+
+    def generator(build: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data if kind is _BYTES else value
+                for kind, value in zip(takes, arguments, strict=True)
+            ]
+            return build(builder, *values) or context.get_dummy_value()
+
+        return generate
+
+    def decorate(build: Callable[..., Any]) -> Any:
+        typed = returns(*takes), generator(build)
+        by_arity = {
+            1: lambda context, a: typed,
+            2: lambda context, a, b: typed,
+            3: lambda context, a, b, c: typed,
+            4: lambda context, a, b, c, d: typed,
+        }
+        return intrinsic(by_arity[len(takes)])
+
+    return decorate
+
+
+_BYTES, _INT, _UINT, _FLOAT = types.uint8[::1], types.int64, types.uint64, types.float64
+
+
+def _load(builder: Any, data: Any, at: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(data, [at]), kind.as_pointer()), align=1)
+
+
+def _store(builder: Any, data: Any, at: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(builder.gep(data, [at]), value.type.as_pointer()), align=1)
+
+
+def _spread(builder: Any, byte: Any) -> Any:
+    lane = ir.IntType(32)
+    one = builder.insert_element(_BLOCK(None), builder.trunc(byte, _BYTE), lane(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(lane, BLOCK)(None))
+
+
+def _bits(builder: Any, lanes: Any) -> Any:
+    return builder.zext(builder.bitcast(lanes, ir.IntType(BLOCK)), _WORD)
+
+
+@_instruction(_INT, _BYTES, _INT)
+def byte_at(builder: Any, data: Any, at: Any) -> Any:
+    return builder.zext(_load(builder, data, at, _BYTE), _WORD)
+
+
+@_instruction(types.void, _BYTES, _INT, _INT)
+def put_byte(builder: Any, data: Any, at: Any, byte: Any) -> None:
+    _store(builder, data, at, builder.trunc(byte, _BYTE))
+
+
+@_instruction(_INT, _BYTES, _INT)
+def word_at(builder: Any, data: Any, at: Any) -> Any:
+    return _load(builder, data, at, _WORD)
+
+
+@_instruction(types.void, _BYTES, _INT, _INT)
+def put_word(builder: Any, data: Any, at: Any, word: Any) -> None:
+    _store(builder, data, at, word)
+
+
+@_instruction(types.void, _BYTES, _INT, _BYTES, _INT)
+def copy_block(builder: Any, source: Any, start: Any, target: Any, at: Any) -> None:
+    _store(builder, target, at, _load(builder, source, start, _BLOCK))
+
+
+@_instruction(_INT, _BYTES, _INT, _INT)
+def bytes_equal(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    """Return a bit for each byte of a block: whether it is `byte`."""
+    block = _load(builder, data, at, _BLOCK)
+    return _bits(builder, builder.icmp_unsigned("==", block, _spread(builder, byte)))
+
+
+@_instruction(_INT, _BYTES, _INT, _INT)
+def bytes_below(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    block = _load(builder, data, at, _BLOCK)
+    return _bits(builder, builder.icmp_unsigned("<", block, _spread(builder, byte)))
+
+
+@_instruction(_INT, _BYTES, _INT)
+def bytes_past_ascii(builder: Any, data: Any, at: Any) -> Any:
+    return _bits(builder, builder.icmp_signed("<", _load(builder, data, at, _BLOCK), _BLOCK(None)))
+
+
+@_instruction(_INT, _BYTES, _INT, _BYTES, _INT)
+def bytes_differing(builder: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
+    blocks = _load(builder, left, left_at, _BLOCK), _load(builder, right, right_at, _BLOCK)
+    return _bits(builder, builder.icmp_unsigned("!=", *blocks))
+
+
+@_instruction(_INT, _INT)
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
+
+
+@_instruction(_INT, _INT)
+def leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, ir.IntType(1)(0))
+
+
+@_instruction(_INT, _INT)
+def set_bits(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
+@_instruction(_UINT, _UINT, _UINT)
+def high_product(builder: Any, left: Any, right: Any) -> Any:
+    """Return the upper half of a 128-bit product."""
+    product = builder.mul(builder.zext(left, _WIDE), builder.zext(right, _WIDE))
+    return builder.trunc(builder.lshr(product, _WIDE(64)), _WORD)
+
+
+@_instruction(_INT, _FLOAT)
+def float_bits(builder: Any, number: Any) -> Any:
+    return builder.bitcast(number, _WORD)
+
+
+@_instruction(_FLOAT, _FLOAT, _FLOAT, _FLOAT)
+def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Return left * right + addend, rounded once."""
+    return builder.fma(left, right, addend)

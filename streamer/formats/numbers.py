@@ -1,0 +1,315 @@
+"""Cells as numbers, arrays of numbers, and true or false."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Bytes, Floats, Ints
+from streamer.families.inputs import MAX_DIMENSIONS
+from streamer.formats.cells import ARRAY, BOOLEAN, NUMBER, TEXT, Cells
+from streamer.formats.faults import (
+    AMBIGUOUS_NUMBER,
+    FINE,
+    MAX_MAGNITUDE,
+    MISSING,
+    NOT_FINITE,
+    NOT_FLAG,
+    NOT_NUMBER,
+    TOO_LARGE,
+    TOO_WIDE,
+)
+from streamer.formats.machine import byte_at, multiply_add, put_byte, strtod
+from streamer.formats.spelling import Spelling
+from streamer.formats.text import (
+    CLOSE_ARRAY,
+    COMMA,
+    LOWER_CASE,
+    LOWER_E,
+    MINUS,
+    OPEN_ARRAY,
+    PLUS,
+    POINT,
+    QUOTE,
+    ZERO,
+    count_of,
+    find,
+    is_digit,
+    lower_word,
+    peek,
+    skip_space,
+    trim_end,
+    word,
+)
+from streamer.jit import inline_kernel, kernel
+
+_EXACT_POWERS = np.array([float(10**n) for n in range(23)])
+_MAX_DIGITS = 18  # that surely fit an int64
+_MAX_LENGTH = 1500  # any double, written out in full, is shorter
+_NA, _N_A, _NULL = map(word, ("na", "n/a", "null"))
+_TRUE, _YES, _FALSE, _NO = map(word, ("true", "yes", "false", "no"))
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_GROUPED = {
+    decimal: re.compile(
+        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}' \xa0\u202f\u2019]\d{{3}})+|\d+)"
+        rf"(?:[{decimal}](\d+))?([eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for decimal, group in (".,", ",.")
+}
+
+
+class Reading(NamedTuple):
+    """A field's values, which are NaN wherever there is a fault."""
+
+    values: Floats
+    faults: Bytes
+
+
+def read_numbers(cells: Cells, spelling: Spelling) -> Reading:
+    values, faults = blank_reading(cells)
+    if _read_numbers(*cells, ord(spelling.decimal), new_scratch(), values, faults):
+        odd = np.flatnonzero((faults == NOT_NUMBER) & (cells.kinds == TEXT))
+        for record, text in zip(odd.tolist(), cells.texts.take(odd).to_strings(), strict=True):
+            values[record], faults[record] = _read_odd_number(text.strip(), spelling)
+    return Reading(values, faults)
+
+
+def read_vectors(cells: Cells, scalars: Reading) -> Reading:
+    """Return a row for each record, given the cells' reading as single numbers."""
+    odd = np.flatnonzero(scalars.faults == NOT_NUMBER)
+    if not len(odd):
+        return Reading(scalars.values[:, None], scalars.faults)
+    width = _widest(*cells, odd)
+    values, faults = np.full((len(cells.kinds), width), np.inf), scalars.faults.copy()
+    values[:, 0] = scalars.values
+    _read_arrays(*cells, odd, new_scratch(), values, faults)
+    return Reading(values, faults)
+
+
+def read_flags(cells: Cells, spelling: Spelling) -> Reading:
+    values, faults = blank_reading(cells)
+    _read_flags(*cells, ord(spelling.decimal), new_scratch(), values, faults)
+    return Reading(values, faults)
+
+
+def read_grouped(text: str, decimal: str) -> str | None:
+    """Return a number whose thousands may be set apart, as Python would write it."""
+    if match := _GROUPED[decimal].fullmatch(text.strip()):
+        sign, whole, fraction, exponent = match.groups("")
+        return f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}"
+    return None
+
+
+def blank_reading(cells: Cells) -> Reading:
+    return Reading(np.empty(len(cells.kinds)), np.empty(len(cells.kinds), np.uint8))
+
+
+def new_scratch() -> Bytes:
+    return np.empty(_MAX_LENGTH + 1, np.uint8)
+
+
+def _read_odd_number(text: str, spelling: Spelling) -> tuple[float, int]:
+    marks = spelling.decimal if spelling.sure_of_decimal else ".,"
+    readings = {float(plain) for mark in marks if (plain := read_grouped(text, mark))}
+    if len(readings) > 1:
+        return math.nan, AMBIGUOUS_NUMBER
+    if not readings:
+        return math.nan, NOT_FINITE if _NOT_FINITE.fullmatch(text) else NOT_NUMBER
+    number = readings.pop()
+    return (number, FINE) if abs(number) <= MAX_MAGNITUDE else (math.nan, TOO_LARGE)
+
+
+@kernel
+def _parse_slowly(data: Bytes, start: int, end: int, scratch: Bytes) -> float:
+    if end - start > _MAX_LENGTH:
+        return math.nan
+    for i in range(end - start):
+        byte = byte_at(data, start + i)
+        put_byte(scratch, i, POINT if byte == COMMA else byte)
+    put_byte(scratch, end - start, 0)
+    number: float = strtod(scratch.ctypes, 0)
+    return number
+
+
+@inline_kernel
+def _take_digits(data: Bytes, at: int, end: int, digits: np.uint64) -> tuple[int, np.uint64]:
+    while at < end and is_digit(byte_at(data, at)):
+        digits = digits * np.uint64(10) + np.uint64(byte_at(data, at) - ZERO)
+        at += 1
+    return at, digits
+
+
+@inline_kernel
+def _scale(digits: int, exponent: int) -> float:
+    """Return digits * 10**exponent, correctly rounded; NaN where that takes more work."""
+    if abs(exponent) >= len(_EXACT_POWERS):
+        return math.nan
+    power: float = _EXACT_POWERS[abs(exponent)]
+    rounded = float(digits)
+    if digits < 1 << 53:  # both are exact, so there is one rounding
+        return rounded / power if exponent < 0 else rounded * power
+    if exponent > 0:
+        return math.nan
+    # The remainder corrects the quotient, unless the answer is within a hair of a tie.
+    quotient = rounded / power
+    correction: float = (multiply_add(-quotient, power, rounded) + (digits - int(rounded))) / power
+    low, high = quotient + correction * (1 - 1e-9), quotient + correction * (1 + 1e-9)
+    return low if low == high else math.nan
+
+
+@kernel
+def parse_number(data: Bytes, start: int, end: int, point: int, scratch: Bytes) -> float:
+    """Return the nearest double to a plain decimal number, or NaN if it is not one."""
+    sign = byte_at(data, start)
+    first = start + ((sign == MINUS) | (sign == PLUS))
+    at, digits = _take_digits(data, first, end, np.uint64(0))
+    count, exponent = at - first, 0
+    if peek(data, at, end) == point:
+        fraction = at + 1
+        at, digits = _take_digits(data, fraction, end, digits)
+        count, exponent = count + at - fraction, fraction - at
+    if count == 0:
+        return math.nan
+    if at < end:
+        exponent_sign = peek(data, at + 1, end)
+        power_start = at + 1 + ((exponent_sign == MINUS) | (exponent_sign == PLUS))
+        power_end, power = _take_digits(data, power_start, end, np.uint64(0))
+        if byte_at(data, at) | LOWER_CASE != LOWER_E or power_start >= end or power_end != end:
+            return math.nan
+        if end - power_start > 4:
+            return _parse_slowly(data, start, end, scratch)
+        exponent += -int(np.int64(power)) if exponent_sign == MINUS else int(np.int64(power))
+    while count > _MAX_DIGITS and (byte_at(data, first) == ZERO or byte_at(data, first) == point):
+        count -= byte_at(data, first) == ZERO
+        first += 1
+    number = _scale(int(np.int64(digits)), exponent) if count <= _MAX_DIGITS else math.nan
+    if math.isnan(number):
+        return _parse_slowly(data, start, end, scratch)
+    return -number if sign == MINUS else number
+
+
+@inline_kernel
+def says_missing(data: Bytes, start: int, end: int) -> bool:
+    letters = lower_word(data, start, end)
+    return (start == end) | (letters == _NA) | (letters == _N_A) | (letters == _NULL)
+
+
+@inline_kernel
+def _read_number(
+    data: Bytes, start: int, end: int, point: int, scratch: Bytes
+) -> tuple[float, int]:
+    number = parse_number(data, start, end, point, scratch)
+    if abs(number) <= MAX_MAGNITUDE:
+        return number, FINE
+    if says_missing(data, start, end):
+        return math.nan, MISSING
+    return math.nan, NOT_NUMBER if math.isnan(number) else TOO_LARGE
+
+
+@inline_kernel
+def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    start = skip_space(data, start, end)
+    return start, trim_end(data, start, end)
+
+
+@kernel
+def _read_numbers(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    kinds: Bytes,
+    point: int,
+    scratch: Bytes,
+    values: Floats,
+    faults: Bytes,
+) -> bool:
+    """Return whether any cell was not a plain number."""
+    odd = False
+    for i in range(len(kinds)):
+        start, end = trimmed(data, starts[i], ends[i])
+        values[i], faults[i] = _read_number(
+            data, start, end, POINT if kinds[i] == NUMBER else point, scratch
+        )
+        if kinds[i] > NUMBER:
+            values[i], faults[i] = math.nan, NOT_NUMBER
+        odd |= faults[i] == NOT_NUMBER
+    return odd
+
+
+@kernel
+def _read_flags(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    kinds: Bytes,
+    point: int,
+    scratch: Bytes,
+    values: Floats,
+    faults: Bytes,
+) -> None:
+    for i in range(len(kinds)):
+        start, end = trimmed(data, starts[i], ends[i])
+        letters = lower_word(data, start, end)
+        true = (letters == _TRUE) | (letters == _YES) | (letters == ZERO + 1)
+        false = (letters == _FALSE) | (letters == _NO) | (letters == ZERO)
+        value, fault = float(true), FINE
+        if kinds[i] > BOOLEAN:
+            value, fault = math.nan, NOT_FLAG
+        elif not true | false:
+            value = parse_number(data, start, end, POINT if kinds[i] == NUMBER else point, scratch)
+            if value != 0 and value != 1:
+                value, fault = math.nan, MISSING if says_missing(data, start, end) else NOT_FLAG
+        values[i], faults[i] = value, fault
+
+
+@inline_kernel
+def _is_array(data: Bytes, start: int, end: int, kind: int) -> bool:
+    """CSV has no arrays, so text in square brackets is one too."""
+    if kind != TEXT:
+        return kind == ARRAY
+    return peek(data, start, end) == OPEN_ARRAY and peek(data, end - 1, end) == CLOSE_ARRAY
+
+
+@kernel
+def _widest(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes, records: Ints) -> int:
+    widest = 1
+    for i in records:
+        if _is_array(data, starts[i], ends[i], kinds[i]):
+            width = 1 + count_of(data, starts[i], ends[i], COMMA)
+            if width <= MAX_DIMENSIONS:
+                widest = max(widest, width)
+    return widest
+
+
+@kernel
+def _read_arrays(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    kinds: Bytes,
+    records: Ints,
+    scratch: Bytes,
+    values: Floats,
+    faults: Bytes,
+) -> None:
+    for i in records:
+        if not _is_array(data, starts[i], ends[i], kinds[i]):
+            continue
+        at, last, width, worst, present = starts[i], ends[i] - 1, 0, FINE, False
+        while at < last and worst <= MISSING:
+            if width == values.shape[1]:
+                worst = TOO_WIDE
+                break
+            comma = find(data, at + 1, last, COMMA)
+            start, end = trimmed(data, at + 1, comma)
+            if end - start >= 2 and byte_at(data, start) == byte_at(data, end - 1) == QUOTE:
+                start, end = trimmed(data, start + 1, end - 1)
+            values[i, width], fault = _read_number(data, start, end, POINT, scratch)
+            at, width, worst = comma, width + 1, max(worst, fault)
+            present |= fault == FINE
+        faults[i] = worst if worst > MISSING else FINE if present else MISSING
+        if faults[i] != FINE:
+            for column in range(values.shape[1]):
+                values[i, column] = math.inf if column else math.nan

@@ -1,0 +1,109 @@
+"""From bytes that arrive in pieces of any size to tables of whole records."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Ints
+from streamer.config.input import InputSettings
+from streamer.formats.batch import Wanted
+from streamer.formats.csv_rows import CsvRows
+from streamer.formats.faults import CUT_SHORT, MAX_RECORD
+from streamer.formats.lines import JsonLines
+from streamer.formats.machine import SLACK
+from streamer.formats.table import CellTable
+
+_PADDING = bytes(SLACK)
+_LONGEST_LINE = MAX_RECORD + len(b"\r")
+
+
+class Records(NamedTuple):
+    table: CellTable
+    lines: Ints  # on which each starts, from 1
+
+
+class RecordStream:
+    """Holds back an unfinished record, and never more than a record's limit of it."""
+
+    def __init__(self, name: str, is_csv: bool, settings: InputSettings) -> None:
+        self.parser = CsvRows(name, settings) if is_csv else JsonLines(name, settings)
+        self._start()
+
+    def _start(self) -> None:
+        self._held = bytearray()
+        self._line = 1
+        self._overlong = False
+        self._bare_returns: bool | None = None
+
+    @property
+    def held(self) -> int:
+        """How many of the bytes fed belong to no record yet."""
+        return len(self._held)
+
+    @property
+    def started(self) -> bool:
+        """Whether it is past any title and header."""
+        return self._line > 1
+
+    @property
+    def line_ending(self) -> bytes:
+        return b"\r" if self._bare_returns else b"\n"
+
+    def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
+        self.parser.want(models, keep)
+
+    def feed(self, text: bytes, more: bool = True) -> Records | None:
+        """Return the records that this UTF-8 completes.
+
+        Unless `more`, a CSV quote that is open at the end of a line is taken for a stray one.
+        """
+        if self._bare_returns is None:
+            self._settle_line_ending(text)
+        if self._bare_returns:
+            text = text.replace(b"\r", b"\n")
+        if self._overlong:
+            _, newline, text = text.partition(b"\n")
+            self._overlong = not newline
+        buffer = self._held
+        if more and b"\n" not in text and len(buffer) + len(text) <= _LONGEST_LINE:
+            buffer += text
+            return None
+
+        buffer = bytearray().join((buffer, text, b"\n", _PADDING))
+        end = len(buffer) - SLACK - 1
+        size = buffer.rfind(b"\n", 0, end) + 1
+        if end - size > _LONGEST_LINE:  # refuse it now, and drop the rest as it comes
+            size, more, self._overlong = end + 1, False, True
+        parsed = self.parser.parse(np.frombuffer(buffer, np.uint8), size, more) if size else None
+        self._held = buffer[parsed.bytes_used if parsed else 0 : end]
+        if parsed is None:
+            return None
+        lines = parsed.lines + self._line
+        self._line += parsed.lines_used
+        return Records(parsed.table, lines)
+
+    def finish(self) -> Records | None:
+        """Return what is left at the end of the input, whose last line needs no newline."""
+        return self.feed(b"\n", more=False) if self._held else None
+
+    def rotate(self) -> Records | None:
+        """Return what is left of a followed file, and begin on the one that replaced it."""
+        unfinished = not self._held.endswith(b"\n") and self._held.rpartition(b"\n")[2].strip()
+        records = self.finish()
+        if isinstance(self.parser, CsvRows):
+            self.parser.restart()
+            # Half a JSON object is plainly broken, but half a row can pass for a whole one.
+            if records and unfinished:
+                records.table.faults[-1:] = CUT_SHORT
+        self._start()
+        return records
+
+    def _settle_line_ending(self, text: bytes) -> None:
+        """Old Macs end each line with a return alone."""
+        seen = self._held + text
+        if b"\n" in seen:
+            self._bare_returns = False
+        elif b"\r" in seen.rstrip(b"\r"):
+            self._bare_returns = True
+            self._held = self._held.replace(b"\r", b"\n")

@@ -1,0 +1,101 @@
+"""How far each model has read each file. A file is known by its content alone.
+
+A position's name is `file:N`, and its value holds `length` (bytes of UTF-8 read, after unpacking),
+`digest` (their XXH3), `head` (that of the first 4 KiB of them) and `ended` (whether the file
+stopped there). An ended position stays when the file grows, so an old copy is still known.
+"""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator
+from itertools import count
+from typing import Any
+
+import xxhash
+
+from streamer.formats.batch import Positions
+
+_PREFIX = "file:"
+_HEAD = 4096
+_MOST_VERSIONS = 1000  # of one growing file, for one model
+
+
+class Prefix:
+    """The start of a file's content, as far as it has been read."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._hash = xxhash.xxh3_128()
+        self._head = b""
+
+    def extend(self, text: bytes | memoryview) -> None:
+        self.length += len(text)
+        self._hash.update(text)
+        self._head += text[: _HEAD - len(self._head)]
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def position(self, ended: bool) -> dict[str, Any]:
+        head = xxhash.xxh3_64_hexdigest(self._head)
+        return {"length": self.length, "digest": self.digest, "head": head, "ended": ended}
+
+
+class Bookmarks:
+    """The positions that the checkpoint held, and those of this run."""
+
+    def __init__(self, positions: Positions) -> None:
+        self.positions = {
+            key: value for key, value in positions.items() if key[1].startswith(_PREFIX) and value
+        }
+        self._numbers = count(max(map(_number, self.positions), default=0) + 1)
+
+    def new_name(self) -> str:
+        return f"{_PREFIX}{next(self._numbers)}"
+
+    def recognise(
+        self, blocks: Iterator[bytes]
+    ) -> Generator[None, None, tuple[dict[str, str], set[str]]]:
+        """Find each model's furthest position in this content, yielding after each block.
+
+        Return their names by model, and the models that have read only something that began alike.
+        """
+        block = b""
+        while len(block) < _HEAD and (more := next(blocks, b"")):
+            block += more
+        candidates = defaultdict(list)
+        for key, position in self.positions.items():
+            head = block[: min(position["length"], _HEAD)]
+            if xxhash.xxh3_64_hexdigest(head) == position["head"]:
+                candidates[position["length"]].append(key)
+
+        prefix, found = Prefix(), {}
+        for length in sorted(candidates):
+            while prefix.length < length and (block := block or next(blocks, b"")):
+                cut = length - prefix.length
+                prefix.extend(block[:cut])
+                block = block[cut:]
+                yield
+            for model, name in candidates[length]:
+                if self.positions[model, name]["digest"] == prefix.digest:
+                    found[model] = name
+        alike = {model for keys in candidates.values() for model, _ in keys}
+        return found, alike - found.keys()
+
+    def move(self, keys: Iterable[tuple[str, str]], position: dict[str, Any]) -> Positions:
+        """Record a position under these keys, and return the changes."""
+        changes: Positions = dict.fromkeys(keys, position)
+        self.positions |= changes
+        return changes
+
+    def prune(self, model: str, head: str) -> Positions:
+        """Drop a model's oldest positions in a file that has very many, and return the changes."""
+        keys = [key for key, at in self.positions.items() if key[0] == model and at["head"] == head]
+        dropped = sorted(keys, key=_number)[:-_MOST_VERSIONS]
+        for key in dropped:
+            del self.positions[key]
+        return dict.fromkeys(dropped)
+
+
+def _number(key: tuple[str, str]) -> int:
+    return int(key[1].removeprefix(_PREFIX))

@@ -1,0 +1,101 @@
+"""A regular file's content as blocks of UTF-8, and what becomes of it under rotation."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Literal, cast
+
+from streamer.config.input import InputSettings
+from streamer.errors import StreamerError
+from streamer.formats.avro import container_as_lines
+from streamer.formats.encoding import Transcoder
+from streamer.transport.pipes import READ_SIZE
+
+Format = Literal["jsonl", "csv", "avro"]
+
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".avro": "avro",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
+_REMEMBERED = 1024  # bytes
+
+
+def format_of(path: Path, settings: InputSettings) -> Format:
+    """Go by the last extension that names a format, so that `day.csv.1.gz` is CSV."""
+    named = [_FORMATS[suffix] for suffix in map(str.lower, path.suffixes) if suffix in _FORMATS]
+    return settings.format or (named[-1] if named else "jsonl")
+
+
+def unreadable(path: Path, error: Exception) -> StreamerError:
+    return StreamerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+
+
+class Content:
+    def __init__(self, path: Path, settings: InputSettings) -> None:
+        self.path = path
+        self.bytes_read = 0
+        self._settings = settings
+        self._compressed = path.suffix.lower() == ".gz"
+        self._is_avro = format_of(path, settings) == "avro"
+        self.followed = settings.follow and not self._compressed and not self._is_avro
+        try:
+            self._file = io.FileIO(path)
+        except OSError as error:
+            raise unreadable(path, error) from None
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield it from the start. A followed file yields b"" while idle, until it is rotated."""
+        try:
+            self._file.seek(0)
+            file = cast(IO[bytes], gzip.open(self._file) if self._compressed else self._file)  # noqa: SIM115
+            for block in self._avro(file) if self._is_avro else self._text(file):
+                self.bytes_read = self._file.tell()
+                yield block
+        except (OSError, EOFError, zlib.error) as error:
+            raise unreadable(self.path, error) from None
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _avro(self, file: IO[bytes]) -> Iterator[bytes]:
+        buffered = io.BufferedReader(file)  # type: ignore[type-var]
+        try:
+            yield from container_as_lines(buffered, str(self.path))
+        finally:
+            if not file.closed:
+                buffered.detach()  # or it would close the file when it is collected
+
+    def _text(self, file: IO[bytes]) -> Iterator[bytes]:
+        transcoder = Transcoder(str(self.path), self._settings.encoding)
+        for raw in self._tail() if self.followed else iter(lambda: file.read(READ_SIZE), b""):
+            if (text := transcoder.convert(raw)) or not raw:
+                yield text
+        if text := transcoder.convert(b"", last=True):
+            yield text
+
+    def _tail(self) -> Iterator[bytes]:
+        last = b""
+        while True:
+            replaced = self._is_replaced()
+            # Reading the last bytes again shows a truncation, even if the file has since regrown.
+            self._file.seek(-len(last), os.SEEK_CUR)
+            raw = self._file.read(len(last) + READ_SIZE)
+            if not raw.startswith(last) or (replaced and raw == last):
+                return
+            yield raw[len(last) :]
+            last = raw[-_REMEMBERED:]
+
+    def _is_replaced(self) -> bool:
+        """Whether the writer has moved on to a new file of this name."""
+        try:
+            named = self.path.stat()
+        except FileNotFoundError:
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._file.fileno()))

@@ -1,0 +1,76 @@
+"""Events from standard input, or from any other pipe."""
+
+import logging
+import os
+import select
+from collections.abc import Mapping
+
+from streamer.config.input import InputSettings
+from streamer.errors import ConfigError, StreamerError
+from streamer.formats.batch import Batch, Wanted
+from streamer.formats.encoding import Transcoder
+from streamer.formats.stream import RecordStream
+from streamer.transport.pipes import READ_SIZE, enlarge
+
+log = logging.getLogger(__name__)
+
+
+class StdinSource:
+    replayable = False
+
+    def __init__(self, settings: InputSettings, descriptor: int = 0, name: str = "stdin") -> None:
+        if settings.format == "avro":
+            raise ConfigError(f"Avro is read from files and Kafka, not from {name}; name the file")
+        self.finished = self.idle = False
+        self.stream = RecordStream(name, settings.format == "csv", settings)
+        self._descriptor = descriptor
+        self._name = name
+        self._transcoder = Transcoder(name, settings.encoding)
+        self._bytes_read = 0
+        self._stopping = self._ended = False
+        enlarge(descriptor)
+
+    def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
+        self.stream.want(models, keep)
+
+    def read(self, timeout: float) -> Batch | None:
+        if self.finished:
+            return None
+        if self._ended:
+            records, self.finished = self.stream.finish(), True
+        elif self._stopping:
+            self.finished = True
+            records = self.stream.feed(b"", more=False) if self.stream.started else None
+            if self.stream.held:
+                log.warning("%s was in mid line when it stopped; that line is dropped", self._name)
+        else:
+            raw = self._receive(timeout)
+            self.idle = raw is None
+            if raw is None:
+                return None
+            self._bytes_read += len(raw)
+            self._ended = not raw
+            records = self.stream.feed(self._transcoder.convert(raw, last=self._ended))
+        return Batch(records.table, {"line": records.lines}) if records else None
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def progress(self) -> dict[str, float]:
+        return {"bytes_read": self._bytes_read}
+
+    def checkpointed(self, positions: Mapping[tuple[str, str], object]) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._descriptor != 0:
+            os.close(self._descriptor)
+
+    def _receive(self, timeout: float) -> bytes | None:
+        try:
+            ready = select.select([self._descriptor], [], [], max(timeout, 0))[0]
+            return os.read(self._descriptor, READ_SIZE) if ready else None
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            raise StreamerError(f"cannot read {self._name}: {error.strerror}") from None
