@@ -1,6 +1,6 @@
 """What a source hands to the engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -84,3 +84,5 @@ class Batch:
     positions: Positions = field(default_factory=dict)
     # The models that have not read these records in an earlier run; None for all.
     models: frozenset[str] | None = None
+    # The positions that change if only this many of the first records are learned.
+    positions_before: Callable[[int], Positions] = field(default=lambda _: {})

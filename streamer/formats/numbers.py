@@ -254,7 +254,7 @@ def _read_flags(
         letters = lower_word(data, start, end)
         true = (letters == _TRUE) | (letters == _YES) | (letters == ZERO + 1)
         false = (letters == _FALSE) | (letters == _NO) | (letters == ZERO)
-        value, fault = float(true), FINE
+        value, fault = 1.0 * true, FINE
         if kinds[i] > BOOLEAN:
             value, fault = math.nan, NOT_FLAG
         elif not true | false:

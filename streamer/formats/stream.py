@@ -21,6 +21,7 @@ _LONGEST_LINE = MAX_RECORD + len(b"\r")
 class Records(NamedTuple):
     table: CellTable
     lines: Ints  # on which each starts, from 1
+    next_line: int
 
 
 class RecordStream:
@@ -46,8 +47,9 @@ class RecordStream:
         """Whether it is past any title and header."""
         return self._line > 1
 
-    @property
-    def line_ending(self) -> bytes:
+    def line_ending(self, coming: bytes = b"") -> bytes:
+        if self._bare_returns is None:
+            self._settle_line_ending(coming)
         return b"\r" if self._bare_returns else b"\n"
 
     def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
@@ -58,9 +60,7 @@ class RecordStream:
 
         Unless `more`, a CSV quote that is open at the end of a line is taken for a stray one.
         """
-        if self._bare_returns is None:
-            self._settle_line_ending(text)
-        if self._bare_returns:
+        if self.line_ending(text) == b"\r":
             text = text.replace(b"\r", b"\n")
         if self._overlong:
             _, newline, text = text.partition(b"\n")
@@ -81,11 +81,13 @@ class RecordStream:
             return None
         lines = parsed.lines + self._line
         self._line += parsed.lines_used
-        return Records(parsed.table, lines)
+        return Records(parsed.table, lines, self._line)
 
     def finish(self) -> Records | None:
         """Return what is left at the end of the input, whose last line needs no newline."""
-        return self.feed(b"\n", more=False) if self._held else None
+        if not self._held:
+            return None
+        return self.feed(b"" if self._held.endswith(b"\n") else b"\n", more=False)
 
     def rotate(self) -> Records | None:
         """Return what is left of a followed file, and begin on the one that replaced it."""

@@ -101,6 +101,7 @@ def _guess(text: str, day_first: bool | None) -> set[datetime]:
     if NUMERIC_DATE.match(text):
         raise ValueError("the kernel has refused it, and dateutil would swap day and month")
     text = re.sub(r"^(\d\d/[A-Za-z]{3}/\d{4}):", r"\1 ", text)  # as web servers log it
+    text = re.sub(r"( [-+]\d{4}) [A-Z]{3,5}$", r"\1", text)  # Go names the zone as well
     if re.match(r"\d{4}", text):
         orders = [(False, True)]
     elif day_first is not None:

@@ -7,6 +7,7 @@ stopped there). An ended position stays when the file grows, so an old copy is s
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
+from copy import copy
 from itertools import count
 from typing import Any
 
@@ -31,6 +32,11 @@ class Prefix:
         self.length += len(text)
         self._hash.update(text)
         self._head += text[: _HEAD - len(self._head)]
+
+    def copy(self) -> "Prefix":
+        twin = copy(self)
+        twin._hash = self._hash.copy()
+        return twin
 
     @property
     def digest(self) -> str:

@@ -25,12 +25,13 @@ _POLL_SECONDS = 0.05
 
 class FileSource:
     def __init__(
-        self, paths: Sequence[Path], settings: InputSettings, positions: Positions
+        self, paths: Sequence[Path], settings: InputSettings, positions: Positions | None
     ) -> None:
+        """With None for `positions`, every file is read whole, even a copy of an earlier one."""
         self._sizes = {path: _regular_size(path) for path in paths}
         self.replayable = not settings.follow and None not in self._sizes.values()
         self._settings = settings
-        self._bookmarks = Bookmarks(positions)
+        self._bookmarks = None if positions is None else Bookmarks(positions)
         self._waiting = deque(self._sizes)
         self._open: dict[Path, FileReader | StdinSource] = {}
         self._several = len(paths) > 1
@@ -92,7 +93,7 @@ class FileSource:
             # Without O_NONBLOCK, opening a FIFO would wait for its writer.
             reader = StdinSource(settings, os.open(path, os.O_RDONLY | os.O_NONBLOCK), str(path))
         else:
-            reader = FileReader(path, settings, self._bookmarks)
+            reader = FileReader(path, settings, self._bookmarks or Bookmarks({}))
         self._open[path] = reader
         reader.want(*self._wanted)
 

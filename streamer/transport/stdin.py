@@ -22,7 +22,7 @@ class StdinSource:
         if settings.format == "avro":
             raise ConfigError(f"Avro is read from files and Kafka, not from {name}; name the file")
         self.finished = self.idle = False
-        self.stream = RecordStream(name, settings.format == "csv", settings)
+        self._stream = RecordStream(name, settings.format == "csv", settings)
         self._descriptor = descriptor
         self._name = name
         self._transcoder = Transcoder(name, settings.encoding)
@@ -31,17 +31,17 @@ class StdinSource:
         enlarge(descriptor)
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
-        self.stream.want(models, keep)
+        self._stream.want(models, keep)
 
     def read(self, timeout: float) -> Batch | None:
         if self.finished:
             return None
         if self._ended:
-            records, self.finished = self.stream.finish(), True
+            records, self.finished = self._stream.finish(), True
         elif self._stopping:
             self.finished = True
-            records = self.stream.feed(b"", more=False) if self.stream.started else None
-            if self.stream.held:
+            records = self._stream.feed(b"", more=False) if self._stream.started else None
+            if self._stream.held:
                 log.warning("%s was in mid line when it stopped; that line is dropped", self._name)
         else:
             raw = self._receive(timeout)
@@ -50,7 +50,7 @@ class StdinSource:
                 return None
             self._bytes_read += len(raw)
             self._ended = not raw
-            records = self.stream.feed(self._transcoder.convert(raw, last=self._ended))
+            records = self._stream.feed(self._transcoder.convert(raw, last=self._ended))
         return Batch(records.table, {"line": records.lines}) if records else None
 
     def stop(self) -> None:

@@ -1,0 +1,103 @@
+"""One pass over a file's content: which models each record is new to, and their positions."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from streamer.formats.batch import Batch, Positions
+from streamer.formats.stream import Records, RecordStream
+from streamer.formats.table import CellTable
+from streamer.transport.bookmarks import Bookmarks, Prefix
+
+log = logging.getLogger(__name__)
+
+
+class Visit:
+    def __init__(
+        self, path: Path, stream: RecordStream, bookmarks: Bookmarks, found: Mapping[str, str]
+    ) -> None:
+        """`found` names each model's furthest position in this content."""
+        self._path = path
+        self._stream = stream
+        self._bookmarks = bookmarks
+        resumed = {model: bookmarks.positions[model, name] for model, name in found.items()}
+        self._resume_at: dict[str, int] = {model: at["length"] for model, at in resumed.items()}
+        self._names = {model: found[model] for model, at in resumed.items() if not at["ended"]}
+        self._new_name = bookmarks.new_name()
+        self._prefix = Prefix()
+        self._held = b""
+        self._reading: set[str] = set()
+
+    def read(self, block: bytes, models: Collection[str]) -> Iterator[Batch | None]:
+        """Cut a block so that each batch's records are all old or all new to each model."""
+        while block:
+            fed, ending = self._prefix.length + len(self._held), self._stream.line_ending(block)
+            ahead = [at - fed for at in self._resume_at.values() if at > self._prefix.length]
+            cut = min(ahead, default=len(block) + 1)
+            if cut <= 0:  # the file then ended in mid line
+                cut = block.find(ending) + 1 or len(block)
+                if block[:cut].strip():  # and the line has grown: it is new, unlike those above
+                    yield self._batch(self._stream.feed(b"", more=False), b"", models)
+            piece, block = block[:cut], block[cut:]
+            # A record ended at a resume point, so no quote there is waiting to be closed.
+            more = cut > len(piece) or not piece.endswith(ending)
+            yield self._batch(self._stream.feed(piece, more), piece, models)
+
+    def finish(self, models: Collection[str], rotated: bool) -> Batch:
+        records = self._stream.rotate() if rotated else self._stream.finish()
+        batch = self._batch(records, b"", models)
+        if done := [m for m in models if m in self._resume_at and m not in self._reading]:
+            log.info("%s: nothing new, as %s read all of it before", self._path, ", ".join(done))
+        position = self._prefix.position(ended=True)
+        changes = self._bookmarks.move(self._keys(models), position)
+        for model in self._reading:
+            changes |= self._bookmarks.prune(model, position["head"])
+        batch = batch or Batch(CellTable.empty(), {"line": np.zeros(0, np.int64)})
+        return replace(batch, positions=changes)
+
+    def _keys(self, models: Collection[str]) -> list[tuple[str, str]]:
+        return [(m, self._names.get(m, self._new_name)) for m in models if m in self._reading]
+
+    def _batch(
+        self, records: Records | None, piece: bytes, models: Collection[str]
+    ) -> Batch | None:
+        text, before = self._held + piece, self._prefix.copy()
+        used = len(text) - self._stream.held
+        self._held = text[used:]
+        self._prefix.extend(memoryview(text)[:used])
+        if records is None or not len(records.lines):
+            return None
+        # A line that a model has read is not made new by the white space that later ended it.
+        readers = [
+            model
+            for model in models
+            if (old := self._resume_at.get(model, 0) - before.length) <= 0 or text[old:used].strip()
+        ]
+        if not readers:
+            return None
+        for model in readers:
+            if model in self._resume_at and model not in self._reading:
+                log.info("%s: %s resumes at line %d", self._path, model, records.lines[0])
+            self._reading.add(model)
+        keys, ending = self._keys(readers), self._stream.line_ending()
+
+        def positions_before(record: int) -> Positions:
+            if record == 0:
+                return {}
+            prefix, lines = before.copy(), text[:used]
+            if record < len(records.lines):
+                dropped = records.next_line - int(records.lines[record])
+                lines = lines.removesuffix(ending).rsplit(ending, dropped)[0] + ending
+            prefix.extend(lines)
+            return dict.fromkeys(keys, prefix.position(ended=False))
+
+        return Batch(
+            records.table,
+            {"line": records.lines},
+            self._bookmarks.move(keys, self._prefix.position(ended=False)),
+            None if len(readers) == len(models) else frozenset(readers),
+            positions_before,
+        )

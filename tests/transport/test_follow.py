@@ -1,0 +1,76 @@
+import pytest
+
+from streamer.config.input import InputSettings
+from streamer.transport.files import FileSource
+from tests.formats.helpers import Reader
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def keys(reader):
+    return "".join(event[0] if isinstance(event, tuple) else "!" for event in reader.catch_up())
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "log.csv").write_text("key,value\na,1\n")
+    return tmp_path / "log.csv"
+
+
+@pytest.fixture
+def follow():
+    sources = []
+
+    def follow(*paths, positions=None):
+        sources.append(FileSource(paths, InputSettings(follow=True), positions or {}))
+        return Reader().start(sources[-1])
+
+    yield follow
+    for source in sources:
+        source.close()
+
+
+def test_half_a_line_is_never_taken(path, follow):
+    reader = follow(path)
+    append(path, "b,1")
+    assert keys(reader) == "a"
+    reader.source.stop()
+    assert keys(reader) == "a" and reader.source.finished
+    append(path, "2\n")
+    assert follow(path, positions=reader.positions).catch_up() == [("b", 12)]
+
+
+def test_a_renamed_file_is_read_until_its_writer_moves_on(path, follow):
+    reader = follow(path)
+    assert keys(reader) == "a"
+    old = path.rename(path.with_name("log.csv.1"))
+    assert keys(reader) == "a"
+    path.touch()
+    assert keys(reader) == "a"
+    append(old, "b,2\nx,1")
+    append(path, "value,key\n3,c\n")
+    assert keys(reader) == "ab!c"
+    assert reader.lines == [2, 3, 4, 2]
+    assert keys(follow(old, path, positions=reader.positions)) == ""
+
+
+@pytest.mark.parametrize("regrown", ["b,2\n", "b,2\nc,3\nd,4\ne,5\nf,6\n"])
+def test_a_truncated_file_is_read_from_its_start(path, follow, regrown):
+    reader = follow(path)
+    assert keys(reader) == "a"
+    path.write_text(regrown)
+    assert keys(reader) == "a" + regrown[::4]
+
+
+def test_several_files_are_followed_at_once_and_may_start_empty(path, follow):
+    other = path.with_name("other.csv")
+    other.touch()
+    reader = follow(path, other)
+    assert keys(reader) == "a"
+    append(other, "key,value\nb,2\n")
+    assert keys(reader) == "ab"
+    append(path, "c,3\n")
+    assert keys(reader) == "abc"

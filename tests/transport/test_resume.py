@@ -1,0 +1,124 @@
+import gzip
+import logging
+import random
+
+import pytest
+
+from streamer.config.input import InputSettings
+from streamer.transport import bookmarks, content
+from streamer.transport.files import FileSource
+from tests.formats.helpers import Reader, wanted
+
+
+def rows(start, stop):
+    return "".join(f'{{"key":"a","value":{n}}}\n' for n in range(start, stop))
+
+
+def value_of(extract, i):
+    return extract.observations.numbers[i, 0]
+
+
+@pytest.fixture
+def reader():
+    return Reader(show=value_of)
+
+
+@pytest.fixture
+def run(tmp_path, reader):
+    def run(text, name="a.jsonl", models="m"):
+        data = text.encode()
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        reader.models = dict.fromkeys(models, wanted())
+        seen = reader.drain(FileSource([tmp_path / name], InputSettings(), reader.positions))
+        return seen if len(models) > 1 else seen[models]
+
+    return run
+
+
+def test_a_second_run_learns_what_was_appended_and_says_so(run, reader, caplog):
+    caplog.set_level(logging.INFO)
+    assert run(rows(0, 3)) == [0, 1, 2]
+    assert run(rows(0, 3)) == []
+    assert "nothing new" in caplog.text
+    assert run(rows(0, 5)) == [3, 4]
+    assert reader.lines == [4, 5]
+    assert "m resumes at line 4" in caplog.text
+
+
+def test_a_file_is_known_by_its_content(run):
+    run(rows(0, 3))
+    assert run(rows(0, 4), "moved.jsonl.gz") == [3]
+    assert run(rows(0, 3), "older-copy.jsonl") == []
+    assert run(rows(7, 9)) == [7, 8]
+
+
+def test_an_edited_file_is_new_with_a_warning(run, caplog):
+    run(rows(0, 500))
+    assert len(run(rows(0, 499) + rows(600, 602))) == 501
+    assert "has been edited" in caplog.text
+
+
+def test_the_same_content_twice_in_one_run_is_learned_once(tmp_path, reader):
+    paths = [tmp_path / "a", tmp_path / "b"]
+    for path in paths:
+        path.write_text(rows(0, 2))
+    assert reader.drain(FileSource(paths, InputSettings(), {})) == {"m": [0, 1]}
+    assert reader.drain(FileSource(paths, InputSettings(), None)) == {"m": [0, 1, 0, 1]}
+
+
+def test_each_model_has_its_own_place(run):
+    run(rows(0, 1), models="a")
+    run(rows(0, 3), models="b")
+    assert run(rows(0, 4), models="abc") == {"a": [1, 2, 3], "b": [3], "c": [0, 1, 2, 3]}
+    assert run(rows(0, 4), models="abc") == {"a": [], "b": [], "c": []}
+
+
+def test_a_last_line_is_read_again_only_if_it_has_grown(run):
+    assert run(rows(0, 2).rstrip()) == [0, 1]
+    assert run(rows(0, 3)[:-5]) == ["syntax"]
+    assert run(rows(0, 4)) == [2, 3]
+
+
+def test_rows_after_a_stray_quote_are_not_learned_again(run):
+    text = 'key,value\n"x,0\na,1\n'
+    assert run(text, "a.csv") == ["syntax", 1]
+    assert run(text + "a,2\na,", "a.csv") == [2, "skipped"]
+    assert run(text + "a,2\na,3\n", "a.csv") == [3]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("seed", range(5))
+def test_every_row_is_learned_once_however_runs_are_cut_short(
+    tmp_path, reader, monkeypatch, ending, seed
+):
+    rng, path = random.Random(seed), tmp_path / "a.csv"
+    lines = ["Title", "key,value,note", *(f'a,{n},"x{ending * (n % 2)}y"' for n in range(60))]
+    learned = {"a": [], "b": []}
+    for length in [*sorted(rng.sample(range(2, 62), k=12)), 62]:
+        monkeypatch.setattr(content, "READ_SIZE", rng.randrange(5, 200))
+        path.write_bytes((ending.join(lines[:length]) + rng.choice(["", ending])).encode())
+        names = "ab" if length == 62 else rng.choice(["a", "b", "ab"])
+        reader.models = dict.fromkeys(names, wanted())
+        reader.start(FileSource([path], InputSettings(), reader.positions))
+        for _ in range(10_000 if length == 62 else rng.randrange(30)):
+            reader.step()
+        reader.source.close()
+        for name in names:
+            learned[name] += reader.seen[name]
+    assert learned == {"a": list(range(60)), "b": list(range(60))}
+
+
+def test_a_mended_file_resumes_at_the_mended_line(tmp_path, run, reader):
+    (tmp_path / "a.jsonl").write_text(rows(0, 2) + "\noops\n" + rows(3, 5))
+    source = FileSource([tmp_path / "a.jsonl"], InputSettings(), {})
+    source.want(reader.models, [])
+    reader.store(source.read(10).positions_before(2))
+    source.close()
+    assert run(rows(0, 2) + "\n" + rows(2, 5)) == [2, 3, 4]
+
+
+def test_a_growing_file_keeps_a_bounded_number_of_positions(run, reader, monkeypatch):
+    monkeypatch.setattr(bookmarks, "_MOST_VERSIONS", 3)
+    run(rows(0, 300))
+    assert [run(rows(0, n + 1)) for n in range(300, 306)] == [[n] for n in range(300, 306)]
+    assert len(reader.positions) == 3
