@@ -14,10 +14,10 @@ MAX_MAGNITUDE = 1e100
 FINE, MISSING = 0, 1
 # Of a record
 NOT_JSON, BROKEN_JSON, NOT_OBJECT, NOT_UTF8, NAN_LITERAL, TOO_DEEP, TOO_LONG = range(2, 9)
-STRAY_QUOTE, RAGGED, CUT_SHORT = range(9, 12)
+STRAY_QUOTE, RAGGED, CUT_SHORT, BROKEN_AVRO = range(9, 13)
 # Of a cell
-NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(12, 18)
-NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(18, 24)
+NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(13, 19)
+NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(19, 25)
 
 _EXPLANATIONS = {
     NOT_JSON: ("syntax", "the record is not JSON; for CSV, pass --format csv"),
@@ -30,6 +30,7 @@ _EXPLANATIONS = {
     STRAY_QUOTE: ("syntax", "the row has a quote that does not close at the end of a cell"),
     RAGGED: ("syntax", "the row does not have as many cells as the header"),
     CUT_SHORT: ("syntax", "the row was only partly written"),
+    BROKEN_AVRO: ("syntax", "the record is not Avro of a schema that the registry has"),
     NOT_NUMBER: ("type", "{} is not a number"),
     NOT_FINITE: ("not_finite", "{} is NaN or infinite"),
     TOO_LARGE: ("limit", "{} is larger in magnitude than 1e100"),

@@ -20,7 +20,10 @@ from streamer.jit import kernel
 # Some lines of such a document are objects, so reading it by the line would learn a few of them.
 _DOCUMENT = re.compile(
     rb"""(?:\xef\xbb\xbf)?\s*(?:
-        \[\s*\n\s*\{  |  \[\s*\{[^\n]*[,{][ \r]*\n  |  \{[ \r]*\n[ \t]+"
+        \[\s*\n\s*\{                  # an array that opens on a line of its own
+      | \[\s*\{[^\n]*[,{][ \r]*\n    # or goes on past its first line
+      | \[\s*\{[^\n]{1000000}        # or is too long to be a record
+      | \{[ \r]*\n[ \t]+"            # an indented object
     )""",
     re.VERBOSE,
 )
@@ -47,8 +50,8 @@ class JsonLines:
         """Decode the whole lines in data[:size], which `SLACK` follows."""
         if not self._started and _DOCUMENT.match(data.data):
             raise StreamerError(
-                f"{self._name} is JSON laid out over many lines, but one object a line is due; "
-                "convert it with `jq -c '.[]'` if it is an array, or else with `jq -c .`"
+                f"{self._name} is a JSON array or indented JSON, but one object a line is due; "
+                "convert an array with `jq -c '.[]'`, and indented objects with `jq -c .`"
             )
         self._started = True
         total = count_of(data, 0, size, NEWLINE)

@@ -49,7 +49,7 @@ _MAX_DIGITS = 18  # that surely fit an int64
 _MAX_LENGTH = 1500  # any double, written out in full, is shorter
 _NA, _N_A, _NULL = map(word, ("na", "n/a", "null"))
 _TRUE, _YES, _FALSE, _NO = map(word, ("true", "yes", "false", "no"))
-_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_NAN, _INF, _INFINIT = map(word, ("nan", "inf", "infinit"))  # `lower_word` takes seven letters
 _GROUPED = {
     decimal: re.compile(
         rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}' \xa0\u202f\u2019]\d{{3}})+|\d+)"
@@ -69,10 +69,11 @@ class Reading(NamedTuple):
 
 def read_numbers(cells: Cells, spelling: Spelling) -> Reading:
     values, faults = blank_reading(cells)
-    if _read_numbers(*cells, ord(spelling.decimal), new_scratch(), values, faults):
-        odd = np.flatnonzero((faults == NOT_NUMBER) & (cells.kinds == TEXT))
+    marks = ord(spelling.decimal), spelling.sure_of_decimal
+    if _read_numbers(*cells, *marks, new_scratch(), values, faults):
+        odd = np.flatnonzero(faults == AMBIGUOUS_NUMBER)
         for record, text in zip(odd.tolist(), cells.texts.take(odd).to_strings(), strict=True):
-            values[record], faults[record] = _read_odd_number(text.strip(), spelling)
+            values[record], faults[record] = _read_odd_number(text, spelling)
     return Reading(values, faults)
 
 
@@ -116,7 +117,7 @@ def _read_odd_number(text: str, spelling: Spelling) -> tuple[float, int]:
     if len(readings) > 1:
         return math.nan, AMBIGUOUS_NUMBER
     if not readings:
-        return math.nan, NOT_FINITE if _NOT_FINITE.fullmatch(text) else NOT_NUMBER
+        return math.nan, NOT_NUMBER
     number = readings.pop()
     return (number, FINE) if abs(number) <= MAX_MAGNITUDE else (math.nan, TOO_LARGE)
 
@@ -196,7 +197,7 @@ def says_missing(data: Bytes, start: int, end: int) -> bool:
     return (start == end) | (letters == _NA) | (letters == _N_A) | (letters == _NULL)
 
 
-@inline_kernel
+@kernel
 def _read_number(
     data: Bytes, start: int, end: int, point: int, scratch: Bytes
 ) -> tuple[float, int]:
@@ -205,7 +206,13 @@ def _read_number(
         return number, FINE
     if says_missing(data, start, end):
         return math.nan, MISSING
-    return math.nan, NOT_NUMBER if math.isnan(number) else TOO_LARGE
+    if not math.isnan(number):
+        return math.nan, TOO_LARGE
+    sign = byte_at(data, start)
+    start += (sign == MINUS) | (sign == PLUS)
+    letters = lower_word(data, start, start + 7 if end - start == 8 else end)
+    not_finite = (letters == _NAN) | (letters == _INF) | (letters == _INFINIT)
+    return math.nan, NOT_FINITE if not_finite else NOT_NUMBER
 
 
 @inline_kernel
@@ -221,20 +228,27 @@ def _read_numbers(
     ends: Ints,
     kinds: Bytes,
     point: int,
+    sure_of_point: bool,
     scratch: Bytes,
     values: Floats,
     faults: Bytes,
 ) -> bool:
-    """Return whether any cell was not a plain number."""
+    """Mark as ambiguous the cells that may have their thousands set apart; return whether any."""
     odd = False
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
-        values[i], faults[i] = _read_number(
+        value, fault = _read_number(
             data, start, end, POINT if kinds[i] == NUMBER else point, scratch
         )
         if kinds[i] > NUMBER:
-            values[i], faults[i] = math.nan, NOT_NUMBER
-        odd |= faults[i] == NOT_NUMBER
+            value, fault = math.nan, NOT_NUMBER
+        elif fault == NOT_NUMBER and is_digit(byte_at(data, end - 1)):
+            other = POINT + COMMA - point
+            if not sure_of_point and find(data, start, end, other) != end - 4:
+                value, fault = _read_number(data, start, end, other, scratch)
+            if fault == NOT_NUMBER and byte_at(data, start) <= ZERO + 9:
+                fault, odd = AMBIGUOUS_NUMBER, True
+        values[i], faults[i] = value, fault
     return odd
 
 

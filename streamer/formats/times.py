@@ -104,6 +104,8 @@ def _guess(text: str, day_first: bool | None) -> set[datetime]:
     text = re.sub(r"( [-+]\d{4}) [A-Z]{3,5}$", r"\1", text)  # Go names the zone as well
     if re.match(r"\d{4}", text):
         orders = [(False, True)]
+    elif re.search(r"[A-Za-z]{3}[-/. ]+(\d\d?,? )?(19|20)\d\d", text):
+        orders = [(False, False)]  # a month's name and a whole year leave no doubt
     elif day_first is not None:
         orders = [(day_first, False)]
     else:
