@@ -1,0 +1,145 @@
+"""The chance that something is true."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.families import counts, pooling, rates
+from streamer.families.base import Estimates, Family
+from streamer.families.belief import BetaBelief, interval
+from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
+from streamer.families.beta.settings import BetaPrior, BetaSettings
+from streamer.families.inputs import Observations
+from streamer.families.population import refit_beta
+from streamer.families.rates import COUNT, EXPOSURE
+from streamer.families.rows import Arena, Rows
+
+_UNIFORM = (1.0, 1.0)
+
+
+class Beta(Family[BetaSettings]):
+    name = "beta"
+    settings_type = BetaSettings
+    row_length = rates.LENGTH
+
+    def __init__(self, settings: BetaSettings) -> None:
+        super().__init__(settings)
+        self.inputs = settings.inputs()
+        vars(self)["loop"] = COUNT_LOOP if settings.trials else TRIAL_LOOP
+        self._pooled = settings.prior == "pooled"
+        self._fixed = settings.prior.counts() if isinstance(settings.prior, BetaPrior) else _UNIFORM
+
+    def new_shared(self) -> Floats:
+        return pooling.new_pool(_UNIFORM) if self._pooled else np.zeros(0)
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        if self.settings.trials:
+            value, field = self.settings.single_value, self.settings.trials
+            successes, trials = observations.numbers.T
+            yield from counts.screen(successes, value)
+            yield from counts.screen(trials, field)
+            yield successes > trials, f"{value} is greater than {field}"
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        if self._pooled:
+            return pooling.score_pooled(self._score, refit_beta, arena, slots, observations, learn)
+        return self._score(arena, slots, observations, learn)
+
+    def _score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        settings, size, numbers = self.settings, len(slots), observations.numbers
+        paired = settings.trial_when is None
+        columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
+        successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
+        watch = rates.Watch.of(settings, size, binomial=True)
+        predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
+        alpha, beta = self._prior(arena.shared)
+        call = Call(
+            alpha,
+            beta,
+            arena.shared,
+            paired,
+            successes,
+            trials,
+            predicted,
+            log_prob,
+            p_value,
+            watch,
+        )
+        observed: dict[str, Column] = (
+            {"value": successes.astype(np.int64), "trials": trials.astype(np.int64)}
+            if settings.trials
+            else {"value": successes == 1}
+        )
+        return observed | {
+            "n": self._run(call, arena, slots, observations.times, learn),
+            "predicted": predicted,
+            "log_prob": log_prob,
+            "p_value": p_value,
+            "alert": watch.alert,
+            "score": watch.score,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
+        belief = self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
+        recent = rates.parameters(rows, self.settings, highest=1)
+        return {"alpha": belief.alpha, "beta": belief.beta} | recent
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        belief = self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
+        return Estimates(belief.mean, *interval(belief, level))
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        belief = self.belief(row, shared)
+        successes, trials = row[COUNT : EXPOSURE + 1].tolist()
+        answer = {
+            "posterior": {"alpha": belief.alpha, "beta": belief.beta},
+            "mle": min(successes / trials, 1.0) if trials else math.nan,
+            "map": _mode(belief.alpha, belief.beta),
+            "mean": belief.mean,
+            "interval": list(map(float, interval(belief, level))),
+            "predictive_interval": [
+                self.quantile(row, shared, tail) for tail in ((1 - level) / 2, (1 + level) / 2)
+            ],
+            **rates.describe(row, self.settings, highest=1),
+        }
+        if self._pooled:
+            answer["prior"] = dict(zip(("alpha", "beta"), self._prior(shared), strict=True))
+        return answer
+
+    def belief(self, row: Floats, shared: Floats) -> BetaBelief:
+        belief = self._posterior(row[COUNT], row[EXPOSURE], shared)
+        return BetaBelief(float(belief.alpha), float(belief.beta))
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        belief = self.belief(row, shared)
+        if self.settings.trials:
+            return counts.cdf(counts.Counts(belief.alpha, belief.beta, value[1]), value[0])
+        return 1.0 if value[0] == 1 else float(belief.beta / (belief.alpha + belief.beta))
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
+        """For one trial."""
+        return float(probability > 1 - self.belief(row, shared).mean)
+
+    def _prior(self, shared: Floats) -> tuple[float, float]:
+        if self._pooled:
+            return float(shared[pooling.PRIOR]), float(shared[pooling.PRIOR + 1])
+        return self._fixed
+
+    def _posterior(self, successes: Any, trials: Any, shared: Floats) -> BetaBelief:
+        alpha, beta = self._prior(shared)
+        return BetaBelief(alpha + successes, beta + np.maximum(trials - successes, 0))
+
+
+def _mode(alpha: float, beta: float) -> float:
+    """NaN where the density is flat, or rises at both ends."""
+    up, down = alpha - 1, beta - 1
+    if up > 0 and down > 0:
+        return up / (up + down)
+    return math.nan if up == down or max(up, down) < 0 else float(up > down)

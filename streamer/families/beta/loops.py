@@ -1,0 +1,80 @@
+"""The loops of `beta`. Its row is that of rates.py."""
+
+import math
+from typing import NamedTuple
+
+from streamer.columns import Floats
+from streamer.families import counts, rates
+from streamer.families.loop import compile_loop
+from streamer.families.rates import COUNT, EXPOSURE, Watch
+from streamer.jit import inline_kernel
+
+
+class Call(NamedTuple):
+    alpha: float
+    beta: float
+    pool: Floats  # empty unless the prior is pooled
+    paired: bool  # whether a success comes in the same event as its trial
+    successes: Floats
+    trials: Floats
+    predicted: Floats
+    log_prob: Floats
+    p_value: Floats
+    watch: Watch
+
+
+@inline_kernel
+def _posterior(call: Call, row: Floats) -> tuple[float, float]:
+    return call.alpha + row[COUNT], call.beta + max(row[EXPOSURE] - row[COUNT], 0.0)
+
+
+@inline_kernel
+def room(call: Call, i: int, row: Floats) -> int:
+    return rates.LENGTH
+
+
+@inline_kernel
+def predict_trial(call: Call, i: int, row: Floats) -> float:
+    alpha, beta = _posterior(call, row)
+    share, success = 1 / (alpha + beta), call.successes[i]
+    call.predicted[i] = alpha / (alpha + beta)
+    log_prob = p_value = math.nan  # for a trial whose outcome is another event
+    if call.paired:
+        seen, other = (alpha, beta) if success else (beta, alpha)
+        log_prob, p_value = math.log(seen * share), seen * share if seen < other else 1.0
+    call.log_prob[i], call.p_value[i] = log_prob, p_value
+    rates.weigh_trial(call.watch, i, row, success, call.trials[i])
+    return p_value
+
+
+@inline_kernel
+def learn_trial(call: Call, i: int, row: Floats) -> None:
+    rates.learn_trial(call.watch, row, call.successes[i], call.trials[i])
+    rates.report(call.pool, row)
+
+
+@inline_kernel
+def predict_count(call: Call, i: int, row: Floats) -> float:
+    successes, trials = call.successes[i], call.trials[i]
+    if trials == 1:
+        return predict_trial(call, i, row)
+    alpha, beta = _posterior(call, row)
+    log_prob, p_value = 0.0, 1.0
+    if trials > 0:
+        log_prob, p_value = counts.score(counts.Counts(alpha, beta, trials), successes)
+    call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
+    rates.weigh(call.watch, i, row, successes, trials)
+    return p_value
+
+
+@inline_kernel
+def learn_count(call: Call, i: int, row: Floats) -> None:
+    if call.trials[i] == 1:
+        learn_trial(call, i, row)
+    else:
+        rates.learn(call.watch, row, call.successes[i], call.trials[i])
+        rates.report(call.pool, row)
+
+
+TRIAL_LOOP = compile_loop(room, rates.fade, predict_trial, learn_trial)
+COUNT_LOOP = compile_loop(room, rates.fade, predict_count, learn_count)

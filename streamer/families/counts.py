@@ -1,0 +1,225 @@
+"""Predictive distributions of counts: the beta-binomial and the negative binomial.
+
+A p-value is the exact mass of all counts that are no likelier than the one seen. Its cost grows
+only with the logarithm of the counts.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Bools, Floats
+from streamer.families.special import HALF_LOG_2PI, deviance, incomplete_beta, stirling_error
+from streamer.jit import inline_kernel, kernel
+
+LARGEST_COUNT = 2.0**53  # past this, floats do not hold every whole number
+
+_TIE = 1e-10  # masses this close, relatively, count as equal
+_NEAR = 200  # counts this close are reached faster one by one than by bisection
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class Counts(NamedTuple):
+    """Successes in n trials at a Beta(a, b) rate.
+
+    With n = inf: a Poisson count at a Gamma(a, b) rate, over a unit of exposure.
+    """
+
+    a: float
+    b: float
+    n: float
+
+
+def screen(counts: Floats, field: str) -> Iterator[tuple[Bools, str]]:
+    yield (counts < 0) | (counts != np.floor(counts)), f"{field} must be a whole number, 0 or more"
+    yield counts > LARGEST_COUNT, f"{field} is too large for a count: the limit is 2^53"
+
+
+@kernel
+def _gamma_rest(z: float) -> float:
+    """Return ln Gamma(z) - z ln z + z."""
+    if z < 16:
+        return math.lgamma(z) - z * math.log(z) + z
+    return stirling_error(z) - 0.5 * math.log(z) + HALF_LOG_2PI
+
+
+@kernel
+def _factorial_rest(k: float) -> float:
+    """Return ln k! - k ln k + k."""
+    if k < 16:
+        return math.lgamma(k + 1) - k * math.log(k) + k if k else 0.0
+    return stirling_error(k) + 0.5 * math.log(k) + HALF_LOG_2PI
+
+
+@kernel
+def log_mass(law: Counts, k: float) -> float:
+    """The large terms of the log-gammas cancel on paper, which leaves deviances (Loader, 2000)."""
+    a, b, n = law
+    rest = _gamma_rest(a + k) - _gamma_rest(a) - _factorial_rest(k)
+    if n == math.inf:
+        x, y = b / (b + 1), 1 / (b + 1)
+        excess = a * y - k * x
+        return rest - deviance(a, (a + k) * x, excess) - deviance(k, (a + k) * y, -excess)
+    j, total = n - k, a + b + n
+    x, y = (a + k) / total, (b + j) / total
+    excess = k * (b / total) - j * (a / total)
+    rest += _gamma_rest(b + j) - _gamma_rest(b) - _factorial_rest(j)
+    rest -= _gamma_rest(total) - _gamma_rest(a + b) - _factorial_rest(n)
+    rest -= deviance(k, n * x, excess) + deviance(j, n * y, -excess)
+    return rest - deviance(a, (a + b) * x, -excess) - deviance(b, (a + b) * y, excess)
+
+
+@inline_kernel
+def _ratio(law: Counts, k: float, direction: float) -> float:
+    """Return the mass at k + direction over the mass at k."""
+    a, b, n = law
+    low = min(k, k + direction)
+    if n == math.inf:
+        upper, lower = a + low, (low + 1) * (b + 1)
+    else:
+        upper, lower = (a + low) * (n - low), (low + 1) * (b + (n - low - 1))
+    return upper / lower if direction > 0 else lower / upper
+
+
+@kernel
+def _smooth_width(law: Counts, k: float, direction: float) -> float:
+    """Return how many counts from k on are smooth enough to be summed as one integral."""
+    a, b, n = law
+    slope = abs(math.log(_ratio(law, k, direction)))
+    bend = abs(a - 1) / (k * (k + a)) + abs(b - 1) / ((n - k) * (n - k + b))
+    if slope > 0.02 or bend > 1e-4:
+        return 0.0
+    return float(np.floor(min(min(k, n - k) / 2, 6 / slope, 2.5 / math.sqrt(bend))))
+
+
+@kernel
+def _sum(law: Counts, k: float, last: float, level: float) -> float:
+    """Return the mass from k to `last`, over which it falls. `level` is the log mass at k."""
+    if law.n == math.inf and max(k, 1 / law.b * 20) > _NEAR:
+        x, y = law.b / (law.b + 1), 1 / (law.b + 1)
+        if last > k:
+            return incomplete_beta(k, law.a, y, x) if k else 1.0
+        return incomplete_beta(law.a, k + 1, x, y)
+    direction = math.copysign(1.0, last - k)
+    total, term = 0.0, 1.0  # in units of the mass at k
+    while True:
+        width = 0.0
+        if law.n < math.inf and min(k, law.n - k, abs(last - k)) > 256:
+            width = min(_smooth_width(law, k, direction), abs(last - k))
+        if width:  # Gauss's rule, and Euler and Maclaurin's correction from an integral to a sum
+            middle, piece = k + direction * (width - 1) / 2, 0.0
+            for j in range(len(_NODES)):
+                mass = math.exp(log_mass(law, middle + _NODES[j] * width / 2) - level)
+                piece += _WEIGHTS[j] * width / 2 * mass
+            piece += term * (1 - _ratio(law, k, -direction)) / 24
+            k += direction * width
+            term = math.exp(log_mass(law, k) - level)
+            total += piece - term * (1 - _ratio(law, k, -direction)) / 24
+            if not term * width > 1e-14 * total:
+                return math.exp(level + math.log(total))
+            continue
+        for _ in range(128):
+            total += term
+            if k == last or not term > 1e-14 * total:
+                return math.exp(level + math.log(total))
+            term *= _ratio(law, k, direction)
+            k += direction
+
+
+@inline_kernel
+def _turn(law: Counts) -> tuple[float, bool]:
+    """Return the count at which the mass turns, and whether that is a peak rather than a trough."""
+    a, b, n = law
+    if n == math.inf:
+        return max(np.ceil((a - 1) / b - 1), 0.0), True
+    rise, fall = n * (a - 1) - (b - 1), (a - 1) + (b - 1)
+    if fall == 0:
+        return n if rise > 0 else 0.0, True
+    return min(max(np.ceil(rise / fall), 0.0), n), fall > 0
+
+
+@kernel
+def _first_unlikelier(law: Counts, start: float, last: float, level: float) -> float:
+    """Return the first count from `start` to `last`, over which the mass falls, at or under a log
+    mass of `level`; or -1."""
+    if log_mass(law, start) <= level:
+        return start
+    if last == math.inf:
+        last = 2 * start + 1
+        while last < 1e300 and log_mass(law, last) > level:
+            start, last = last, 2 * last
+    elif log_mass(law, last) > level:
+        return -1.0
+    while True:
+        middle = np.floor((start + last) / 2)
+        if middle in (start, last):
+            return last
+        if log_mass(law, middle) > level:
+            start = middle
+        else:
+            last = middle
+
+
+@kernel
+def score(law: Counts, k: float) -> tuple[float, float]:
+    """Return the log mass of k, and its p-value."""
+    level = min(log_mass(law, k), 0.0)
+    if level < -800:
+        return level, 0.0
+    turn, peaked = _turn(law)
+    if k == turn:
+        return level, 1.0 if peaked else math.exp(level)
+    direction = math.copysign(1.0, turn - k)
+    near_end, far_end = (0.0, law.n) if direction > 0 else (law.n, 0.0)
+    if not peaked:
+        near_end, start, last = turn - direction, far_end, turn
+    else:
+        start, last = turn, far_end
+    own = _sum(law, k, near_end, level)
+
+    if peaked and abs(turn - k) < _NEAR and level > -600:
+        other, term = k, 1.0
+        for _ in range(3 * _NEAR):
+            if other == last:
+                return level, min(own, 1.0)
+            term *= _ratio(law, other, direction)
+            other += direction
+            if term <= 1 + _TIE:
+                return level, min(own + _sum(law, other, last, level + math.log(term)), 1.0)
+    other = _first_unlikelier(law, start, last, level + _TIE)
+    if other < 0:
+        return level, min(own, 1.0)
+    if peaked and other == turn:
+        return level, 1.0
+    return level, min(own + _sum(law, other, last, log_mass(law, other)), 1.0)
+
+
+@kernel
+def cdf(law: Counts, k: float) -> float:
+    """Return the mass of the counts up to k."""
+    k = np.floor(k)
+    if k < 0 or k >= law.n:
+        return 0.0 if k < 0 else 1.0
+    if law.n == math.inf:
+        return incomplete_beta(law.a, k + 1, law.b / (law.b + 1), 1 / (law.b + 1))
+    turn, peaked = _turn(law)
+    if peaked and k < turn:
+        return _sum(law, k, 0.0, log_mass(law, k))
+    if peaked:
+        return 1 - _sum(law, k + 1, law.n, log_mass(law, k + 1))
+    if k < turn:
+        return _sum(law, 0.0, k, log_mass(law, 0.0))
+    return 1 - _sum(law, law.n, k + 1, log_mass(law, law.n))
+
+
+def quantile(law: Counts, probability: float) -> float:
+    """Return the least count whose `cdf` reaches the probability."""
+    low, high = -1, 1
+    while cdf(law, float(high)) < probability and high < 1e300:
+        low, high = high, 2 * high
+    while high - low > 1 + high / LARGEST_COUNT:
+        middle = (low + high) // 2
+        low, high = (middle, high) if cdf(law, float(middle)) < probability else (low, middle)
+    return float(high if low >= 0 or cdf(law, 0.0) < probability else 0)

@@ -1,0 +1,169 @@
+"""A number with an unknown mean and variance."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.families import gaussian, numeric, pooling
+from streamer.families.base import Estimates, Family
+from streamer.families.belief import StudentBelief, interval
+from streamer.families.gaussian import REFERENCE, Nig
+from streamer.families.inputs import Number, Observations
+from streamer.families.normal import exact, robust
+from streamer.families.population import refit_normal
+from streamer.families.rows import HEADER, Arena, Rows
+from streamer.families.settings import Finite, Positive, Section, Settings
+from streamer.jit import kernel
+
+
+class NormalPrior(Section, frozen=True, kw_only=True):
+    mean: Finite
+    kappa: Positive | None = None
+    alpha: Positive | None = None
+    beta: Positive | None = None
+    sd: Positive | None = None
+    strength: Positive | None = None  # how many events the prior is worth
+
+    def __post_init__(self) -> None:
+        self.nig()
+
+    def nig(self) -> Nig:
+        match self.kappa, self.alpha, self.beta, self.sd, self.strength:
+            case kappa, alpha, beta, None, None if kappa and alpha and beta:
+                return Nig(*map(float, (self.mean, kappa, alpha, beta)))
+            case None, None, None, sd, strength if sd and strength:
+                return Nig(float(self.mean), float(strength), strength / 2, strength * sd**2 / 2)
+        raise ValueError("give {mean, sd, strength} or {mean, kappa, alpha, beta}")
+
+
+class NormalSettings(Settings, frozen=True, kw_only=True):
+    prior: NormalPrior | Literal["pooled"] | None = None
+    robust: bool = False
+    transform: numeric.Transform = None
+
+
+@kernel
+def _summarise(rows: Rows, prior: Nig, table: Floats) -> None:
+    """Fill a column for each row: the posterior, then the predictive's scale."""
+    for i in range(len(rows.starts)):
+        at = rows.starts[i] + HEADER
+        table[0, i], table[1, i], table[2, i], table[3, i] = gaussian.posterior(
+            rows.data, at, prior
+        )
+        table[4, i] = gaussian.predictive(rows.data, at, prior)[1]
+
+
+class Normal(Family[NormalSettings]):
+    name = "normal"
+    settings_type = NormalSettings
+
+    def __init__(self, settings: NormalSettings) -> None:
+        super().__init__(settings)
+        self.inputs = [Number(settings.single_value)]
+        variant = robust if settings.robust else exact
+        vars(self)["loop"] = variant.LOOP
+        self.row_length = variant.LENGTH
+        self._pooled = settings.prior == "pooled"
+        self._fixed = settings.prior.nig() if isinstance(settings.prior, NormalPrior) else REFERENCE
+
+    def new_shared(self) -> Floats:
+        return pooling.new_pool(REFERENCE) if self._pooled else np.zeros(0)
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        return numeric.screen_transform(self.settings.transform, observations.numbers)
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        if self._pooled:
+            return pooling.score_pooled(
+                self._score, refit_normal, arena, slots, observations, learn
+            )
+        return self._score(arena, slots, observations, learn)
+
+    def _score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        settings, size = self.settings, len(slots)
+        values = np.ascontiguousarray(observations.numbers[:, 0])
+        call = exact.Call(
+            self._prior(arena.shared),
+            arena.shared,
+            settings.alert_below,
+            numeric.side_of(settings),
+            numeric.to_model(settings.transform, values),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size, np.bool_),
+        )
+        return {
+            "value": values,
+            "n": self._run(call, arena, slots, observations.times, learn),
+            "predicted": numeric.from_model(settings.transform, call.predicted),
+            "log_prob": call.log_prob - call.values if settings.transform else call.log_prob,
+            "p_value": call.p_value,
+            "alert": call.alert,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
+        return self._posterior(rows, shared)[0]._asdict()
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        belief = self._beliefs(*self._posterior(rows, shared))[0]
+        return Estimates(belief.mean, *interval(belief, level))
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        posterior, scale = self._posterior_of(row, shared)
+        belief, predictive = self._beliefs(posterior, scale)
+        weight, mean, scatter = row[HEADER : HEADER + 3].tolist()
+        mode = posterior.beta / (posterior.alpha + 1.5) if posterior.kappa else np.nan
+        answer = {
+            "posterior": posterior._asdict(),
+            "mle": {
+                "mean": mean if weight else np.nan,
+                "variance": scatter / weight if weight else np.nan,
+            },
+            "map": {"mean": posterior.mean, "variance": mode},
+            "mean": float(belief.mean),
+            "interval": list(map(float, interval(belief, level))),
+            "predictive_interval": list(map(float, interval(predictive, level))),
+        }
+        if self._pooled:
+            answer["prior"] = self._prior(shared)._asdict()
+        if self.settings.robust:
+            answer["guarded"] = int(row[robust.GUARDED])
+        return answer
+
+    def belief(self, row: Floats, shared: Floats) -> StudentBelief:
+        return self._beliefs(*self._posterior_of(row, shared))[0]
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        return float(self._beliefs(*self._posterior_of(row, shared))[1].cdf(value[0]))
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
+        return float(self._beliefs(*self._posterior_of(row, shared))[1].ppf(probability))
+
+    def _prior(self, shared: Floats) -> Nig:
+        if self._pooled:
+            return Nig(*shared[pooling.PRIOR : pooling.PRIOR + 4].tolist())
+        return self._fixed
+
+    def _posterior(self, rows: Rows, shared: Floats) -> tuple[Nig, Floats]:
+        table = np.empty((5, rows.size))
+        _summarise(rows, self._prior(shared), table)
+        return Nig(*table[:4]), table[4]
+
+    def _posterior_of(self, row: Floats, shared: Floats) -> tuple[Nig, float]:
+        posterior, scale = self._posterior(Rows.of(row), shared)
+        return Nig(*(column.item() for column in posterior)), scale.item()
+
+    def _beliefs(self, posterior: Nig, scale: Any) -> tuple[StudentBelief, StudentBelief]:
+        """Return the distributions of the mean and of the next value."""
+        centre, dof, transform = posterior.mean, 2 * posterior.alpha, self.settings.transform
+        return (
+            StudentBelief(centre, scale / np.sqrt(posterior.kappa + 1), dof, transform),
+            StudentBelief(centre, scale, dof, transform),
+        )

@@ -1,0 +1,165 @@
+"""The loop of `robust: true`: the exact update, until one of four guards fires.
+
+Screen: a key's first 16 values are kept, and those wildly apart from the rest are then unlearned.
+Clip: a later wild value is learned as the nearest value that is not wild.
+Restart: 8 odd values in a row on one side are a new level, and replace what was learned.
+Hold: a constant key has no scale to clip by, so other values wait until there are 8 of them.
+"""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families import gaussian
+from streamer.families.gaussian import MEAN, REFERENCE, STEP, TIED, WEIGHT
+from streamer.families.loop import compile_loop
+from streamer.families.normal import exact
+from streamer.families.normal.exact import Call
+from streamer.families.rows import HEADER
+from streamer.families.special import student_tail_inverse
+from streamer.jit import inline_kernel, kernel
+
+_YOUTH, _CORE, _RUN = 16, 12, 8
+_SCREEN_BELOW, _CLIP_BELOW, _ODD_BELOW = 1e-8, 1e-6, 1e-3
+
+# A row: the exact loop's, then these.
+GUARDED = exact.LENGTH  # how often a guard has fired
+SCREENED = GUARDED + 1  # 1 once the screen has run, since the last restart
+RUN = GUARDED + 2  # odd values in a row: positive above the centre, negative below
+KEPT = GUARDED + 3  # entries of VALUES in use
+VALUES = GUARDED + 4  # the first values; after the screen, those of the run or those held
+LENGTH = VALUES + _YOUTH
+
+
+@inline_kernel
+def _keep(row: Floats, value: float) -> None:
+    row[VALUES + int(row[KEPT])] = value
+    row[KEPT] += 1
+
+
+@inline_kernel
+def _held(row: Floats) -> float:
+    return row[KEPT] if row[SCREENED] and row[HEADER + STEP] == 0 else 0.0
+
+
+@kernel
+def _sort_by_distance(values: Floats, centre: float) -> None:
+    for i in range(1, len(values)):
+        for j in range(i, 0, -1):
+            if abs(values[j] - centre) >= abs(values[j - 1] - centre):
+                break
+            values[j], values[j - 1] = values[j - 1], values[j]
+
+
+@kernel
+def _median(values: Floats) -> float:
+    for value in values:
+        below = at_most = 0
+        for other in values:
+            below += other < value
+            at_most += other <= value
+        if below <= len(values) // 2 < at_most:
+            return float(value)
+    return math.nan
+
+
+@kernel
+def _relearn(row: Floats, count: int) -> None:
+    for field in range(HEADER, HEADER + gaussian.LENGTH):
+        row[field] = 0.0
+    for j in range(count):
+        gaussian.learn(row, HEADER, row[VALUES + j])
+
+
+@kernel
+def _screen(row: Floats) -> None:
+    values = row[VALUES : VALUES + _YOUTH]
+    weight, mean, scatter, last, step, tied = row[HEADER : HEADER + gaussian.LENGTH]
+    _sort_by_distance(values, _median(values))
+    sound = _CORE
+    while sound < _YOUTH:
+        _relearn(row, sound)
+        if row[HEADER + STEP] > 0:
+            row[HEADER + STEP], row[HEADER + TIED] = step, tied
+        p_value = gaussian.score(row, HEADER, REFERENCE, values[sound])[2]
+        if p_value < (_SCREEN_BELOW if row[HEADER + STEP] > 0 else 1.0):
+            break
+        sound += 1
+    row[SCREENED], row[KEPT], row[RUN] = 1.0, 0.0, 0.0
+    if sound == _YOUTH:
+        for field, value in enumerate((weight, mean, scatter, last, step, tied)):
+            row[HEADER + field] = value
+        return
+    row[GUARDED] += 1
+    gaussian.fade(row, HEADER, weight / _YOUTH)
+    if row[HEADER + STEP] == 0:
+        for j in range(sound, _YOUTH):
+            _keep(row, values[j])
+
+
+@kernel
+def _release(row: Floats) -> None:
+    """Learn the held values, none further out than 10 times their median distance."""
+    values, centre = row[VALUES : VALUES + _RUN], row[HEADER + MEAN]
+    _sort_by_distance(values, centre)
+    reach = 10 * abs(values[_RUN // 2] - centre)
+    for value in values:
+        gaussian.learn(row, HEADER, min(max(value, centre - reach), centre + reach))
+    row[KEPT] = row[RUN] = 0.0
+
+
+@inline_kernel
+def room(call: Call, i: int, row: Floats) -> int:
+    return LENGTH
+
+
+@inline_kernel
+def predict(call: Call, i: int, row: Floats) -> float:
+    centre, log_prob, p_value = gaussian.score(row, HEADER, call.prior, call.values[i])
+    if math.isnan(log_prob) and p_value < 1:
+        p_value = (_held(row) + 1) / (row[HEADER + WEIGHT] + _held(row) + 1)
+    return exact.write(call, i, centre, log_prob, p_value)
+
+
+@inline_kernel
+def learn(call: Call, i: int, row: Floats) -> None:
+    value, p_value = call.values[i], call.p_value[i]
+    if row[SCREENED] and math.isnan(p_value):  # all has been forgotten, so the key is young again
+        row[SCREENED] = row[KEPT] = 0.0
+    if not row[SCREENED]:
+        gaussian.learn(row, HEADER, value)
+        _keep(row, value)
+        if row[KEPT] == _YOUTH:
+            _screen(row)
+        exact.report(call, row)
+        return
+
+    constant = row[HEADER + STEP] == 0
+    odd = value != row[HEADER + MEAN] if constant else p_value < _ODD_BELOW
+    direction = math.copysign(1.0, value - call.predicted[i])
+    if not odd or row[RUN] * direction < 0:
+        row[RUN] = 0.0
+        row[KEPT] = _held(row)
+    if odd:
+        row[RUN] += direction
+        _keep(row, value)
+
+    if abs(row[RUN]) == _RUN:
+        _relearn(row, _RUN)
+        row[SCREENED] = row[RUN] = 0.0
+        row[GUARDED] += 1
+    elif constant and odd:
+        row[GUARDED] += 1
+        if row[KEPT] == _RUN:
+            _release(row)
+    else:
+        if p_value < _CLIP_BELOW and not constant:
+            centre, scale, dof = gaussian.predictive(row, HEADER, call.prior)
+            if scale > 0:
+                reach = scale * student_tail_inverse(_CLIP_BELOW, dof)
+                value = min(max(value, centre - reach), centre + reach)
+                row[GUARDED] += 1
+        gaussian.learn(row, HEADER, value)
+    exact.report(call, row)
+
+
+LOOP = compile_loop(room, exact.fade, predict, learn)

@@ -1,0 +1,190 @@
+"""The rate at which something happens, from counts of it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.families import counts, pooling, rates
+from streamer.families.base import Estimates, Family
+from streamer.families.belief import GammaBelief, interval
+from streamer.families.inputs import Number, Observations
+from streamer.families.loop import compile_loop
+from streamer.families.population import refit_gamma
+from streamer.families.rates import COUNT, EXPOSURE, Watch
+from streamer.families.rows import Arena, Rows
+from streamer.families.settings import Positive, Section, Settings
+from streamer.jit import inline_kernel
+
+# A row: that of rates.py, then the events with any exposure, less what has been forgotten.
+WEIGHT = rates.LENGTH
+
+_JEFFREYS = (0.5, 0.0)  # has no scale, so exposure may be in any unit
+# A key that remembers less than this of one event is as good as new: the default prior's half a
+# count, over almost no exposure, would make its rate look huge.
+_LEAST_WEIGHT = 0.1
+
+
+class PoissonPrior(Section, frozen=True, kw_only=True):
+    shape: Positive
+    rate: Positive
+
+
+class PoissonSettings(Settings, frozen=True, kw_only=True):
+    prior: PoissonPrior | Literal["pooled"] | None = None
+    exposure: str | None = None
+
+
+class Call(NamedTuple):
+    shape: float
+    rate: float
+    pool: Floats  # empty unless the prior is pooled
+    counts: Floats
+    exposures: Floats
+    predicted: Floats
+    log_prob: Floats
+    p_value: Floats
+    watch: Watch
+
+
+@inline_kernel
+def room(call: Call, i: int, row: Floats) -> int:
+    return WEIGHT + 1
+
+
+@inline_kernel
+def fade(row: Floats, keep: float) -> None:
+    rates.fade(row, keep)
+    row[WEIGHT] *= keep
+
+
+@inline_kernel
+def predict(call: Call, i: int, row: Floats) -> float:
+    count, exposure = call.counts[i], call.exposures[i]
+    predicted = log_prob = p_value = math.nan
+    if exposure == 0:
+        predicted, log_prob, p_value = 0.0, 0.0, 1.0
+    elif call.rate > 0 or row[WEIGHT] >= _LEAST_WEIGHT:
+        shape, rate = call.shape + row[COUNT], (call.rate + row[EXPOSURE]) / exposure
+        predicted = min(shape / rate, 1e300)
+        log_prob, p_value = counts.score(counts.Counts(shape, rate, math.inf), count)
+    call.predicted[i], call.log_prob[i], call.p_value[i] = predicted, log_prob, p_value
+    rates.weigh(call.watch, i, row, count, exposure)
+    return p_value
+
+
+@inline_kernel
+def learn(call: Call, i: int, row: Floats) -> None:
+    rates.learn(call.watch, row, call.counts[i], call.exposures[i])
+    row[WEIGHT] += call.exposures[i] > 0
+    rates.report(call.pool, row)
+
+
+class Poisson(Family[PoissonSettings]):
+    name = "poisson"
+    settings_type = PoissonSettings
+    loop = compile_loop(room, fade, predict, learn)
+    row_length = WEIGHT + 1
+
+    def __init__(self, settings: PoissonSettings) -> None:
+        super().__init__(settings)
+        self.inputs = [Number(name) for name in (settings.single_value, settings.exposure) if name]
+        prior = settings.prior
+        self._pooled = prior == "pooled"
+        self._fixed = (prior.shape, prior.rate) if isinstance(prior, PoissonPrior) else _JEFFREYS
+
+    def new_shared(self) -> Floats:
+        return pooling.new_pool(_JEFFREYS) if self._pooled else np.zeros(0)
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        values = observations.numbers[:, 0]
+        yield from counts.screen(values, self.settings.single_value)
+        if field := self.settings.exposure:
+            exposures = observations.numbers[:, 1]
+            idle = (exposures == 0) & (values == 0)
+            yield (exposures < 1e-100) & ~idle, f"{field} must be above zero"
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        if self._pooled:
+            return pooling.score_pooled(self._score, refit_gamma, arena, slots, observations, learn)
+        return self._score(arena, slots, observations, learn)
+
+    def _score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        size, columns = len(slots), np.ascontiguousarray(observations.numbers.T)
+        values, exposures = columns[0], columns[1] if self.settings.exposure else np.ones(size)
+        watch = Watch.of(self.settings, size, binomial=False)
+        predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
+        shape, rate = self._prior(arena.shared)
+        call = Call(
+            shape, rate, arena.shared, values, exposures, predicted, log_prob, p_value, watch
+        )
+        return {
+            "value": values.astype(np.int64),
+            **({"exposure": exposures} if self.settings.exposure else {}),
+            "n": self._run(call, arena, slots, observations.times, learn),
+            "predicted": predicted,
+            "log_prob": log_prob,
+            "p_value": p_value,
+            "alert": watch.alert,
+            "score": watch.score,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
+        shape, rate = self._prior(shared)
+        posterior = {"shape": shape + rows.field(COUNT), "rate": rate + rows.field(EXPOSURE)}
+        return posterior | rates.parameters(rows, self.settings, highest=math.inf)
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        belief = self._beliefs(rows, shared)
+        return Estimates(belief.mean, *interval(belief, level))
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        belief, (shape, rate) = self.belief(row, shared), self._prior(shared)
+        count, exposure = row[COUNT : EXPOSURE + 1].tolist()
+        answer = {
+            "posterior": {"shape": shape + count, "rate": rate + exposure},
+            "mle": count / exposure if exposure else math.nan,
+            "map": max(belief.shape - 1, 0) / belief.rate,
+            "mean": belief.mean,
+            "interval": list(map(float, interval(belief, level))),
+            "predictive_interval": [
+                self.quantile(row, shared, tail) for tail in ((1 - level) / 2, (1 + level) / 2)
+            ],
+            **rates.describe(row, self.settings, highest=math.inf),
+        }
+        if self._pooled:
+            answer["prior"] = {"shape": shape, "rate": rate}
+        return answer
+
+    def belief(self, row: Floats, shared: Floats) -> GammaBelief:
+        belief = self._beliefs(Rows.of(row), shared)
+        return GammaBelief(belief.shape.item(), belief.rate.item())
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        belief, exposure = self.belief(row, shared), value[1] if self.settings.exposure else 1.0
+        if exposure == 0 or math.isnan(belief.rate):
+            return 1.0 if exposure == 0 else math.nan
+        return counts.cdf(counts.Counts(belief.shape, belief.rate / exposure, math.inf), value[0])
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
+        """For a unit of exposure."""
+        belief = self.belief(row, shared)
+        if math.isnan(belief.rate):
+            return math.nan
+        return counts.quantile(counts.Counts(belief.shape, belief.rate, math.inf), probability)
+
+    def _prior(self, shared: Floats) -> tuple[float, float]:
+        shape, rate = shared[pooling.PRIOR : pooling.PRIOR + 2] if self._pooled else self._fixed
+        return float(shape), float(rate)
+
+    def _beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
+        shape, rate = self._prior(shared)
+        proper = (rate > 0) | (rows.field(WEIGHT) >= _LEAST_WEIGHT)
+        exposure = np.where(proper, rows.field(EXPOSURE), np.nan)
+        return GammaBelief(shape + rows.field(COUNT), rate + exposure)

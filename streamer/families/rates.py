@@ -1,0 +1,246 @@
+"""Alerts on a change of rate, once for each episode, for `beta` and `poisson`.
+
+Six CUSUMs weigh each event under a rate shifted up or down by a little, some or a lot, against the
+rate since the last change. Both sides are predictive distributions, so doubt about that rate is
+counted. Their mean opens an episode, which ends when the usual rate is back or is long gone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Bools, Floats
+from streamer.families import pooling
+from streamer.families.numeric import on_side, side_of
+from streamer.families.rows import HEADER, N, Rows
+from streamer.families.settings import Settings
+from streamer.families.special import log_rising
+from streamer.jit import inline_kernel, kernel
+
+# A row. For `beta`, counts are successes and exposures are trials.
+COUNT = HEADER  # all that the posterior holds
+EXPOSURE = HEADER + 1
+RECENT = HEADER + 2  # a count and its exposure: a moving average
+CURRENT = HEADER + 4  # a count and its exposure: since the last change
+USUAL = HEADER + 6  # a count and its exposure: before the open episode
+SHIFT = HEADER + 8  # the log of the factor that opened the episode; 0 outside one
+RETURN = HEADER + 9  # a CUSUM of log evidence that the usual rate is back
+DISPERSION = HEADER + 10  # how many times more the counts vary than the model says
+EVIDENCE = HEADER + 11  # the six CUSUMs, as likelihood ratios less 1
+TICKET = EVIDENCE + 6  # in the pool
+LENGTH = TICKET + 1
+
+# Factors on the odds or the rate. Where one event has large counts they would be far too coarse,
+# so each is held to a number of that event's standard deviations.
+_FACTORS = np.array([1.5, 4, 20, 1 / 1.5, 1 / 4, 1 / 20])
+_LOG_FACTORS = np.log(_FACTORS)
+_DEVIATIONS = np.array([0.5, 1.5, 4.0, 0.5, 1.5, 4.0])
+
+_RECENT_SPAN = 200.0  # trials, or expected counts
+_DISPERSION_SPAN, _DISPERSION_WARM_UP = 64.0, 5  # events
+_RETURN_EVIDENCE = 10.0  # nats
+_SETTLED = 200.0  # events at one rate, after which a further change is a new episode
+_OUTGROWN = 10.0  # a rate that has lasted this many times as long as the usual one replaces it
+
+
+class Watch(NamedTuple):
+    """The alert settings, outputs and scratch of one batch."""
+
+    binomial: bool  # else Poisson
+    threshold: float
+    side: float
+    alert: Bools
+    score: Floats
+    ratios: Floats  # the six CUSUMs with the present event, then their six shifts
+
+    @staticmethod
+    def of(settings: Settings, size: int, binomial: bool) -> "Watch":
+        threshold = min(10 / settings.alert_below, 1e80)
+        alert, score = np.empty(size, np.bool_), np.empty(size)
+        return Watch(binomial, threshold, side_of(settings), alert, score, np.empty(12))
+
+
+@inline_kernel
+def fade(row: Floats, keep: float) -> None:
+    for field in range(COUNT, SHIFT):
+        row[field] *= keep
+    for field in range(EVIDENCE, TICKET):
+        row[field] *= keep
+    if keep < 1 / _OUTGROWN:  # a silence this long ends an episode
+        row[SHIFT] = 0.0
+
+
+@inline_kernel
+def _change(watch: Watch) -> float:
+    """Return the shift that the evidence has proved, or 0."""
+    total, best = 0.0, 0
+    for j in range(6):
+        total += watch.ratios[j]
+    if total < 6 * watch.threshold:
+        return 0.0
+    for j in range(6):
+        if watch.ratios[j] > watch.ratios[best]:
+            best = j
+    return float(watch.ratios[6 + best])
+
+
+@inline_kernel
+def _opens(row: Floats, shift: float, exposure: float) -> bool:
+    settled = row[CURRENT + 1] > _SETTLED * exposure
+    return bool(row[SHIFT] == 0 or (shift * row[SHIFT] > 0 and settled))
+
+
+@inline_kernel
+def _write(watch: Watch, i: int, row: Floats, total: float, exposure: float) -> None:
+    watch.score[i] = math.log(total / 6) * (1 / math.log(10)) if total > 6 else 0.0
+    watch.alert[i] = False
+    if total >= 6 * watch.threshold:
+        shift = _change(watch)
+        watch.alert[i] = _opens(row, shift, exposure) and on_side(watch.side, shift)
+
+
+@inline_kernel
+def _jeffreys(row: Floats, at: int, binomial: bool) -> tuple[float, float]:
+    """Return the Beta's or Gamma's parameters. A change is in the data, so no prior is used."""
+    count, exposure = row[at], row[at + 1]
+    return count + 0.5, max(exposure - count, 0.0) + 0.5 if binomial else exposure
+
+
+@inline_kernel
+def _moments(row: Floats, exposure: float, binomial: bool) -> tuple[float, float, float]:
+    """Return the next count's mean and variance, and that mean's slope against a shift."""
+    a, b = _jeffreys(row, CURRENT, binomial)
+    if binomial:
+        mean = exposure * a / (a + b)
+        slope = mean * b / (a + b)
+        return mean, slope * (a + b + exposure) / (a + b + 1), slope
+    mean = exposure * a / b
+    return mean, mean * (1 + exposure / b), mean
+
+
+@kernel
+def _log_ratio(
+    a: float, b: float, count: float, exposure: float, shift: float, binomial: bool
+) -> float:
+    """Return how much likelier the count is, in nats, if the rate has shifted."""
+    if binomial:
+        root, failures = math.exp(shift / 2), max(exposure - count, 0.0)
+        ratio = log_rising(a * root, count) - log_rising(a, count)
+        ratio += log_rising(b / root, failures) - log_rising(b, failures)
+        return ratio + log_rising(a + b, exposure) - log_rising(a * root + b / root, exposure)
+    return count * shift - (a + count) * math.log1p(math.expm1(shift) * exposure / (b + exposure))
+
+
+@inline_kernel
+def weigh_trial(watch: Watch, i: int, row: Floats, success: float, trial: float) -> None:
+    """From `predict`, for one success or trial or both: `weigh`, with no logarithms."""
+    total, expected = 0.0, trial * (row[CURRENT] + 0.5) / (row[CURRENT + 1] + 1)
+    if row[CURRENT] > row[CURRENT + 1]:  # successes have come before their trials
+        success = expected = 0.0
+    for j in range(6):
+        extra = _FACTORS[j] - 1
+        ratio = (1 + row[EVIDENCE + j]) * (1 + extra * success) / (1 + extra * expected)
+        watch.ratios[j], watch.ratios[6 + j] = ratio, _LOG_FACTORS[j]
+        total += ratio
+    _write(watch, i, row, total, 1.0)
+
+
+@kernel
+def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> None:
+    """From `predict`: write the event's score and alert."""
+    a, b = _jeffreys(row, CURRENT, watch.binomial)
+    dispersion, total = max(row[DISPERSION], 1.0), 0.0
+    _, variance, slope = _moments(row, exposure, watch.binomial)
+    deviation = math.sqrt(variance * dispersion) / slope
+    known = deviation < math.inf and row[CURRENT + 1] > 0 and row[N] >= _DISPERSION_WARM_UP
+    for j in range(6):
+        ratio, shift = 1 + row[EVIDENCE + j], _LOG_FACTORS[j]
+        if known:
+            shift = math.copysign(min(abs(shift), _DEVIATIONS[j] * deviation), shift)
+            evidence = _log_ratio(a, b, count, exposure, shift, watch.binomial)
+            ratio *= math.exp(min(evidence / dispersion, 400.0))
+        watch.ratios[j], watch.ratios[6 + j] = ratio, shift
+        total += ratio
+    _write(watch, i, row, total, exposure)
+
+
+@kernel
+def _follow_episode(
+    row: Floats, shift: float, count: float, exposure: float, binomial: bool
+) -> None:
+    """Open, carry on or end an episode. `shift` is the change just proved, or 0."""
+    if row[SHIFT] == 0:
+        row[USUAL], row[USUAL + 1] = row[CURRENT], row[CURRENT + 1]
+        row[SHIFT], row[RETURN] = shift, 0.0
+    elif row[USUAL + 1] > 0:
+        a, b = _jeffreys(row, USUAL, binomial)
+        if binomial and exposure <= 1:
+            cost = math.log1p(math.expm1(row[SHIFT]) * a / (a + b))
+            evidence = count * row[SHIFT] - exposure * cost
+        else:
+            evidence = _log_ratio(a, b, count, exposure, row[SHIFT], binomial)
+        row[RETURN] = max(row[RETURN] - evidence / max(row[DISPERSION], 1.0), 0.0)
+    returned = row[RETURN] > _RETURN_EVIDENCE
+    if returned:
+        row[CURRENT], row[CURRENT + 1] = row[USUAL], row[USUAL + 1]
+    elif shift:
+        row[CURRENT] = row[CURRENT + 1] = 0.0
+    if returned or shift:
+        for field in range(EVIDENCE, TICKET):
+            row[field] = 0.0
+    if returned or row[CURRENT + 1] > _OUTGROWN * row[USUAL + 1]:
+        row[SHIFT] = 0.0
+
+
+@inline_kernel
+def _add(watch: Watch, row: Floats, count: float, exposure: float, keep_recent: float) -> None:
+    row[RECENT] *= keep_recent
+    row[RECENT + 1] *= keep_recent
+    for j in range(6):
+        row[EVIDENCE + j] = max(watch.ratios[j] - 1, 0.0)
+    shift = _change(watch)
+    if shift or row[SHIFT]:
+        _follow_episode(row, shift, count, exposure, watch.binomial)
+    # The event that proves a change is an extreme one, so the new rate is learned without it.
+    for field in range(COUNT, CURRENT if shift else USUAL, 2):
+        row[field] += count
+        row[field + 1] += exposure
+
+
+@inline_kernel
+def learn_trial(watch: Watch, row: Floats, success: float, trial: float) -> None:
+    """From `learn`, after `weigh_trial`."""
+    _add(watch, row, success, trial, 1 - trial / _RECENT_SPAN)
+
+
+@kernel
+def learn(watch: Watch, row: Floats, count: float, exposure: float) -> None:
+    """From `learn`, after `weigh`."""
+    mean, variance, _ = _moments(row, exposure, watch.binomial)
+    square = (count - mean) ** 2 / variance
+    if row[CURRENT + 1] > 0 and square < math.inf:
+        if row[N] >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
+            square = min(square, 9 * max(row[DISPERSION], 1.0))
+        row[DISPERSION] += (square - row[DISPERSION]) / min(row[N], _DISPERSION_SPAN)
+    size = exposure if watch.binomial else mean if 1 < mean < math.inf else 1.0
+    _add(watch, row, count, exposure, math.exp(-size / _RECENT_SPAN))
+
+
+@inline_kernel
+def report(pool: Floats, row: Floats) -> None:
+    if len(pool):
+        pooling.report(pool, row, TICKET, row[COUNT], row[EXPOSURE], 0.0)
+
+
+def parameters(rows: Rows, settings: Settings, highest: float) -> dict[str, Floats]:
+    """Return each key's recent rate, and whether it is in an episode that `alert_on` covers."""
+    exposure, shift = rows.field(RECENT + 1), rows.field(SHIFT)
+    recent = rows.field(RECENT) / np.where(exposure > 1e-200, exposure, np.nan)
+    alerting = (shift != 0) & (shift * side_of(settings) >= 0)
+    return {"recent_rate": np.minimum(recent, highest), "alerting": alerting.astype(float)}
+
+
+def describe(row: Floats, settings: Settings, highest: float) -> dict[str, float | bool]:
+    found = parameters(Rows.of(row), settings, highest)
+    return {"recent_rate": found["recent_rate"].item(), "alerting": bool(found["alerting"].item())}
