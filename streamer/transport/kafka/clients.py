@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.sasl import SASL_MECHANISMS
 
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError, suggest
@@ -39,27 +41,15 @@ _FIXED = {
     "value_deserializer": None,
     "value_serializer": None,
 }
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_LOGIN = ("sasl_plain_username", "sasl_plain_password")
 _KNOWN: dict[str, Any] = (
     KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
 )
 
 
-class _LastComplaint(logging.Handler):
-    """Holds the library's latest connection failure, the only place where it gives the cause."""
-
-    text = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Connection failed"):
-            self.text = record.getMessage().removeprefix("Connection failed: ")
-
-
-# The library's log goes no further: it has passwords and records in it, and a line for each retry.
-_complaint = _LastComplaint()
-_library_log = logging.getLogger("kafka")
-_library_log.addHandler(_complaint)
-_library_log.setLevel(logging.ERROR)
-_library_log.propagate = False
+# The library's log has passwords and records in it, and a line for each retry.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
 def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
@@ -82,7 +72,26 @@ def new_producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     """Return the user's `client` settings, checked and of the types that the library wants."""
-    return {name: _convert(name, value) for name, value in settings.client.items()}
+    options = {name: _convert(name, value) for name, value in settings.client.items()}
+    protocol = options.get("security_protocol", "PLAINTEXT")
+    if protocol not in _PROTOCOLS:
+        raise ConfigError(
+            f"kafka.client.security_protocol is unknown; {suggest(str(protocol), _PROTOCOLS)}"
+        )
+    if protocol.startswith("SASL"):
+        mechanism = str(options.get("sasl_mechanism", ""))
+        if mechanism not in SASL_MECHANISMS:
+            raise ConfigError(
+                f"{protocol} needs a sasl_mechanism; {suggest(mechanism, SASL_MECHANISMS)}"
+            )
+        if mechanism.startswith(("PLAIN", "SCRAM")) and not all(map(options.get, _LOGIN)):
+            raise ConfigError(f"{mechanism} needs {' and '.join(_LOGIN)} in kafka.client")
+    for prefix, part in (("ssl_", "SSL"), ("sasl_", "SASL")):
+        if part not in protocol and any(name.startswith(prefix) for name in options):
+            raise ConfigError(
+                f"kafka.client has {prefix}* settings, which security_protocol {protocol} ignores"
+            )
+    return options
 
 
 @contextmanager
@@ -101,7 +110,8 @@ def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     chosen = _DEFAULTS | _FIXED | options | client_options(settings)
     known = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
     servers = ", ".join(settings.bootstrap_servers)
-    _complaint.text = ""
+    failures: list[Exception] = []
+    known["kafka_client"] = partial(internals.network_client, failures)
     try:
         return kind(bootstrap_servers=settings.bootstrap_servers, **known)
     except (errors.KafkaConfigurationError, ValueError, TypeError, AssertionError) as error:
@@ -113,13 +123,13 @@ def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
         ) from None
     except errors.KafkaError as error:
         raise StreamerError(
-            f"cannot reach Kafka at {servers}: {_complaint.text or error}\n"
+            f"cannot reach Kafka at {servers}: {failures[-1] if failures else error}\n"
             "check the address, and security_protocol and its settings in kafka.client"
         ) from error
 
 
 def _convert(name: str, value: Any) -> Any:
-    if name in _FIXED or name == "bootstrap_servers":
+    if name in _FIXED or name in ("bootstrap_servers", "kafka_client"):
         raise ConfigError(f"kafka.client.{name} is set by streamer itself; remove it")
     if name not in _KNOWN:
         raise ConfigError(f"kafka.client.{name} is unknown; {suggest(name, _KNOWN)}")

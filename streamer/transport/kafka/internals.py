@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import kafka
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import SaslAuthenticationFailedError
+from kafka.net.compat import KafkaNetClient
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
@@ -31,6 +33,27 @@ def check_version() -> None:
         raise StreamerError(
             f"kafka-python {kafka.__version__} will not do; pip install kafka-python=={VERSION}"
         )
+
+
+def network_client(failures: list[Exception], **config: Any) -> KafkaNetClient:
+    """Note why first connections fail, and give up after a refused login.
+
+    Left alone, the library tries a wrong password a hundred times and then reports a timeout.
+    """
+    client = KafkaNetClient(**config)
+    manager, get_connection = client._manager, client._manager.get_connection
+
+    def watched(*arguments: Any, **options: Any) -> Any:
+        if manager.bootstrapped:
+            return get_connection(*arguments, **options)
+        if failures and isinstance(failures[-1], SaslAuthenticationFailedError):
+            raise failures[-1]
+        connection = get_connection(*arguments, **options)
+        connection.init_future.add_errback(failures.append)
+        return connection
+
+    manager.get_connection = watched
+    return client
 
 
 def fetch_whole_batches(consumer: KafkaConsumer) -> None:

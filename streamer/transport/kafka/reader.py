@@ -21,6 +21,13 @@ class Taken(NamedTuple):
     partitions: list[TopicPartition]
     offsets: dict[TopicPartition, int]  # the next offset of each partition that moved
 
+    def offsets_before(self, index: int) -> dict[TopicPartition, int]:
+        """Return the offsets to go on from if only the records before this one are used."""
+        origins, offsets = self.records.origins[index:], self.records.offsets[index:]
+        found, firsts = np.unique(origins, return_index=True)
+        partitions = (self.partitions[origin] for origin in found)
+        return self.offsets | dict(zip(partitions, offsets[firsts].tolist(), strict=True))
+
 
 class _Queue:
     """One partition's records that are fetched but not yet handed out."""

@@ -1,0 +1,51 @@
+"""Turn Kafka records into the batches that models learn from."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamer.columns import Column, Texts
+from streamer.config.input import InputSettings
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import ConfigError
+from streamer.formats.batch import Table, Wanted, wanted_fields
+from streamer.formats.jsonl import JsonDecoder
+from streamer.transport.kafka.avro import AvroDecoder
+from streamer.transport.kafka.reader import Taken
+from streamer.transport.kafka.registry import Registry
+
+
+class Events:
+    def __init__(self, settings: KafkaSettings, input_settings: InputSettings) -> None:
+        self._topics = settings.topics
+        self._input_settings = input_settings
+        self._registry = None
+        wanted = "avro" if settings.schema_registry else "jsonl"
+        if input_settings.format not in (None, wanted):
+            raise ConfigError(
+                f"format is {input_settings.format}, but Kafka values are JSON, or Avro when "
+                "kafka.schema_registry is set"
+            )
+        if settings.schema_registry:
+            self._registry = Registry(settings.schema_registry)
+
+    def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
+        json = JsonDecoder(wanted_fields(models, keep), self._input_settings)
+        self._decoder = AvroDecoder(self._registry, json) if self._registry else json
+
+    def decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:
+        """Return the records' fields, and where each came from."""
+        records, origins = taken.records, taken.records.origins
+        topics = Texts.of(partition.topic for partition in taken.partitions).take(origins)
+        table = self._decoder.decode(
+            records.values,
+            extra={"$key": records.keys, "$topic": topics},
+            timestamps=np.where(records.timestamps < 0, np.nan, records.timestamps / 1000),
+            absent=records.values.lengths == 0,
+        )
+        numbers = np.array([partition.partition for partition in taken.partitions], np.int64)
+        return table, {
+            "topic": topics if len(self._topics) > 1 else self._topics[0],
+            "partition": numbers[origins],
+            "offset": records.offsets,
+        }

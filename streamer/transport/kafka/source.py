@@ -1,0 +1,157 @@
+"""One instance reads every partition. The checkpoint, not a consumer group, holds its offsets."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from kafka import TopicPartition, errors
+
+from streamer.config.input import InputSettings
+from streamer.config.kafka import KafkaSettings
+from streamer.formats.batch import Batch, Positions, Wanted
+from streamer.transport.kafka.clients import explained, new_admin, new_consumer
+from streamer.transport.kafka.events import Events
+from streamer.transport.kafka.reader import Reader, Taken
+from streamer.transport.kafka.records import Records
+from streamer.transport.kafka.topics import (
+    TIMEOUT_MS,
+    Position,
+    Topic,
+    await_topics,
+    first_offsets,
+    resume_offsets,
+)
+from streamer.transport.kafka.watch import Watch
+
+log = logging.getLogger(__name__)
+
+_PREFIX = "kafka:"
+
+
+def stored_positions(positions: Mapping[tuple[str, str], Any]) -> dict[TopicPartition, Position]:
+    """Pick Kafka's from a checkpoint's positions: kafka:TOPIC:PARTITION -> [offset, topic id]."""
+    found = {}
+    for (model, name), value in positions.items():
+        if not model and name.startswith(_PREFIX):
+            _, topic, partition = name.split(":")
+            found[TopicPartition(topic, int(partition))] = Position(*value)
+    return found
+
+
+def _as_positions(offsets: Mapping[TopicPartition, int], topics: Mapping[str, Topic]) -> Positions:
+    return {
+        ("", f"{_PREFIX}{topic}:{partition}"): [offset, topics[topic].identity]
+        for (topic, partition), offset in offsets.items()
+    }
+
+
+class KafkaSource:
+    replayable = True
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        input_settings: InputSettings,
+        positions: Positions,
+        commit: bool,
+    ) -> None:
+        self._settings = settings
+        self._commit = commit
+        self._stopped = self._unreported = False
+        self._events = Events(settings, input_settings)
+        admin = new_admin(settings)
+        self._topics = await_topics(admin, settings.topics)
+        self._consumer = new_consumer(settings, sum(topic.size for topic in self._topics.values()))
+        self._reader = Reader(self._consumer)
+        self._durable: dict[TopicPartition, int] = {}
+        self._start(stored_positions(positions))
+        self._first_ends = self._reader.ends
+        self._watch = Watch(admin, settings, self._topics)
+
+    @property
+    def finished(self) -> bool:
+        if self._stopped or not self._settings.stop_at_end or self._unreported:
+            return self._stopped
+        offsets = self._reader.offsets
+        return all(offsets.get(name, end) >= end for name, end in self._first_ends.items())
+
+    def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
+        self._events.want(models, keep)
+
+    def read(self, timeout: float) -> Batch | None:
+        if self._stopped:
+            return None
+        if (topics := self._watch.topics) != self._topics:
+            self._restart(topics)
+        taken: Taken | None
+        if self._unreported:  # so that `start: latest` means the same after a restart
+            taken, self._unreported = Taken(Records.none(), [], self._reader.offsets), False
+        elif (taken := self._take(timeout)) is None:
+            return None
+        return Batch(
+            *self._events.decode(taken),
+            _as_positions(taken.offsets, topics),
+            positions_before=lambda index: _as_positions(taken.offsets_before(index), topics),
+        )
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def progress(self) -> dict[str, float]:
+        fetched, watched = self._reader.ends, self._watch.ends
+        behind = (
+            max(fetched.get(partition, 0), watched.get(partition, 0), offset) - offset
+            for partition, offset in self._reader.offsets.items()
+        )
+        return {"lag": sum(behind)}
+
+    def checkpointed(self, positions: Mapping[tuple[str, str], object]) -> None:
+        if self._commit:
+            self._durable = self._durable | {
+                partition: position.offset
+                for partition, position in stored_positions(positions).items()
+                if partition in self._consumer.assignment()
+            }
+            self._watch.publish(self._durable)
+
+    def close(self) -> None:
+        self._watch.close()
+        self._consumer.close(timeout_ms=1000)
+
+    def _take(self, timeout: float) -> Taken | None:
+        with explained("read from Kafka"):
+            try:
+                return self._reader.read(timeout)
+            except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
+                self._restart(self._watch.look_at_topics())
+                return None
+
+    def _restart(self, topics: dict[str, Topic]) -> None:
+        """Go on after a topic has grown, lost records or been made again."""
+        positions = {
+            partition: Position(offset, self._topics[partition.topic].identity)
+            for partition, offset in self._reader.offsets.items()
+        }
+        self._topics = topics
+        self._start(positions)
+        ends = self._reader.ends
+        self._first_ends = {p: min(end, ends.get(p, 0)) for p, end in self._first_ends.items()}
+
+    def _start(self, positions: Mapping[TopicPartition, Position]) -> None:
+        partitions = [name for topic in self._topics.values() for name in topic.partitions]
+        known = {name: positions[name] for name in partitions if name in positions}
+        read_before = {name.topic for name in known}
+        fresh = [name for name in partitions if name.topic not in read_before]
+        added = [name for name in partitions if name.topic in read_before and name not in known]
+        consumer = self._consumer
+        self._reader.drop(consumer.assignment())
+        consumer.assign(partitions)
+        offsets = resume_offsets(consumer, self._topics, known, self._settings.accept_gaps)
+        offsets |= first_offsets(consumer, self._settings, fresh)
+        with explained("find where to start reading"):
+            offsets |= consumer.beginning_offsets(added, TIMEOUT_MS)
+            self._reader.seek(
+                dict(sorted(offsets.items())), consumer.end_offsets(partitions, TIMEOUT_MS)
+            )
+        self._unreported = True
+        log.info("reading %d partitions of %s", len(partitions), ", ".join(self._topics))

@@ -1,0 +1,242 @@
+"""The single instance's source, on a real broker."""
+
+import json
+import logging
+from contextlib import closing, contextmanager
+
+import pytest
+
+from streamer.columns import Texts
+from streamer.config.input import InputSettings
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import ConfigError, StreamerError
+from streamer.families.inputs import Number
+from streamer.formats.batch import Wanted
+from streamer.transport.kafka import watch
+from streamer.transport.kafka.sink import KafkaSink
+from streamer.transport.kafka.source import KafkaSource
+from tests.kafka.broker import PASSWORD, USER, free_ports
+from tests.kafka.helpers import wait_until
+
+WANTED = Wanted(["key"], [Number("value")], {}, None, False)
+
+
+@pytest.fixture(autouse=True)
+def quick_watch(monkeypatch):
+    monkeypatch.setattr(watch, "INTERVAL", 0.2)
+
+
+def events(values, **extras):
+    return [{"value": json.dumps({"key": "k", "value": value}), **extras} for value in values]
+
+
+class Reading:
+    """Follows a source as the daemon would."""
+
+    def __init__(self, source, positions, wanted):
+        self.source, self.positions, self.wanted = source, dict(positions), wanted
+        self.values, self.keys, self.problems, self.skipped = [], [], [], 0
+
+    def step(self):
+        if batch := self.source.read(0.05):
+            extract = batch.table.extract(self.wanted)
+            self.values += extract.observations.numbers[extract.usable, 0].tolist()
+            self.keys += extract.keys.take(extract.usable).to_strings()
+            self.problems += batch.table.problems + extract.problems
+            self.skipped += extract.skipped.sum()
+            self.positions |= json_round_trip(batch.positions)
+
+    def until(self, count):
+        wait_until(lambda: self.step() or len(self.values) >= count)
+        return self.values
+
+    def to_the_end(self):
+        wait_until(lambda: self.step() or self.source.finished)
+        return self
+
+
+def json_round_trip(positions):
+    return {name: json.loads(json.dumps(value)) for name, value in positions.items()}
+
+
+@contextmanager
+def reading(settings, positions=(), commit=True, wanted=WANTED):
+    with closing(KafkaSource(settings, InputSettings(), dict(positions), commit)) as source:
+        source.want({"m": wanted}, [])
+        yield Reading(source, positions, wanted)
+
+
+def read_all(topics, topic, positions=(), wanted=WANTED, **settings):
+    settings = topics.settings(topic, stop_at_end=True, **settings)
+    with reading(settings, positions, wanted=wanted) as run:
+        return run.to_the_end()
+
+
+def test_a_second_run_goes_on_from_the_positions(topics):
+    topic = topics.create("in", 3)
+    topics.fill(topic, events(range(100)))
+    first = read_all(topics, topic)
+    topics.fill(topic, events(range(100, 150)))
+    assert sorted(first.values) == list(range(100))
+    assert sorted(read_all(topics, topic, first.positions).values) == list(range(100, 150))
+
+
+def test_tombstones_are_skipped_and_poison_is_passed(topics):
+    topic = topics.create("in")
+    topics.fill(topic, [*events([1]), {"key": "k"}, b"", b"\xff{", b"[]", *events([2])])
+    run = read_all(topics, topic)
+    assert (run.values, run.skipped) == ([1, 2], 2)
+    assert sum(problem.records.sum() for problem in run.problems) == 2
+
+
+def test_the_record_s_key_and_topic_are_fields(topics):
+    names = [topics.create("a"), topics.create("b")]
+    for topic in names:
+        topics.fill(topic, events([1], key="mine") + events([2]) + events([3], key=b"\xff"))
+    wanted = Wanted(["$topic", "$key"], [Number("value")], {}, None, False)
+    with reading(topics.settings(*names, stop_at_end=True), wanted=wanted) as run:
+        assert sorted(run.to_the_end().keys) == [f"{topic}|mine" for topic in names]
+    assert run.skipped == 2
+    assert {problem.reason for problem in run.problems} == {"encoding"}
+
+
+def test_start_applies_only_to_a_topic_s_first_run(topics):
+    topic = topics.create("in", config={"retention.ms": "-1"})
+    noon = 1_735_732_800_000
+    topics.fill(topic, events([1], timestamp=noon - 1) + events([2], timestamp=noon))
+    assert read_all(topics, topic, start="2025-01-01T13:00+01:00").values == [2]
+    assert read_all(topics, topic, start="2025-01-02").values == []
+    latest = read_all(topics, topic, start="latest")
+    topics.fill(topic, events([3]))
+    assert latest.values == []
+    assert read_all(topics, topic, latest.positions, start="latest").values == [3]
+
+
+def test_a_new_partition_is_read_from_its_beginning(topics):
+    topic = topics.create("in")
+    with reading(topics.settings(topic, start="latest")) as run:
+        topics.grow(topic, 2)
+        topics.fill(topic, events([1, 2], partition=1))
+        assert run.until(2) == [1, 2]
+
+
+def test_positions_before_a_record_lead_back_to_it(topics):
+    topic = topics.create("in", 2, {"retention.ms": "-1"})
+    topics.fill(topic, [events([i], partition=i % 2, timestamp=i + 1)[0] for i in range(9)])
+    with reading(topics.settings(topic)) as run:
+        run.step()
+        batch = wait_until(lambda: run.source.read(0.1))
+    assert read_all(topics, topic, run.positions | batch.positions_before(3)).values == [
+        *range(3, 9)
+    ]
+
+
+@pytest.mark.parametrize("commit", [True, False])
+def test_lag_and_group_offsets(topics, commit):
+    topic = topics.create("in")
+    with reading(topics.settings(topic), commit=commit) as run:
+        topics.fill(topic, events(range(40)))
+        wait_until(lambda: run.source.progress() == {"lag": 40})  # with nobody reading
+        run.until(40)
+        assert run.source.progress() == {"lag": 0}
+        run.source.checkpointed(run.positions)
+    assert (topics.committed(topic) == [40]) == commit
+
+
+def test_expired_records_stop_the_run_until_the_gap_is_accepted(topics):
+    topic = topics.create("in")
+    topics.fill(topic, events(range(50)))
+    positions = read_all(topics, topic).positions
+    topics.fill(topic, events(range(50, 80)))
+    with reading(topics.settings(topic), positions) as run:
+        topics.expire(topic, 75)
+        with pytest.raises(StreamerError, match=r"(?s)offset 50.*starts at 75.*accept_gaps"):
+            run.until(1)
+    with pytest.raises(StreamerError, match=r"(?s)offset 50.*starts at 75.*accept_gaps"):
+        read_all(topics, topic, positions)
+    assert read_all(topics, topic, positions, accept_gaps=True).values == list(range(75, 80))
+
+
+def test_a_topic_made_again_is_noticed_even_when_it_is_longer(topics):
+    topic = topics.create("in")
+    topics.fill(topic, events(range(5)))
+    with reading(topics.settings(topic)) as run:
+        run.until(5)
+        topics.delete(topic)
+        topics.create("in")
+        with pytest.raises(StreamerError, match="deleted and made again"):
+            run.until(6)
+    topics.fill(topic, events(range(9)))
+    with pytest.raises(StreamerError, match=r"(?s)deleted and made again.*accept_gaps"):
+        read_all(topics, topic, run.positions)
+    assert read_all(topics, topic, run.positions, accept_gaps=True).values == list(range(9))
+
+
+def test_a_missing_topic_is_named_with_the_nearest(topics):
+    topic = topics.create("requests")
+    with pytest.raises(StreamerError, match=f"no topic '{topic[:-1]}'.*did you mean '{topic}'"):
+        read_all(topics, topic[:-1])
+    with pytest.raises(StreamerError, match="no topic"):
+        KafkaSink(topics.settings(topic, output_topic=topics.name("out")))
+
+
+def test_an_unreachable_broker_is_named():
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    client = {"bootstrap_timeout_ms": "300"}
+    settings = KafkaSettings(bootstrap_servers=[address], topics=["t"], client=client)
+    with pytest.raises(StreamerError, match=f"cannot reach Kafka at {address}.*(?i:refused)"):
+        KafkaSink(settings)
+
+
+@pytest.mark.parametrize(
+    ("client", "message"),
+    [
+        ({"sasl_plain_pasword": "x"}, "did you mean 'sasl_plain_password'"),
+        ({"acks": "1"}, "set by streamer"),
+        ({"request_timeout_ms": "soon"}, "whole number"),
+        ({"security_protocol": "TLS"}, "security_protocol"),
+        ({"security_protocol": "SASL_SSL"}, "sasl_mechanism"),
+        ({"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN"}, "sasl_plain_username"),
+        ({"ssl_cafile": "ca.pem"}, "PLAINTEXT ignores"),
+    ],
+)
+def test_bad_client_settings_are_config_errors(client, message):
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    with pytest.raises(ConfigError, match=message):
+        KafkaSink(KafkaSettings(bootstrap_servers=[address], topics=["t"], client=client))
+
+
+def secured(broker, mechanism, password=PASSWORD):
+    client = {"security_protocol": "SSL", "ssl_cafile": str(broker.certificate)}
+    if mechanism is None:
+        return {"bootstrap_servers": [broker.tls_address], "client": client}
+    login = {"sasl_plain_username": USER, "sasl_plain_password": password}
+    client |= {"security_protocol": "SASL_SSL", "sasl_mechanism": mechanism, **login}
+    return {"bootstrap_servers": [broker.sasl_address], "client": client}
+
+
+@pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_tls_and_sasl(broker, own_topics, mechanism, caplog):
+    caplog.set_level(logging.DEBUG)
+    topic, count = own_topics.create("in"), 50_000
+    settings = own_topics.settings("other", output_topic=topic, **secured(broker, mechanism))
+    with closing(KafkaSink(settings)) as sink:
+        sink.write(Texts.of(["k"] * count), Texts.of(it["value"] for it in events(range(count))))
+        sink.flush()
+    run = read_all(own_topics, topic, **secured(broker, mechanism))
+    assert run.values == list(range(count))
+    assert PASSWORD not in f"{caplog.text}{settings!r}{run.positions}"
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_a_wrong_password_is_named_but_not_shown(broker, own_topics, mechanism, caplog):
+    caplog.set_level(logging.DEBUG)
+    with pytest.raises(StreamerError, match="refused the login") as raised:
+        read_all(own_topics, "in", **secured(broker, mechanism, "hunter2"))
+    assert "hunter2" not in f"{raised.value}{caplog.text}"
+
+
+def test_an_untrusted_certificate_is_named(broker, own_topics):
+    client = {"security_protocol": "SSL", "bootstrap_timeout_ms": 1500}
+    with pytest.raises(StreamerError, match="certificate verify failed"):
+        read_all(own_topics, "in", bootstrap_servers=[broker.tls_address], client=client)
