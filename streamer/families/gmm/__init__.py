@@ -1,0 +1,5 @@
+"""Gaussian mixtures, learned online."""
+
+from streamer.families.gmm.family import Gmm, GmmSettings
+
+__all__ = ["Gmm", "GmmSettings"]

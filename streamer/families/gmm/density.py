@@ -1,0 +1,111 @@
+"""The predictive density of a whole mixture, also when an event lacks some fields."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families.gmm import layout as at
+from streamer.families.gmm.columns import is_active
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.gmm.components import regularise, set_peak, squared_distance
+
+_NEGLIGIBLE = -30.0  # ln of a share of the density
+
+
+@inner_kernel
+def refresh(state: Floats, d: int, growth: float) -> None:
+    """Work out again the predictive of each component whose weight has grown by this factor."""
+    length, total = at.component_length(d), 0.0
+    for k in range(int(state[at.COMPONENTS])):
+        start = at.component_at(d, k)
+        component = state[start : start + length]
+        if component[at.WEIGHT] >= growth * component[at.COUNTED]:
+            regularise(state, component, d)
+            set_peak(state, component, d)
+        total += component[at.COUNTED]
+    state[at.LOG_TOTAL] = math.log(total)
+
+    for j in range(d):
+        if is_active(state, j):
+            counted = centre = 0.0
+            for k in range(int(state[at.COMPONENTS])):
+                component = state[at.component_at(d, k) :]
+                weight = component[at.WEIGHT]
+                if weight >= min(max(0.01 * total, 1.5), total / 64 + 1.5, total / 8):
+                    counted += weight
+                    centre += weight / counted * (component[1 + j] - centre)
+            state[at.column_at(j) + at.CENTRE] = centre
+
+
+@inline_kernel
+def evaluate(state: Floats, x: Floats, notes: Floats, d: int) -> float:
+    """Return the log density at x, which holds no NaN, and fill in the notes."""
+    count, length = int(state[at.COMPONENTS]), at.component_length(d)
+    highest, nearest, best = -math.inf, math.inf, 0
+    for k in range(count):
+        start = at.component_at(d, k)
+        component = state[start : start + length]
+        dof, square = component[length + at.DOF], squared_distance(component, x, d)
+        fall = 0.5 * (dof + state[at.ACTIVE_COLUMNS]) * math.log(1 + square / dof)
+        level = component[length + at.LOG_PEAK] - fall
+        notes[at.SHARES + k], notes[at.SQUARE] = level, square
+        best = k if level > highest else best
+        highest, nearest = max(highest, level), min(nearest, fall)
+    notes[at.BEST], notes[at.NEAREST] = best, nearest
+    if count == 1:
+        notes[at.SHARES] = 1.0
+        return float(highest - state[at.LOG_TOTAL])
+    total = 0.0
+    for k in range(count):
+        below = notes[at.SHARES + k] - highest
+        share = math.exp(below) if below > _NEGLIGIBLE else 0.0
+        notes[at.SHARES + k] = share
+        total += share
+    for k in range(count):
+        notes[at.SHARES + k] /= total
+    return float(highest + math.log(total) - state[at.LOG_TOTAL])
+
+
+@inner_kernel
+def log_density_at(state: Floats, x: Floats, notes: Floats, d: int) -> float:
+    """`evaluate`, compiled once for the paths that are not hot."""
+    return evaluate(state, x, notes, d)
+
+
+@inner_kernel
+def marginalise(model: Floats, x: Floats) -> None:
+    """Turn a copy of a state into the mixture over just the fields that x has."""
+    d = len(x)
+    for j in range(d):
+        if math.isnan(x[j]) and is_active(model, j):
+            model[at.column_at(j) + at.ACTIVE] = 0.0
+            model[at.ACTIVE_COLUMNS] -= 1
+    model[at.TABLE_STEP] = 0.0
+    for k in range(int(model[at.COMPONENTS])):
+        set_peak(model, model[at.component_at(d, k) : at.component_at(d, k + 1)], d)
+
+
+@inner_kernel
+def impute(component: Floats, x: Floats, event: Floats, gains: Floats) -> None:
+    """Fill the event's gaps with their mean and covariance under a marginalised component."""
+    d = len(x)
+    whitener, scale = component[at.whitener_at(d) :], component[at.scale_at(d) :]
+    for m in range(d):
+        if not math.isnan(x[m]):
+            continue
+        event[1 + m] = component[1 + m]
+        for i in range(d):
+            gain = whitened = 0.0
+            for j in range(i + 1):
+                if not math.isnan(x[j]):
+                    entry = whitener[at.triangle(i) + j]
+                    gain += entry * scale[at.triangle(max(j, m)) + min(j, m)]
+                    whitened += entry * (x[j] - component[1 + j])
+            gains[m * d + i] = gain
+            event[1 + m] += gain * whitened
+        event[1 + m] = event[1 + m] if abs(event[1 + m]) < 1e100 else component[1 + m]
+        for j in range(m + 1):
+            if math.isnan(x[j]):
+                left = scale[at.triangle(m) + j]
+                for i in range(d):
+                    left -= gains[m * d + i] * gains[j * d + i]
+                event[1 + d + at.triangle(m) + j] = max(left, 0.0) if j == m else left

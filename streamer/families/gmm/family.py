@@ -1,0 +1,235 @@
+"""The `gmm` family: a Gaussian mixture for each key, over a number, an array or several fields."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
+from streamer.families.base import Estimates, Family
+from streamer.families.belief import Belief, StudentBelief, interval
+from streamer.families.gmm import layout as at
+from streamer.families.gmm import mixture
+from streamer.families.gmm.compiling import inline_kernel
+from streamer.families.gmm.conditional import conditional
+from streamer.families.gmm.layout import Plan, Scratch
+from streamer.families.gmm.snapshot import Snapshot
+from streamer.families.gmm.summary import Predictive
+from streamer.families.gmm.upkeep import WARM_UP
+from streamer.families.inputs import MAX_DIMENSIONS, Number, Observations, Vector
+from streamer.families.loop import REFUSED, compile_loop
+from streamer.families.numeric import (
+    Transform,
+    from_model,
+    on_side,
+    screen_transform,
+    side_of,
+    to_model,
+)
+from streamer.families.rows import HEADER, Arena, Rows
+from streamer.families.settings import Settings
+
+MOST_CHOSEN = 8
+MOST_GIVEN = 32
+
+_SLOTS = 96
+_FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
+
+
+class GmmSettings(Settings, frozen=True, kw_only=True):
+    components: Annotated[int, msgspec.Meta(ge=1, le=MOST_GIVEN)] | Literal["auto"] = "auto"
+    transform: Transform = None
+
+
+class _Call(NamedTuple):
+    plan: Plan
+    scratch: Scratch
+    alert_below: float
+    side: float
+    values: Floats
+    predicted: Floats
+    log_probs: Floats
+    p_values: Floats
+    alerts: Bools
+    logged: bool
+
+
+@inline_kernel
+def _dimensions(values: Floats, i: int) -> int:
+    d: int = values.shape[1]
+    while d > 0 and values[i, d - 1] == math.inf:
+        d -= 1
+    return d
+
+
+@inline_kernel
+def _room(call: _Call, i: int, row: Floats) -> int:
+    d, state = _dimensions(call.values, i), row[HEADER:]
+    if d == 0 or (len(state) > at.COUNT and state[at.COUNT] > 0 and state[at.DIMENSIONS] != d):
+        return REFUSED
+    return HEADER + mixture.room(call.plan, state, d)
+
+
+@inline_kernel
+def _fade(row: Floats, keep: float) -> None:
+    mixture.fade(row[HEADER:], keep)
+
+
+@inline_kernel
+def _predict(call: _Call, i: int, row: Floats) -> float:
+    state, scratch = row[HEADER:], call.scratch
+    x = call.values[i][: _dimensions(call.values, i)]
+    level = mixture.log_density(state, x, scratch)
+    for j in range(len(x)):
+        call.predicted[i, j] = mixture.centre(state, scratch, j)
+    p_value = math.nan
+    if state[at.COUNT] >= WARM_UP or math.isnan(level):
+        p_value = mixture.p_value(state, x, level, scratch)
+    if p_value < call.alert_below:
+        call.alerts[i] = on_side(call.side, mixture.deviation(state, x, scratch))
+    if call.logged:
+        level -= mixture.scored_sum(state, x, scratch)
+    call.log_probs[i], call.p_values[i] = level, p_value
+    return p_value
+
+
+@inline_kernel
+def _learn(call: _Call, i: int, row: Floats) -> None:
+    x = call.values[i][: _dimensions(call.values, i)]
+    mixture.learn(call.plan, row[HEADER:], x, call.scratch)
+
+
+class Gmm(Family[GmmSettings]):
+    name = "gmm"
+    settings_type = GmmSettings
+    loop = compile_loop(_room, _fade, _predict, _learn)
+    row_length = HEADER + at.EVENTS + 1
+    refusal = "the array's length differs from that of its key's first"
+
+    def __init__(self, settings: GmmSettings) -> None:
+        super().__init__(settings)
+        fields, given = settings.value, settings.components
+        if not 1 <= len(fields) <= MAX_DIMENSIONS or len(set(fields)) < len(fields):
+            raise ValueError(f"`value` must name 1 to {MAX_DIMENSIONS} different fields")
+        if len(fields) == 1:
+            self.inputs = [Vector(fields[0])]
+        else:
+            self.inputs = [Number(field, required=False) for field in fields]
+        if given == "auto":
+            self._plan = Plan(MOST_CHOSEN, 1, _SLOTS)
+        else:
+            self._plan = Plan(given, given, max(_SLOTS, at.LANES * math.ceil(given / 2)))
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        if self.settings.transform:
+            least = np.fmin.reduce(observations.numbers, axis=1, keepdims=True)
+            yield from screen_transform(self.settings.transform, least)
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        settings, raw = self.settings, observations.numbers
+        size, width = raw.shape
+        call = _Call(
+            self._plan,
+            mixture.new_scratch(self._plan, width),
+            settings.alert_below,
+            side_of(settings),
+            np.ascontiguousarray(to_model(settings.transform, raw)),
+            np.zeros((size, width)),
+            np.zeros(size),
+            np.zeros(size),
+            np.zeros(size, np.bool_),
+            settings.transform is not None,
+        )
+        counts = self._run(call, arena, slots, observations.times, learn)
+        predicted = from_model(settings.transform, call.predicted)
+        if width > 1:
+            predicted[np.isposinf(raw)] = np.inf
+        return {
+            "value": _column(raw),
+            "n": counts,
+            "predicted": _column(predicted),
+            "log_prob": call.log_probs,
+            "p_value": call.p_values,
+            "alert": call.alerts,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+        seen = _snapshot(rows)
+        return {"components": seen.components(seen.posterior_covariances)}
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        belief = self._mean_belief(_snapshot(rows), (slice(None), 0))
+        return Estimates(belief.mean, *interval(belief, level))
+
+    def belief(self, row: Floats, shared: Floats) -> Belief:
+        return self._mean_belief(_snapshot(Rows.of(row)), (0, 0))
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        seen = _snapshot(Rows.of(row))
+        components = seen.components(seen.posterior_covariances)[0]
+        belief = self._mean_belief(seen, 0)
+        predictive = Predictive.of(row[HEADER:])
+        ends = [predictive.quantiles((1 + sign * level) / 2) for sign in (-1, 1)]
+        return {
+            "components": components,
+            "posterior": {
+                "events": seen.weights.tolist(),
+                "mean": seen.means.tolist(),
+                "scale": seen.scales.tolist(),
+                "dof": seen.dof.tolist(),
+            },
+            "mle": {"components": seen.components(seen.covariances)[0]},
+            "map": {"components": seen.components(seen.modal_covariances)[0]},
+            "mean": _by_column(belief.mean),
+            "interval": _by_column(np.column_stack(interval(belief, level))),
+            "predictive_interval": _by_column(
+                from_model(self.settings.transform, np.column_stack(ends))
+            ),
+        }
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        predictive, x = Predictive.of(row[HEADER:]), np.ravel(value)
+        if len(x) != predictive.means.shape[1]:
+            return math.nan
+        return predictive.cdf(to_model(self.settings.transform, x))
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float | list[float]:
+        quantiles = Predictive.of(row[HEADER:]).quantiles(probability)
+        answer: float | list[float] = _by_column(from_model(self.settings.transform, quantiles))
+        return answer
+
+    def given(
+        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+    ) -> dict[str, Any]:
+        return conditional(
+            self.settings.value, self.settings.transform, row[HEADER:], target, evidence
+        )
+
+    def _mean_belief(self, seen: Snapshot, which: Any) -> StudentBelief:
+        """Return the posterior of the whole mixture's mean, which the data's own mean centres."""
+        events = seen.events[which]
+        dof = np.where(events > 1 + _FEWEST_DOF, events - 1, np.nan)
+        scale = np.sqrt(seen.variance[which] / dof)
+        return StudentBelief(seen.mean[which], scale, dof, self.settings.transform)
+
+
+def _snapshot(rows: Rows) -> Snapshot:
+    return Snapshot.of(rows._replace(starts=rows.starts + HEADER))
+
+
+def _by_column(entries: Floats) -> Any:
+    """Return a list with an entry for each column, or the entry itself if there is one column."""
+    return entries[0].tolist() if len(entries) == 1 else entries.tolist()
+
+
+def _column(vectors: Floats) -> Column:
+    """Write one-dimensional events as numbers, whatever else shares their batch."""
+    if vectors.shape[1] == 1:
+        return vectors[:, 0]
+    if not np.isposinf(vectors[:, 1]).any():
+        return vectors
+    return Json(Texts.of(msgspec.json.encode(_by_column(x[x != np.inf])) for x in vectors))

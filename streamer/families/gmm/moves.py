@@ -1,0 +1,141 @@
+"""The two ways to change a fit's number of components: the best split, and the cheapest merge."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families.gmm import em
+from streamer.families.gmm import layout as at
+from streamer.families.gmm.columns import is_active
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.gmm.components import merge, regularise, whiten
+from streamer.families.gmm.layout import Scratch
+
+_NESTED, _ACROSS_AXIS, _ACROSS_COLUMN = range(3)
+TRIAL_LANES = 8  # a pair for each kind of split, and a pair for the best so far
+_LOCAL_ROUNDS = 2
+
+
+@inline_kernel
+def trials_at(d: int) -> int:
+    return em.offsets_at(d) + d
+
+
+@inner_kernel
+def copy_lanes(lanes: Floats, source: int, target: int, count: int) -> None:
+    for k in range(count):
+        for s in range(lanes.shape[1]):
+            lanes[target + k, s] = lanes[source + k, s]
+
+
+@inner_kernel
+def _principal_axis(state: Floats, component: Floats, axis: Floats, d: int) -> None:
+    """Find, by power iteration, weights that project offsets on the axis of most correlation."""
+    scale = component[at.scale_at(d) :]
+    for i in range(d):
+        axis[i] = is_active(state, i) / math.sqrt(scale[at.triangle(i) + i] * (1 + i))
+    for _ in range(12 if d > 1 else 0):
+        norm = 0.0
+        for i in range(d):
+            product = 0.0
+            for j in range(d):
+                product += scale[at.triangle(max(i, j)) + min(i, j)] * axis[j]
+            axis[d + i] = is_active(state, i) * product / scale[at.triangle(i) + i]
+            norm += axis[d + i] * product
+        for i in range(d):
+            axis[i] = axis[d + i] / math.sqrt(norm)
+
+
+@inner_kernel
+def _most_bimodal(state: Floats, component: Floats, lanes: Floats, d: int) -> int:
+    """Return the column whose kurtosis least exceeds its squared skewness."""
+    chosen, least = 0, math.inf
+    for j in range(d):
+        entry = 1 + d + at.triangle(j) + j
+        if is_active(state, j) and component[entry] > 0:
+            unit, third, fourth = 1 / math.sqrt(component[entry]), 0.0, 0.0
+            for s in range(int(state[at.SLOTS])):
+                z, within = lanes[em.offsets_at(d) + j, s] * unit, lanes[em.CLUSTERS + entry, s]
+                within, weight = within * unit * unit, lanes[em.LOCAL, s] / component[at.WEIGHT]
+                third += weight * z * (z * z + 3 * within)
+                fourth += weight * (z * z * (z * z + 6 * within) + 3 * within * within)
+            if fourth - third * third < least:
+                chosen, least = j, fourth - third * third
+    return chosen
+
+
+@inner_kernel
+def _propose(state: Floats, scratch: Scratch, kinds: int) -> None:
+    """Write first guesses at each kind of split of the one component that was just fitted."""
+    d, lanes, axis = int(state[at.DIMENSIONS]), scratch.lanes, scratch.spare
+    component = scratch.model[at.component_at(d, 0) : at.component_at(d, 1)]
+    _principal_axis(state, component, axis, d)
+    j = _most_bimodal(state, component, lanes, d) if kinds > _ACROSS_COLUMN else 0
+    unit = 1 / math.sqrt(component[at.scale_at(d) + at.triangle(j) + j])
+    for kind in range(kinds):
+        lane = trials_at(d) + 2 * kind
+        for s in range(at.padded(int(state[at.SLOTS]))):
+            if kind == _NESTED:
+                fall = component[at.LOG_PEAK] - lanes[em.HIGHEST, s]
+                share = 1 / (1 + (fall / (0.5 * state[at.ACTIVE_COLUMNS] + 0.5)) ** 4)
+            elif kind == _ACROSS_AXIS:
+                share = 0.5
+                for i in range(d):
+                    share += 2 * axis[i] * lanes[em.offsets_at(d) + i, s]
+            else:
+                share = 0.5 + 2 * unit * lanes[em.offsets_at(d) + j, s]
+            share = min(share, 1.0) if share > 0 else 0.0
+            lanes[lane, s], lanes[lane + 1, s] = share, 1 - share
+
+
+@inner_kernel
+def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
+    """Split the component that gains most by it, into the next lane. Return the gain."""
+    d, lanes = int(state[at.DIMENSIONS]), scratch.lanes
+    width, kinds = at.padded(int(state[at.SLOTS])), 3 if state[at.ACTIVE_COLUMNS] > 1 else 2
+    trials, kept = trials_at(d), trials_at(d) + TRIAL_LANES - 2
+    chosen, most = 0, -math.inf
+    for k in range(count):
+        for s in range(width):
+            lanes[em.LOCAL, s] = lanes[em.CLUSTERS + at.WEIGHT, s] * lanes[first + k, s]
+            lanes[trials, s] = 1.0
+        whole = em.fit(state, scratch, em.LOCAL, trials, 1, 1)
+        _propose(state, scratch, kinds)
+        for kind in range(kinds):
+            gain = em.fit(state, scratch, em.LOCAL, trials + 2 * kind, 2, _LOCAL_ROUNDS) - whole
+            if gain > most + 1e-6 or most == -math.inf:
+                chosen, most = k, gain
+                copy_lanes(lanes, trials + 2 * kind, kept, 2)
+    for s in range(width):
+        lanes[first + count, s] = lanes[first + chosen, s] * lanes[kept + 1, s]
+        lanes[first + chosen, s] *= lanes[kept, s]
+    return most
+
+
+@inner_kernel
+def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
+    """Merge the two components of the last fit that lose least by it. Return the loss."""
+    d, lanes, model = int(state[at.DIMENSIONS]), scratch.lanes, scratch.model
+    both = model[at.component_at(d, count) : at.component_at(d, count + 1)]
+    keep, drop, least = 0, 1, math.inf
+    for b in range(1, count):
+        right = model[at.component_at(d, b) : at.component_at(d, b + 1)]
+        for a in range(b):
+            left = model[at.component_at(d, a) : at.component_at(d, a + 1)]
+            for entry in range(at.cluster_length(d)):
+                both[entry] = left[entry]
+            merge(both, right, d)
+            regularise(state, both, d)
+            peak = math.log(both[at.WEIGHT]) + whiten(state, both, d)
+            loss = left[at.WEIGHT] * (left[at.LOG_PEAK] - peak)
+            loss += right[at.WEIGHT] * (right[at.LOG_PEAK] - peak)
+            for s in range(int(state[at.SLOTS])):
+                p, q = lanes[first + a, s], lanes[first + b, s]
+                if p > 1e-4 and q > 1e-4:
+                    entropy = p * math.log(1 + q / p) + q * math.log(1 + p / q)
+                    loss += lanes[em.CLUSTERS + at.WEIGHT, s] * entropy
+            if loss < least - 1e-6:
+                keep, drop, least = a, b, loss
+    for s in range(lanes.shape[1]):
+        lanes[first + keep, s] += lanes[first + drop, s]
+        lanes[first + drop, s] = lanes[first + count - 1, s]
+    return least

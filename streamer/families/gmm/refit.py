@@ -1,0 +1,101 @@
+"""Refitting a mixture to its sketch, with a search over the number of components."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families.gmm import em, moves
+from streamer.families.gmm import layout as at
+from streamer.families.gmm.columns import is_active, rounding_variance
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.gmm.components import THINNEST, cholesky
+from streamer.families.gmm.density import log_density_at
+from streamer.families.gmm.layout import Plan, Scratch
+
+OVERSHOOT = 2  # components that the search may hold beyond the plan's most
+
+_WEIGHTS = em.CLUSTERS + at.WEIGHT
+_ROUNDS = 12
+_PROMISING = 0.1  # the share of its penalty that a split must gain at once to be pursued
+_PENALTY = 0.25  # times parameters times ln n: half of BIC's, as the prior already restrains
+
+
+@inline_kernel
+def fits_at(d: int) -> int:
+    """Return the first lane of the working fit, which the best fit follows."""
+    return moves.trials_at(d) + moves.TRIAL_LANES
+
+
+@inner_kernel
+def _load(state: Floats, scratch: Scratch) -> float:
+    """Lay the sketch and its present responsibilities along the lanes. Return its weight."""
+    d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
+    for s in range(at.padded(slots)):
+        cluster = state[at.slot_at(state, d, min(s, slots - 1)) :]
+        for entry in range(at.cluster_length(d)):
+            lanes[em.CLUSTERS + entry, s] = cluster[entry]
+        if s < slots:
+            log_density_at(state, cluster[1:], scratch.notes, d)
+        else:
+            lanes[_WEIGHTS, s] = 0.0
+        for k in range(int(state[at.COMPONENTS])):
+            lanes[fits_at(d) + k, s] = scratch.notes[at.SHARES + k]
+        lanes[em.LOCAL, s] = 1.0
+    whole = scratch.model
+    em.maximise(lanes, _WEIGHTS, em.LOCAL, whole, d, at.padded(slots))
+    thinnest = cholesky(state, whole[1 + d :], scratch.spare, d)
+    state[at.COLLINEAR] = slots > d + 3 and thinnest <= THINNEST
+    return float(whole[at.WEIGHT])
+
+
+@inner_kernel
+def _update_typical(state: Floats) -> None:
+    """Set each column's typical variance: the geometric mean over components that have one."""
+    d = int(state[at.DIMENSIONS])
+    for j in range(d):
+        total = logs = 0.0
+        for k in range(int(state[at.COMPONENTS])):
+            component = state[at.component_at(d, k) :]
+            events, variance = component[at.WEIGHT] - 1, component[1 + d + at.triangle(j) + j]
+            if events > 0.5 and variance > rounding_variance(state, j):
+                total += events
+                logs += events * math.log(variance * (1 + 1 / events))
+        if total > 0 and is_active(state, j):
+            state[at.column_at(j) + at.TYPICAL] = math.exp(logs / total)
+
+
+@inner_kernel
+def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
+    """From the present fit, split while that pays, then merge while that pays; keep the best.
+
+    Going past the best and back again lets a component move to where it is needed more.
+    """
+    d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
+    weight = _load(state, scratch)
+    working, kept = fits_at(d), fits_at(d) + plan.most + OVERSHOOT
+    fewest, count = min(plan.fewest, slots), int(state[at.COMPONENTS])
+    parameters = at.cluster_length(int(state[at.ACTIVE_COLUMNS]))
+    penalty = _PENALTY * parameters * math.log(max(weight, at.YOUTH))
+    best_count, best_score, rising = 0, -math.inf, plan.most > 1
+    while True:
+        score = em.fit(state, scratch, _WEIGHTS, working, count, _ROUNDS) - penalty * count
+        if count <= plan.most and (best_count < fewest or (count >= fewest and score > best_score)):
+            best_count, best_score = count, score
+            moves.copy_lanes(lanes, working, kept, count)
+        rising = rising and count < min(best_count + OVERSHOOT, slots)
+        if rising:
+            gain = moves.split(state, scratch, working, count)
+            count += 1
+            if count <= fewest or score + gain > best_score + _PROMISING * penalty:
+                continue
+            rising = False
+            em.fit(state, scratch, _WEIGHTS, working, count, 1)
+        if count <= max(fewest, best_count - 1) or (count == 2 and best_count == 1):
+            break
+        moves.join(state, scratch, working, count)
+        count -= 1
+
+    state[at.COMPONENTS] = best_count
+    for k in range(best_count):
+        component = state[at.component_at(d, k) :]
+        em.maximise(lanes, _WEIGHTS, kept + k, component, d, at.padded(slots))
+    _update_typical(state)

@@ -1,0 +1,131 @@
+"""The sketch: a bounded summary of a key's events as small clusters, on which EM can be rerun.
+
+Distances are in units of the best component's spread, so that they suit modes of any scale.
+"""
+
+import math
+
+import numpy as np
+
+from streamer.columns import Floats
+from streamer.families.gmm import layout as at
+from streamer.families.gmm.columns import is_active
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.gmm.components import absorb, merge
+from streamer.families.gmm.density import log_density_at
+from streamer.families.gmm.layout import Scratch
+
+_FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
+_PLACE_BITS = (1 << 24) - 1
+_FAR = 1e100
+
+
+@inline_kernel
+def _least(values: Floats, count: int) -> int:
+    """Return the place of the least of these non-negative values; the first, if they nearly tie.
+
+    Such floats sort as their bits do, and a minimum of integers vectorises.
+    """
+    least = np.iinfo(np.int64).max
+    for s in range(count):
+        bits = int(np.float64(values[s]).view(np.int64))
+        least = min(least, (bits & ~_PLACE_BITS) | s)
+    return least & _PLACE_BITS
+
+
+@inline_kernel
+def _precision(state: Floats, k: int, j: int, d: int) -> float:
+    variance = state[at.component_at(d, k) + at.scale_at(d) + at.triangle(j) + j]
+    return 1 / variance if is_active(state, j) else 0.0
+
+
+@inline_kernel
+def _index(state: Floats, slot: int, d: int) -> None:
+    start, means = at.index_at(state, d) + slot, at.slot_at(state, d, slot) + 1
+    for j in range(d):
+        state[start + j * int(state[at.CAPACITY])] = state[means + j]
+
+
+@inner_kernel
+def tidy(state: Floats, d: int) -> None:
+    """Drop the slots that are empty or forgotten, and rebuild the index."""
+    start, kept = at.index_at(state, d), 0
+    for entry in range(d * int(state[at.CAPACITY])):
+        state[start + entry] = math.inf
+    for slot in range(int(state[at.SLOTS])):
+        source, target = at.slot_at(state, d, slot), at.slot_at(state, d, kept)
+        if state[source + at.WEIGHT] > _FORGOTTEN:
+            for entry in range(at.cluster_length(d)):
+                state[target + entry] = state[source + entry]
+            _index(state, kept, d)
+            kept += 1
+    state[at.SLOTS] = kept
+
+
+@inline_kernel
+def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> None:
+    """Put an event in the nearest slot if it lies within that slot's spread, else in a new one."""
+    slots = int(state[at.SLOTS])
+    width = at.padded(slots)
+    for j in range(d):
+        means = state[at.index_at(state, d) + j * int(state[at.CAPACITY]) :]
+        value, precision = event[1 + j], _precision(state, best, j, d)
+        for s in range(width):
+            term = min((means[s] - value) ** 2, 1e300) * precision
+            distances[s] = distances[s] + term if j > 0 else term
+    slot = min(_least(distances, width), slots - 1)
+    cluster, spread = state[at.slot_at(state, d, slot) :], 0.0
+    for j in range(d):
+        spread += cluster[1 + d + at.triangle(j) + j] * _precision(state, best, j, d)
+    if not distances[slot] <= (4.0 if d == 1 else 2.0) * spread < math.inf:
+        slot = slots
+        state[at.SLOTS] += 1
+        cluster = state[at.slot_at(state, d, slot) :]
+        cluster[at.WEIGHT] = 0.0
+    absorb(cluster, event, event[at.WEIGHT], d)
+    _index(state, slot, d)
+
+
+@inner_kernel
+def compress(state: Floats, scratch: Scratch) -> None:
+    """Free a third of a full sketch by merging the pairs whose loss matters least."""
+    d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
+    weights, costs, partners, mine, theirs = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
+    precisions = 5  # the first of d lanes
+    for s in range(slots):
+        cluster = state[at.slot_at(state, d, s) :]
+        log_density_at(state, cluster[1:], scratch.notes, d)
+        for j in range(d):
+            lanes[precisions + j, s] = _precision(state, int(scratch.notes[at.BEST]), j, d)
+        weights[s], costs[s], partners[s] = cluster[at.WEIGHT], 0.0, -1.0
+
+    merges = slots // 3
+    while merges > 0:
+        a = _least(costs, slots)
+        b = int(partners[a])
+        if b >= 0:
+            cluster, other = state[at.slot_at(state, d, a) :], state[at.slot_at(state, d, b) :]
+            merge(cluster, other, d)
+            _index(state, a, d)
+            weights[a], weights[b], other[at.WEIGHT] = cluster[at.WEIGHT], 0.0, 0.0
+            costs[b] = math.inf
+            for s in range(slots):  # their old costs stand as lower bounds until they come up
+                partners[s] = -1.0 if partners[s] == a or partners[s] == b else partners[s]
+            merges -= 1
+            continue
+        for j in range(d):
+            means = state[at.index_at(state, d) + j * slots :]
+            scales, value = lanes[precisions + j], means[a]
+            precision = scales[a]
+            for s in range(slots):
+                square = (means[s] - value) ** 2
+                mine[s] = (mine[s] if j > 0 else 0.0) + square * precision
+                theirs[s] = (theirs[s] if j > 0 else 0.0) + square * scales[s]
+        weight = weights[a]
+        for s in range(slots):
+            cost = min(max(mine[s], theirs[s]), _FAR) ** 2 * weight * weights[s]
+            mine[s] = cost / (weight + weights[s]) if weights[s] > 0 else math.inf
+        mine[a] = math.inf
+        b = _least(mine, slots)
+        costs[a], partners[a] = mine[b], b
+    tidy(state, d)

@@ -1,0 +1,100 @@
+"""One key's predictive distribution, a mixture of Student-t's, for the questions put to it."""
+
+import math
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.columns import Floats, Ints
+from streamer.families.gmm.components import THINNEST
+from streamer.families.gmm.snapshot import Snapshot
+from streamer.families.rows import Rows
+
+_JOINT_DRAWS = 1 << 16
+
+
+class Predictive(NamedTuple):
+    """Each field has an entry for each component. A column that has not varied has scale 0."""
+
+    weights: Floats
+    means: Floats
+    scales: Floats  # matrices
+    dof: Floats
+
+    @staticmethod
+    def of(state: Floats) -> "Predictive":
+        seen = Snapshot.of(Rows.of(state))
+        return Predictive(seen.counted / seen.counted.sum(), seen.means, seen.scales, seen.dof)
+
+    @property
+    def spreads(self) -> Floats:
+        return np.sqrt(np.diagonal(self.scales, axis1=1, axis2=2))
+
+    def marginal(self, columns: Ints | list[int]) -> "Predictive":
+        scales = self.scales[:, columns][:, :, columns]
+        return self._replace(means=self.means[:, columns], scales=scales)
+
+    def cdf(self, x: Floats) -> float:
+        """Return the probability that no column exceeds its value in x; NaN sets no limit."""
+        limited = np.flatnonzero(~np.isnan(x))
+        part, x = self.marginal(limited), x[limited]
+        if not part.spreads.size or not part.spreads.all():
+            return math.nan
+        limits = (x - part.means) / part.spreads
+        if len(x) == 1:
+            return float(part.weights @ _special().stdtr(part.dof, limits[:, 0]))
+        random, total = np.random.default_rng(0), 0.0
+        normals = random.standard_normal((_JOINT_DRAWS, len(x)))
+        for k, root in enumerate(part._correlation_roots()):
+            widths = np.sqrt(random.chisquare(part.dof[k], (_JOINT_DRAWS, 1)) / part.dof[k])
+            total += part.weights[k] * np.mean((normals @ root.T <= limits[k] * widths).all(axis=1))
+        return float(total)
+
+    def quantiles(self, probability: float) -> Floats:
+        """Return this quantile of each column; NaN for one that has not varied."""
+        if not len(self.weights):
+            return np.full(self.means.shape[1], np.nan)
+        sign, tail = (1, probability) if probability <= 0.5 else (-1, 1 - probability)
+        means, dof = sign * self.means, self.dof[:, None]
+        spreads = np.where(self.spreads > 0, self.spreads, np.nan)
+        own = means + spreads * _special().stdtrit(dof, tail)
+        low, high = own.min(axis=0), own.max(axis=0)
+        middle = low / 2 + high / 2
+        while ((low < middle) & (middle < high)).any():
+            short = self.weights @ _special().stdtr(dof, (middle - means) / spreads) < tail
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+            middle = low / 2 + high / 2
+        quantiles: Floats = sign * middle
+        return quantiles
+
+    def given(self, target: int, evidence: dict[int, float]) -> "Predictive":
+        """Return one column's distribution, given others. A constant column tells nothing."""
+        known = [j for j in evidence if self.spreads[:, j].all()]
+        if not known or not self.spreads[:, target].all():
+            return self.marginal([target])
+        joint = self.marginal([*known, target])
+        spreads, roots, count = joint.spreads, joint._correlation_roots(), len(known)
+        offsets = (np.array([evidence[j] for j in known]) - joint.means[:, :-1]) / spreads[:, :-1]
+        whitened = np.linalg.solve(roots[:, :-1, :-1], offsets[..., None])[..., 0]
+        square = np.sum(np.clip(whitened, -1e100, 1e100) ** 2, axis=1)
+        pivots, dof = np.diagonal(roots, axis1=1, axis2=2) * spreads, self.dof + count
+        levels = (
+            np.log(self.weights * _special().poch(self.dof / 2, count / 2))
+            - count / 2 * np.log(self.dof)
+            - np.log(pivots[:, :-1]).sum(axis=1)
+            - dof / 2 * np.log1p(square / self.dof)
+        )
+        means = joint.means[:, -1] + spreads[:, -1] * np.sum(roots[:, -1, :-1] * whitened, axis=1)
+        scales = pivots[:, -1] ** 2 * (self.dof + square) / dof
+        return Predictive(_special().softmax(levels), means[:, None], scales[:, None, None], dof)
+
+    def _correlation_roots(self) -> Floats:
+        spreads = self.spreads
+        correlations = self.scales / spreads[:, :, None] / spreads[:, None, :]
+        roots: Floats = np.linalg.cholesky(correlations + THINNEST * np.eye(spreads.shape[1]))
+        return roots
+
+
+def _special() -> Any:
+    return import_module("scipy.special")  # only queries need it, so a run does not wait for it

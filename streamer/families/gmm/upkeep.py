@@ -1,0 +1,99 @@
+"""What a mixture does now and then, off the path of the ordinary event."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families.gmm import columns, sketch, tails, youth
+from streamer.families.gmm import layout as at
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.gmm.components import LIGHTEST
+from streamer.families.gmm.density import refresh
+from streamer.families.gmm.layout import Plan, Scratch
+from streamer.families.gmm.refit import refit
+
+WARM_UP = 64  # events before p-values are calibrated
+MOST_CREDIT = 4.0
+
+_REFIT_GROWTH = 0.5  # as a share of the weight learned
+_TABLE_GROWTH = 0.2
+
+
+@inline_kernel
+def _wait(state: Floats, growth: float) -> float:
+    return max(growth * math.exp(state[at.LOG_TOTAL]), 15.0) // 1 + 1
+
+
+@inner_kernel
+def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
+    """Rewrite a young state as a full one, whose sketch holds its events."""
+    d, young = int(state[at.DIMENSIONS]), scratch.spare
+    for entry in range(youth.event_at(d, at.YOUTH)):
+        young[entry] = state[entry]
+    youth.summarise(young, state, scratch.event)
+    state[at.MOST], state[at.CAPACITY], state[at.SLOTS] = plan.most, plan.slots, at.YOUTH
+    state[at.CREDIT] = MOST_CREDIT
+    for i in range(at.YOUTH):
+        event = young[youth.event_at(d, i) :]
+        youth.as_cluster(state, event[0], event[1:], state[at.slot_at(state, d, i) :], d)
+
+
+@inner_kernel
+def admit(state: Floats, j: int, value: float) -> None:
+    """Take a watched value of an inactive column, and activate the column once it has a spread.
+
+    Earlier events get the mean and variance that the column has shown so far.
+    """
+    d, column = int(state[at.DIMENSIONS]), state[at.column_at(j) :]
+    mean, variance = column[at.CENTRE], column[at.TYPICAL]
+    columns.average(column, value)
+    if column[at.STEP] == 0 or column[at.SEEN] < at.YOUTH:
+        return
+    count = int(state[at.COMPONENTS])
+    for k in range(count + int(state[at.SLOTS])):
+        cluster = state[at.component_at(d, k) if k < count else at.slot_at(state, d, k - count) :]
+        cluster[1 + j] = mean
+        for i in range(d):
+            cluster[1 + d + at.triangle(max(i, j)) + min(i, j)] = variance if i == j else 0.0
+    column[at.ACTIVE] = 1.0
+    state[at.ACTIVE_COLUMNS] += 1
+    state[at.UNTIL_REFIT] = 0.0
+    sketch.tidy(state, d)
+    refresh(state, d, 0.0)
+
+
+@inner_kernel
+def apply_fading(state: Floats) -> None:
+    """Bring the weight of a new event back to 1, by shrinking every other."""
+    d, keep = int(state[at.DIMENSIONS]), 1 / state[at.UNIT]
+    count = int(state[at.COMPONENTS])
+    for k in range(count + int(state[at.SLOTS])):
+        start = at.component_at(d, k) if k < count else at.slot_at(state, d, k - count)
+        state[start + at.WEIGHT] = max(keep * state[start + at.WEIGHT], LIGHTEST)
+    state[at.UNIT] = 1.0
+    refresh(state, d, 0.0)
+    state[at.UNTIL_REFIT] = min(state[at.UNTIL_REFIT], _wait(state, _REFIT_GROWTH))
+    state[at.UNTIL_TABLE] = min(state[at.UNTIL_TABLE], _wait(state, _TABLE_GROWTH))
+    if keep < 0.75:
+        state[at.TABLE_STEP] = 0.0
+
+
+@inner_kernel
+def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
+    """Refit, make room in the sketch and rebuild the table, as each falls due."""
+    d = int(state[at.DIMENSIONS])
+    if state[at.UNTIL_REFIT] <= 0:
+        sketch.tidy(state, d)
+        if state[at.ACTIVE_COLUMNS] > 0:
+            refit(plan, state, scratch)
+        refresh(state, d, 0.0)
+        state[at.UNTIL_REFIT] = _wait(state, _REFIT_GROWTH)
+        state[at.UNTIL_TABLE] = state[at.ALARM] = 0.0
+    if state[at.SLOTS] == state[at.CAPACITY]:
+        sketch.compress(state, scratch)
+    if state[at.UNTIL_TABLE] <= 0:
+        state[at.TABLE_STEP] = 0.0
+        state[at.UNTIL_TABLE] = WARM_UP - state[at.COUNT]
+        if state[at.COUNT] >= WARM_UP:
+            state[at.UNTIL_TABLE] = _wait(state, _TABLE_GROWTH)
+            if state[at.COMPONENTS] > 1:
+                tails.tabulate(state, scratch.notes, scratch.spare)
