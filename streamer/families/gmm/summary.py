@@ -92,8 +92,8 @@ class Predictive(NamedTuple):
     def _correlation_roots(self) -> Floats:
         spreads = self.spreads
         correlations = self.scales / spreads[:, :, None] / spreads[:, None, :]
-        roots: Floats = np.linalg.cholesky(correlations + THINNEST * np.eye(spreads.shape[1]))
-        return roots
+        roots = np.linalg.cholesky(correlations + THINNEST * np.eye(spreads.shape[1]))
+        return np.asarray(roots, float)
 
 
 def _special() -> Any:
