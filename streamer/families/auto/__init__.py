@@ -1,0 +1,178 @@
+"""A number of unknown shape: an average of models, and one alert for each incident."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.families import numeric, pooling
+from streamer.families.auto import alerts, steps
+from streamer.families.auto import layout as at
+from streamer.families.base import Estimates, Family
+from streamer.families.belief import Belief
+from streamer.families.gaussian import REFERENCE, Nig
+from streamer.families.gmm import mixture
+from streamer.families.inputs import Number, Observations
+from streamer.families.normal import Normal, NormalSettings
+from streamer.families.population import refit_normal
+from streamer.families.rows import Arena, Rows
+from streamer.families.settings import Settings
+
+if TYPE_CHECKING:
+    from streamer.families.auto.predictive import Predictive
+
+
+class AutoSettings(Settings, frozen=True, kw_only=True):
+    season: Literal["auto", "day", "week", "none"] = "auto"
+    prior: Literal["pooled"] | None = None
+    transform: numeric.Transform = None
+
+    @property
+    def needs_time(self) -> bool:
+        return super().needs_time or self.season in ("day", "week")
+
+
+def _refit(shared: Floats) -> None:
+    refit_normal(shared[: at.LOG_POOL])
+    refit_normal(shared[at.LOG_POOL : at.VOTES])
+
+
+def _prior(pool: Floats) -> Nig:
+    return Nig(*pool[pooling.PRIOR : pooling.PRIOR + 4].tolist()) if len(pool) else REFERENCE
+
+
+class Auto(Family[AutoSettings]):
+    name = "auto"
+    settings_type = AutoSettings
+    loop = steps.LOOP
+    row_length = at.YOUNG_LENGTH
+
+    def __init__(self, settings: AutoSettings) -> None:
+        super().__init__(settings)
+        self.inputs = [Number(settings.single_value)]
+        # A key's mean is that of its normal member.
+        self._normal = Normal(NormalSettings(prior=settings.prior, transform=settings.transform))
+
+    @property
+    def uses_time(self) -> bool:
+        return super().uses_time or self.settings.season != "none"
+
+    def new_shared(self) -> Floats:
+        pool = self._normal.new_shared()
+        return np.concatenate((pool, pool, np.zeros(2))) if len(pool) else pool
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        return self._normal.screen(observations)
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        if self.settings.prior:
+            return pooling.score_pooled(self._score, _refit, arena, slots, observations, learn)
+        return self._score(arena, slots, observations, learn)
+
+    def _score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        transform, values = (
+            self.settings.transform,
+            np.ascontiguousarray(observations.numbers[:, 0]),
+        )
+        call = self._call(arena.shared, values, observations.times)
+        return {
+            "value": values,
+            "n": self._run(call, arena, slots, observations.times, learn),
+            "predicted": numeric.from_model(transform, call.predicted),
+            "log_prob": call.log_prob - call.values if transform else call.log_prob,
+            "p_value": call.p_value,
+            "score": call.score,
+            "alert": call.alert,
+        }
+
+    def _call(self, shared: Floats, values: Floats, times: Floats) -> at.Call:
+        settings, size = self.settings, len(values)
+        return at.Call(
+            _prior(shared),
+            _prior(shared[at.LOG_POOL :]),
+            shared,
+            settings.transform is None,
+            settings.season in ("auto", "day"),
+            settings.season in ("auto", "week"),
+            -math.log(settings.alert_below),
+            numeric.side_of(settings),
+            numeric.to_model(settings.transform, values),
+            times,
+            np.empty(size),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size, np.bool_),
+            np.empty((at.MEMBERS, at.WEIGHT + 1)),
+            np.empty(at.NOTES),
+            mixture.new_scratch(at.PLAN, 1),
+        )
+
+    def forecasts(
+        self, row: Floats, shared: Floats, value: float = 1.0, time: float = math.nan
+    ) -> Floats:
+        """Return what each member makes of a next value, in the columns that layout.py names.
+
+        Without a time, it is for the time of the key's last event.
+        """
+        arena, slots, times = Arena(shared), np.zeros(1, np.int64), np.array([time])
+        arena.write(slots, Rows.of(row))
+        call = self._call(shared, np.array([value]), times)
+        self._run(call, arena, slots, times, False)
+        return call.forecasts
+
+    def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
+        alerting = (rows.field(at.QUIET) > 0).astype(np.float64)
+        return {**self._normal.parameters(rows, shared), "alerting": alerting}
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        return self._normal.estimates(rows, shared, level)
+
+    def belief(self, row: Floats, shared: Floats) -> Belief:
+        return self._normal.belief(row, shared)
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        answer = self._normal.describe(row, shared, level)
+        answer["posterior"]["alerting"] = float(row[at.QUIET] > 0)
+        tails = (1 - level) / 2, (1 + level) / 2
+        answer["predictive_interval"] = [self.quantile(row, shared, tail) for tail in tails]
+        weights = self.forecasts(row, shared)[:, at.WEIGHT].tolist()
+        ranked = sorted(zip(at.NAMES, weights, strict=True), key=lambda member: -member[1])
+        answer["members"] = {name: weight for name, weight in ranked if weight > 0}
+        answer["last_alert"] = self._last_alert(row)
+        return answer
+
+    def _last_alert(self, row: Floats) -> dict[str, Any] | None:
+        n, time, value, expected, score, reason = row[at.ALERT : at.CREDITS].tolist()
+        if score == 0:
+            return None
+        name, explanation = alerts.REASONS[int(abs(reason)) - 1]
+        value, expected = numeric.from_model(self.settings.transform, np.array([value, expected]))
+        return {
+            "n": int(n),
+            "time": time or math.nan,
+            "value": float(value),
+            "expected": float(expected),
+            "score": score,
+            "reason": name,
+            "why": explanation.format("high" if reason > 0 else "low"),
+        }
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+        modelled = numeric.to_model(self.settings.transform, value[0])
+        return self._predictive(row, shared).cdf(modelled)
+
+    def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
+        modelled = self._predictive(row, shared).quantile(probability)
+        return float(numeric.from_model(self.settings.transform, modelled))
+
+    def _predictive(self, row: Floats, shared: Floats) -> "Predictive":
+        from streamer.families.auto.predictive import Predictive  # a run does not wait for scipy
+
+        return Predictive.of(row, self.forecasts(row, shared))

@@ -1,0 +1,52 @@
+"""The range that a quantity has been known to cover, and where a new reading lies against it."""
+
+from streamer.columns import Floats
+from streamer.families.gmm.compiling import inline_kernel
+
+# From the offset `at`. The edges trail the records, so that a climb is measured from its foot.
+WEIGHT, LOWEST, HIGHEST, LOW_EDGE, HIGH_EDGE = range(5)
+LENGTH = 5
+
+_TRAIL = 16.0  # readings
+_TAME_WIDTHS = 2.0
+
+
+@inline_kernel
+def fade(row: Floats, at: int, keep: float) -> None:
+    """Draw the records together."""
+    step = 0.5 * (1 - keep) * (row[at + HIGHEST] - row[at + LOWEST])
+    row[at + LOWEST] += step
+    row[at + HIGHEST] -= step
+    row[at + WEIGHT] *= keep
+
+
+@inline_kernel
+def learn(row: Floats, at: int, reading: float) -> None:
+    if row[at + WEIGHT] == 0:
+        row[at + LOWEST] = row[at + HIGHEST] = reading
+    row[at + WEIGHT] += 1
+    row[at + LOWEST] = min(row[at + LOWEST], reading)
+    row[at + HIGHEST] = max(row[at + HIGHEST], reading)
+    lag = 1 - 1 / _TRAIL if row[at + WEIGHT] > _TRAIL else 0.0
+    row[at + LOW_EDGE] = row[at + LOWEST] + lag * (row[at + LOW_EDGE] - row[at + LOWEST])
+    row[at + HIGH_EDGE] = row[at + HIGHEST] + lag * (row[at + HIGH_EDGE] - row[at + HIGHEST])
+
+
+@inline_kernel
+def place(row: Floats, at: int, reading: float) -> float:
+    """Return the distance from the middle, in widths, so that the edges are at -1/2 and 1/2."""
+    low, high = row[at + LOW_EDGE], row[at + HIGH_EDGE]
+    return float((reading - 0.5 * (low + high)) / (high - low + 1e-200))
+
+
+@inline_kernel
+def tame(row: Floats, at: int, reading: float, untamed: float) -> float:
+    """Pull a wild reading in. The reach grows with each, so a true shift is soon caught up with.
+
+    Return `untamed` if there is no range to go by.
+    """
+    low, high = row[at + LOWEST], row[at + HIGHEST]
+    reach = _TAME_WIDTHS * (high - low)
+    if reach > 0 and row[at + WEIGHT] > _TRAIL / 2:
+        return float(min(max(reading, low - reach), high + reach))
+    return untamed

@@ -1,0 +1,192 @@
+"""The members: what each forecasts, and how each learns without being thrown by a wild value."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families import gaussian
+from streamer.families.auto import layout as at
+from streamer.families.auto import line, season
+from streamer.families.auto.layout import CENTRE, DOF, SCALE
+from streamer.families.gaussian import REFERENCE
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.rows import CLOCK
+
+_KEEP_RECENT = 0.5 ** (1 / 16)
+_KEEP_STEP = 0.5 ** (1 / 256)
+_FEWEST_DOF = 3.0  # for a grown member to have a say
+_RESTART_AFTER = 6  # clipped values in a row
+_SEASONED = 21 * 86400.0
+LARGEST_LOG = math.log(1e100)
+_FLAT = 1e-300  # the ridge that leaves a slope free
+
+
+@inline_kernel
+def in_logs(row: Floats, member: int) -> bool:
+    """Whether this member's forecast is of the log of the value."""
+    return member == at.LOG_NORMAL or (member > at.LOG_NORMAL and row[at.IN_LOGS] > 0)
+
+
+@inline_kernel
+def _put(forecast: Floats, centre: float, scale: float, dof: float) -> None:
+    forecast[CENTRE], forecast[SCALE], forecast[DOF] = centre, scale, dof
+
+
+@inline_kernel
+def _put_line(forecast: Floats, floor: float, centre: float, square: float, dof: float) -> None:
+    square = max(square, floor, 1e-30 * centre * centre)
+    _put(forecast, centre, math.sqrt(square) if dof >= _FEWEST_DOF else math.nan, dof)
+
+
+@inline_kernel
+def season_centre(row: Floats, forecasts: Floats) -> float:
+    """Return the forecast of the day or the week, whichever has done better, or NaN."""
+    day, week = forecasts[at.DAY, CENTRE], forecasts[at.WEEK, CENTRE]
+    weekly = row[at.CREDITS + at.WEEK] > row[at.CREDITS + at.DAY] and not math.isnan(week)
+    return float(week if weekly or math.isnan(day) else day)
+
+
+@inline_kernel
+def usual(row: Floats, forecasts: Floats) -> float:
+    """Return the value to expect of the key at this time, whatever it has been doing of late."""
+    centre = forecasts[at.DAY, CENTRE]
+    # Until then, one odd day would be half of what the week expects.
+    if len(row) >= at.WEEKLY_LENGTH and row[CLOCK] - row[at.WEEK_STATE + season.SINCE] > _SEASONED:
+        centre = season_centre(row, forecasts)
+    if math.isnan(centre):
+        return float(forecasts[at.NORMAL, CENTRE])
+    return math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else float(centre)
+
+
+@inner_kernel
+def forecast(
+    row: Floats,
+    prior: gaussian.Nig,
+    log_prior: gaussian.Nig,
+    daily_time: float,
+    weekly_time: float,
+    forecasts: Floats,
+) -> None:
+    """Fill in each member's Student-t, bar the mixture's. A time of NaN leaves its season out."""
+    for member in range(at.MEMBERS):
+        _put(forecasts[member], math.nan, math.nan, math.nan)
+    centre, scale, dof = gaussian.predictive(row, at.NORMAL_STATS, prior)
+    _put(forecasts[at.NORMAL], centre, scale, dof)
+    if scale == 0:
+        return
+    centre, scale, dof = gaussian.predictive(row, at.LOG_STATS, log_prior)
+    _put(forecasts[at.LOG_NORMAL], centre, scale, dof)
+    if len(row) < at.GROWN_LENGTH:
+        return
+
+    centre, scale, dof = gaussian.predictive(row, at.RECENT_STATS, REFERENCE)
+    _put(forecasts[at.RECENT], centre, scale if dof >= _FEWEST_DOF else math.nan, dof)
+    if row[at.RECENT_STATS + gaussian.STEP] == 0:
+        return
+    floor = row[at.RECENT_STATS + gaussian.TIED] * row[at.RECENT_STATS + gaussian.STEP] ** 2 / 12
+    last = row[at.RECENT_STATS + gaussian.LAST]
+    centre, square, dof = line.predictive(row, at.STEP_LINE, last, _FLAT, 0.0, 0.0)
+    _put_line(forecasts[at.STEP], floor, centre, square, dof)
+
+    if len(row) >= at.DAILY_LENGTH and not math.isnan(daily_time):
+        centre, square, dof = season.predictive(row[at.DAY_STATE :], season.DAY, daily_time)
+        _put_line(forecasts[at.DAY], floor, centre, square, dof)
+    if len(row) >= at.WEEKLY_LENGTH and not math.isnan(weekly_time):
+        centre, square, dof = season.predictive(row[at.WEEK_STATE :], season.WEEK, weekly_time)
+        _put_line(forecasts[at.WEEK], floor, centre, square, dof)
+    seasonal = season_centre(row, forecasts)
+    if not math.isnan(seasonal):
+        last = row[at.LAST_RESIDUAL]
+        centre, square, dof = line.predictive(row, at.SEASON_STEP_LINE, last, _FLAT, 0.0, 0.0)
+        _put_line(forecasts[at.SEASON_STEP], floor, seasonal + centre, square, dof)
+
+
+@inline_kernel
+def _guard(row: Floats, member: int, forecast: Floats, value: float) -> tuple[float, float]:
+    """Return the value that a member should learn, and the share of its past that it should keep.
+
+    A value at about p = 1e-6 or beyond is clipped there. Several in a row mean a new regime.
+    """
+    reach = forecast[SCALE] * (4.5 + 60 / forecast[DOF])
+    clipped = reach > 0 and abs(value - forecast[CENTRE]) > reach
+    if len(row) >= at.GROWN_LENGTH:
+        row[at.MISSES + member] = row[at.MISSES + member] + 1 if clipped else 0.0
+        if row[at.MISSES + member] >= _RESTART_AFTER:
+            row[at.MISSES + member] = 0.0
+            return value, 0.0
+    if clipped:
+        return forecast[CENTRE] + math.copysign(reach, value - forecast[CENTRE]), 1.0
+    return value, 1.0
+
+
+@inline_kernel
+def _learn_level(
+    row: Floats, stats: int, keep: float, member: int, forecasts: Floats, value: float
+) -> None:
+    clipped, kept = _guard(row, member, forecasts[member], value)
+    step = row[stats + gaussian.STEP]
+    gaussian.fade(row, stats, max(keep * kept, 1e-300))
+    gaussian.learn(row, stats, clipped)
+    if clipped != value:  # it says nothing of how the values are rounded
+        row[stats + gaussian.STEP], row[stats + gaussian.LAST] = step, value
+
+
+@inner_kernel
+def learn_long_run(row: Floats, forecasts: Floats, value: float, log_value: float) -> None:
+    _learn_level(row, at.NORMAL_STATS, 1.0, at.NORMAL, forecasts, value)
+    if not math.isnan(log_value):
+        _learn_level(row, at.LOG_STATS, 1.0, at.LOG_NORMAL, forecasts, log_value)
+
+
+@inner_kernel
+def learn_short_run(row: Floats, forecasts: Floats, value: float) -> None:
+    if row[at.RECENT_STATS + gaussian.WEIGHT] > 0:
+        clipped, kept = _guard(row, at.STEP, forecasts[at.STEP], value)
+        line.fade(row, at.STEP_LINE, _KEEP_STEP * kept)
+        if kept:
+            line.learn(row, at.STEP_LINE, row[at.RECENT_STATS + gaussian.LAST], clipped)
+    _learn_level(row, at.RECENT_STATS, _KEEP_RECENT, at.RECENT, forecasts, value)
+
+
+@inner_kernel
+def learn_seasons(
+    row: Floats, forecasts: Floats, daily_time: float, weekly_time: float, value: float
+) -> None:
+    seasonal = season_centre(row, forecasts)
+    if not math.isnan(seasonal):
+        clipped, kept = _guard(row, at.SEASON_STEP, forecasts[at.SEASON_STEP], value)
+        line.fade(row, at.SEASON_STEP_LINE, _KEEP_STEP * kept)
+        if kept:
+            line.learn(row, at.SEASON_STEP_LINE, row[at.LAST_RESIDUAL], clipped - seasonal)
+        row[at.LAST_RESIDUAL] = value - seasonal
+    if not math.isnan(daily_time):
+        season.learn(row[at.DAY_STATE :], season.DAY, daily_time, value, forecasts[at.DAY, CENTRE])
+    if len(row) >= at.WEEKLY_LENGTH and not math.isnan(weekly_time):
+        expected = forecasts[at.WEEK, CENTRE]
+        season.learn(row[at.WEEK_STATE :], season.WEEK, weekly_time, value, expected)
+
+
+@inline_kernel
+def fade(row: Floats, keep: float) -> None:
+    """Fade every member but the mixture."""
+    gaussian.fade(row, at.NORMAL_STATS, keep)
+    gaussian.fade(row, at.LOG_STATS, keep)
+    if len(row) >= at.GROWN_LENGTH:
+        gaussian.fade(row, at.RECENT_STATS, keep)
+        line.fade(row, at.STEP_LINE, keep)
+    if len(row) >= at.DAILY_LENGTH:
+        line.fade(row, at.SEASON_STEP_LINE, keep)
+        season.fade(row[at.DAY_STATE :], keep)
+    if len(row) >= at.WEEKLY_LENGTH:
+        season.fade(row[at.WEEK_STATE :], keep)
+
+
+@inner_kernel
+def mend_youth(row: Floats) -> None:
+    """Restart the long-run members if a glitch came before they could tell it from the rest."""
+    recent, normal = at.RECENT_STATS, at.NORMAL_STATS
+    spread = row[recent + gaussian.SCATTER]
+    if row[at.IN_LOGS]:
+        spread *= math.exp(2 * row[recent + gaussian.MEAN])
+    if 0 < 100 * spread < row[normal + gaussian.SCATTER]:
+        for field in range(normal, at.TICKETS):
+            row[field] = 0.0

@@ -1,0 +1,78 @@
+"""A cycle of the clock, cut into slots. Each learns its own level, slope and spread."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.columns import Floats
+from streamer.families.auto import line
+from streamer.families.gmm.compiling import inline_kernel
+
+
+class Cycle(NamedTuple):
+    slots: int
+    slot_seconds: float
+    half_life: float  # seconds
+
+
+DAY = Cycle(24, 3600.0, 7 * 86400.0)
+WEEK = Cycle(84, 7200.0, 28 * 86400.0)
+
+# A season's state. Slots are faded only when they are visited.
+HALVINGS = 0  # of every weight so far, by the model's `half_life`
+ERRORS = 1  # the weight of recent forecasts
+SQUARED_ERROR = 2  # their mean, which is the prior of each slot's variance
+SINCE = 3  # the time of the first value
+SLOTS = 4  # each a line in the time within the slot, and then its age when last visited
+_AGE = line.LENGTH
+_SLOT_LENGTH = line.LENGTH + 1
+
+_RIDGE = 0.02
+_PRIOR_DOF = 4.0
+_ERRORS_KEPT = 256.0
+_LIGHTEST = 0.25  # a slot with less weight has no forecast
+
+
+def length(cycle: Cycle) -> int:
+    return SLOTS + cycle.slots * _SLOT_LENGTH
+
+
+@inline_kernel
+def fade(state: Floats, keep: float) -> None:
+    state[HALVINGS] -= math.log2(max(keep, 1e-300))
+    state[ERRORS] *= keep
+
+
+@inline_kernel
+def visit(state: Floats, cycle: Cycle, time: float) -> tuple[int, float]:
+    """Bring the time's slot up to date. Return its offset, and how far through it the time is."""
+    position = time / cycle.slot_seconds
+    whole = np.floor(position)
+    at = SLOTS + int(whole) % cycle.slots * _SLOT_LENGTH
+    age = state[HALVINGS] + whole * (cycle.slot_seconds / cycle.half_life)
+    if age > state[at + _AGE]:
+        line.fade(state, at, np.exp2(state[at + _AGE] - age))
+    state[at + _AGE] = age
+    return at, position - whole
+
+
+@inline_kernel
+def predictive(state: Floats, cycle: Cycle, time: float) -> tuple[float, float, float]:
+    """Return a Student-t's centre, squared scale and degrees of freedom, or NaNs."""
+    at, phase = visit(state, cycle, time)
+    if state[at + line.WEIGHT] < _LIGHTEST:
+        return math.nan, math.nan, math.nan
+    prior_dof = min(state[ERRORS], _PRIOR_DOF)
+    return line.predictive(state, at, phase, _RIDGE, state[SQUARED_ERROR], prior_dof)
+
+
+@inline_kernel
+def learn(state: Floats, cycle: Cycle, time: float, value: float, expected: float) -> None:
+    at, phase = visit(state, cycle, time)
+    line.learn(state, at, phase, value)
+    if state[SINCE] == 0 or time < state[SINCE]:
+        state[SINCE] = time or 1.0
+    if not math.isnan(expected):
+        state[ERRORS] = min(state[ERRORS] + 1, _ERRORS_KEPT)
+        state[SQUARED_ERROR] += ((value - expected) ** 2 - state[SQUARED_ERROR]) / state[ERRORS]

@@ -1,0 +1,160 @@
+"""The four steps of the family's loop, which put members, calibration and alerts together."""
+
+import math
+
+from streamer.columns import Floats
+from streamer.families import gaussian, pooling
+from streamer.families.auto import alerts, averaging, calibration, envelope, members
+from streamer.families.auto import layout as at
+from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, Call
+from streamer.families.gmm import mixture
+from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.families.loop import compile_loop
+from streamer.families.rows import CLOCK, SURPRISE, N
+
+_GLITCH_BELOW = 1e-6
+_PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
+_INCIDENT_SURPRISE = 2.5  # over this, the last few events were no fair sample for calibration
+_VOTE_AT = 4  # the event at which a key votes
+
+
+@inline_kernel
+def room(call: Call, i: int, row: Floats) -> int:
+    if row[N] < at.MIXED_AT:
+        return at.YOUNG_LENGTH if row[N] < at.GROWN_AT else at.GROWN_LENGTH
+    if math.isnan(call.times[i]) or not (call.daily or call.weekly):
+        return at.MIXED_LENGTH
+    weekly = call.weekly and (row[N] >= at.WEEKLY_AT or not call.daily)
+    return at.WEEKLY_LENGTH if weekly else at.DAILY_LENGTH
+
+
+@inner_kernel
+def fade(row: Floats, keep: float) -> None:
+    members.fade(row, keep)
+    if len(row) >= at.GROWN_LENGTH:
+        alerts.fade(row, keep)
+        calibration.fade(row[at.CALIBRATION :], keep)
+    if len(row) >= at.MIXED_LENGTH:
+        mixture.fade(row[at.MIXTURE_STATE : at.MIXED_LENGTH], keep)
+
+
+@inline_kernel
+def _season_times(call: Call) -> tuple[float, float]:
+    time = call.notes[at.TIME]
+    return time if call.daily else math.nan, time if call.weekly else math.nan
+
+
+@inline_kernel
+def _is_glitch(row: Floats, p_value: float, log_prob: float) -> bool:
+    """Whether this is a lone wild value, or a constant key's first other one."""
+    wild = p_value < (1 / at.GROWN_AT if math.isnan(log_prob) else _GLITCH_BELOW)
+    return bool(wild and row[N] >= row[at.NEXT_PARDON])
+
+
+@inline_kernel
+def predict(call: Call, i: int, row: Floats) -> float:
+    value, forecasts, notes, scratch = call.values[i], call.forecasts, call.notes, call.scratch
+    grown = len(row) >= at.GROWN_LENGTH
+    log_value = notes[at.LOG_VALUE] = math.log(value) if value > 0 and call.may_log else math.nan
+    notes[at.MODELLED] = log_value if grown and row[at.IN_LOGS] else value
+    notes[at.TIME] = row[CLOCK] if math.isnan(call.times[i]) and row[CLOCK] else call.times[i]
+    daily_time, weekly_time = _season_times(call)
+    members.forecast(row, call.prior, call.log_prior, daily_time, weekly_time, forecasts)
+
+    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
+    level = math.nan
+    if len(row) >= at.MIXED_LENGTH:
+        if math.isnan(x[0]):  # it has no log, and `weigh` gives it no density
+            x[0] = 0.0
+        level = forecasts[at.MIXTURE, LOG_DENSITY] = mixture.log_density(state, x, scratch)
+        if not math.isnan(level) and forecasts[at.NORMAL, SCALE] > 0:
+            forecasts[at.MIXTURE, CENTRE] = mixture.centre(state, scratch, 0)
+            forecasts[at.MIXTURE, SCALE] = 1.0
+
+    log_prob = averaging.weigh(row, forecasts, call.shared, value, log_value)
+    if math.isnan(log_prob):
+        centre, _, p_value = gaussian.score(row, at.NORMAL_STATS, call.prior, value)
+        notes[at.RAW_P_VALUE] = p_value
+    else:
+        tail, own = 0.0, forecasts[at.MIXTURE]
+        if averaging.matters(own, log_prob) and own[LOG_DENSITY] > -math.inf:
+            tail = mixture.p_value(state, x, level, scratch)
+        centre, p_value = averaging.centre_and_tail(
+            row, forecasts, value, log_value, log_prob, tail
+        )
+        notes[at.RAW_P_VALUE] = p_value
+        if grown:
+            # Where values tie, p-values come in lumps, and a gap between them proves nothing.
+            least = p_value * row[at.NORMAL_STATS + gaussian.TIED]
+            p_value = max(calibration.correct(row[at.CALIBRATION :], p_value), least)
+
+    if grown:
+        glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
+        notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)
+        notes[at.USUAL] = members.usual(row, forecasts)
+    alerts.assess(row, notes, value, centre, p_value, call.side)
+    call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
+    call.score[i] = alerts.score(row, notes[at.EVIDENCE], call.threshold)
+    call.alert[i] = call.score[i] > call.threshold
+    return p_value
+
+
+@inner_kernel
+def _pool(shared: Floats, row: Floats, forecasts: Floats) -> None:
+    for member in range(2):
+        stats = row[at.NORMAL_STATS + member * gaussian.LENGTH :]
+        weight, mean, scatter = (
+            stats[gaussian.WEIGHT],
+            stats[gaussian.MEAN],
+            stats[gaussian.SCATTER],
+        )
+        if weight > 1:
+            pool = shared[member * at.LOG_POOL :]
+            pooling.report(pool, row, at.TICKETS + member, weight, mean, scatter)
+    if row[N] == _VOTE_AT:
+        averaging.vote(shared, forecasts)
+
+
+@inline_kernel
+def learn(call: Call, i: int, row: Floats) -> None:
+    value, forecasts, notes = call.values[i], call.forecasts, call.notes
+    log_value, raw_p_value, log_prob = notes[at.LOG_VALUE], notes[at.RAW_P_VALUE], call.log_prob[i]
+    grown = len(row) >= at.GROWN_LENGTH
+    alerts.follow_episode(row, notes, value, call.predicted[i], call.threshold)
+    if grown:
+        alerts.watch(row, notes)
+        if notes[at.GLITCH]:
+            row[at.NEXT_PARDON] = row[N] + _PARDON_EVERY
+            return
+
+    members.learn_long_run(row, forecasts, value, log_value)
+    if not math.isnan(log_prob):
+        averaging.reward(row, forecasts, log_prob)
+    if len(call.shared):
+        _pool(call.shared, row, forecasts)
+    if not grown:
+        return
+
+    if row[SURPRISE] < _INCIDENT_SURPRISE and not math.isnan(log_prob):
+        calibration.fade(row[at.CALIBRATION :], at.KEEP_LONG)
+        calibration.learn(row[at.CALIBRATION :], raw_p_value)
+    if row[N] == at.GROWN_AT:
+        positive = row[at.LOG_STATS + gaussian.WEIGHT] >= row[at.NORMAL_STATS + gaussian.WEIGHT]
+        row[at.IN_LOGS] = positive and forecasts[at.LOG_NORMAL, at.WEIGHT] > 0.5
+    elif row[at.IN_LOGS] and value <= 0:  # logs were the wrong scale, so start again without
+        row[at.IN_LOGS :] = 0.0
+        return
+    elif row[N] == 2 * at.GROWN_AT:
+        members.mend_youth(row)
+    members.learn_short_run(row, forecasts, log_value if row[at.IN_LOGS] else value)
+    if len(row) >= at.MIXED_LENGTH:
+        state = row[at.MIXTURE_STATE : at.MIXED_LENGTH]
+        mixture.learn(PLAN, state, notes[at.MODELLED : at.MODELLED + 1], call.scratch)
+        mixture.fade(state, at.KEEP_LONG)
+    if len(row) >= at.DAILY_LENGTH:
+        daily_time, weekly_time = _season_times(call)
+        tame = math.log(notes[at.TAME]) if row[at.IN_LOGS] else notes[at.TAME]
+        members.learn_seasons(row, forecasts, daily_time, weekly_time, tame)
+
+
+LOOP = compile_loop(room, fade, predict, learn)
