@@ -41,7 +41,7 @@ class BetaBelief:
         return _special().betaincc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def ppf(self, probability: Any) -> Any:
-        return _special().betaincinv(self.alpha, self.beta, probability)
+        return _invert(_special().betaincinv, probability, self.alpha, self.beta)
 
     def scipy(self) -> Any:
         return _stats().beta(self.alpha, self.beta)
@@ -63,7 +63,7 @@ class GammaBelief:
         return _special().gammaincc(self.shape, self.rate * np.maximum(x, 0))
 
     def ppf(self, probability: Any) -> Any:
-        return _special().gammaincinv(self.shape, probability) / self.rate
+        return _invert(_special().gammaincinv, probability, self.shape) / self.rate
 
     def scipy(self) -> Any:
         return _stats().gamma(self.shape, scale=1 / self.rate)
@@ -90,7 +90,7 @@ class StudentBelief:
         return _special().stdtr(self.dof, -self._standardised(x))
 
     def ppf(self, probability: Any) -> Any:
-        t = _special().stdtrit(self.dof, probability)
+        t = _invert(_special().stdtrit, probability, self.dof)
         with np.errstate(invalid="ignore", over="ignore"):
             return from_model(self.transform, self.centre + self.scale * t)
 
@@ -117,6 +117,15 @@ class StudentBelief:
 def interval(belief: Belief, level: float) -> tuple[Any, Any]:
     """Return the equal-tailed interval that holds this share of the mass."""
     return belief.ppf((1 - level) / 2), belief.ppf((1 + level) / 2)
+
+
+def _invert(inverse: Any, probability: Any, *parameters: Any) -> Any:
+    """Call a slow inverse once for each distinct one or two parameters: many keys share counts."""
+    if np.ndim(probability) or np.ndim(parameters[0]) != 1:
+        return inverse(*parameters, probability)
+    packed = parameters[0] if len(parameters) == 1 else parameters[0] + 1j * parameters[1]
+    distinct, places = np.unique(packed, return_inverse=True)
+    return inverse(*(distinct.real, distinct.imag)[: len(parameters)], probability)[places]
 
 
 def _special() -> Any:

@@ -100,7 +100,7 @@ def _sum(law: Counts, k: float, last: float, level: float) -> float:
     if law.n == math.inf and max(k, 1 / law.b * 20) > _NEAR:
         x, y = law.b / (law.b + 1), 1 / (law.b + 1)
         if last > k:
-            return incomplete_beta(k, law.a, y, x) if k else 1.0
+            return max(incomplete_beta(k, law.a, y, x), math.exp(level)) if k else 1.0
         return incomplete_beta(law.a, k + 1, x, y)
     direction = math.copysign(1.0, last - k)
     total, term = 0.0, 1.0  # in units of the mass at k

@@ -118,7 +118,7 @@ class Poisson(Family[PoissonSettings]):
     ) -> dict[str, Column]:
         size, columns = len(slots), np.ascontiguousarray(observations.numbers.T)
         values, exposures = columns[0], columns[1] if self.settings.exposure else np.ones(size)
-        watch = Watch.of(self.settings, size, binomial=False)
+        watch = Watch.of(self.settings, self.forgetting, size, binomial=False)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         shape, rate = self._prior(arena.shared)
         call = Call(

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.gaussian import Nig
+from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.pooling import FOLDED, LISTED, PRIOR, TABLE, TABLE_KEYS, TOTALS
 
 _FEWEST_KEYS = 3
 _ROUNDS = 8
+# Under this, the keys' scales are orders of magnitude apart, and any inverse gamma would swamp the
+# variance of the smallest.
+_LEAST_ALPHA = 0.25
 _KEEP_PER_FOLD = 1 - 1 / 128  # the totals remember about 65,000 entries
 
 
@@ -165,10 +168,10 @@ def refit_normal(pool: Floats) -> None:
         for _ in range(_ROUNDS):
             trigamma = zeta(2, alpha)
             alpha -= trigamma * (1 - trigamma / variances.variance) / (2 * zeta(3, alpha))
-        alpha = max(alpha, 0.1)
-        typical = math.exp(variances.mean + digamma(alpha)) / alpha
+        typical = max(math.exp(variances.mean + digamma(alpha)) / alpha, 1e-300)
         sample = Sample(_fenced(means, 3, math.sqrt(typical)), weights, typical / weights)
         if centres := _fit(pool, 1, sample, lambda _: typical):
             kappa = max(typical / centres.variance, 1e-100)
-            pool[PRIOR : PRIOR + 4] = Nig(centres.mean, kappa, alpha, alpha * typical)
+            fitted = Nig(centres.mean, kappa, alpha, alpha * typical)
+            pool[PRIOR : PRIOR + 4] = fitted if alpha >= _LEAST_ALPHA else REFERENCE
     _empty_if_full(pool)

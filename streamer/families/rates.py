@@ -12,6 +12,7 @@ import numpy as np
 
 from streamer.columns import Bools, Floats
 from streamer.families import pooling
+from streamer.families.loop import Forgetting
 from streamer.families.numeric import on_side, side_of
 from streamer.families.rows import HEADER, N, Rows
 from streamer.families.settings import Settings
@@ -40,6 +41,7 @@ _DEVIATIONS = np.array([0.5, 1.5, 4.0, 0.5, 1.5, 4.0])
 _RECENT_SPAN = 200.0  # trials, or expected counts
 _DISPERSION_SPAN, _DISPERSION_WARM_UP = 64.0, 5  # events
 _RETURN_EVIDENCE = 10.0  # nats
+_FURTHER_EVIDENCE = 100.0  # times the threshold, for a change within an episode
 _SETTLED = 200.0  # events at one rate, after which a further change is a new episode
 _OUTGROWN = 10.0  # a rate that has lasted this many times as long as the usual one replaces it
 
@@ -50,37 +52,53 @@ class Watch(NamedTuple):
     binomial: bool  # else Poisson
     threshold: float
     side: float
+    keep_per_event: float
     alert: Bools
     score: Floats
     ratios: Floats  # the six CUSUMs with the present event, then their six shifts
 
     @staticmethod
-    def of(settings: Settings, size: int, binomial: bool) -> "Watch":
+    def of(settings: Settings, forgetting: Forgetting, size: int, binomial: bool) -> "Watch":
+        keep, side = forgetting.keep_per_event, side_of(settings)
         threshold = min(10 / settings.alert_below, 1e80)
         alert, score = np.empty(size, np.bool_), np.empty(size)
-        return Watch(binomial, threshold, side_of(settings), alert, score, np.empty(12))
+        return Watch(binomial, threshold, side, keep, alert, score, np.empty(12))
+
+
+@inline_kernel
+def _slowly(keep: float) -> float:
+    """The watch remembers 8 times as long as the posterior, or it would absorb changes unseen."""
+    return math.sqrt(math.sqrt(math.sqrt(keep)))
 
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
-    for field in range(COUNT, SHIFT):
+    for field in (COUNT, EXPOSURE, RECENT, RECENT + 1, USUAL, USUAL + 1):
         row[field] *= keep
+    slow = _slowly(keep)
+    row[CURRENT] *= slow
+    row[CURRENT + 1] *= slow
     for field in range(EVIDENCE, TICKET):
-        row[field] *= keep
+        row[field] *= slow
     if keep < 1 / _OUTGROWN:  # a silence this long ends an episode
         row[SHIFT] = 0.0
 
 
 @inline_kernel
-def _change(watch: Watch) -> float:
+def _proves(watch: Watch, row: Floats, total: float) -> bool:
+    return total >= 6 * watch.threshold * (_FURTHER_EVIDENCE if row[SHIFT] else 1.0)
+
+
+@inline_kernel
+def _change(watch: Watch, row: Floats) -> float:
     """Return the shift that the evidence has proved, or 0."""
     total, best = 0.0, 0
     for j in range(6):
         total += watch.ratios[j]
-    if total < 6 * watch.threshold:
+    if not _proves(watch, row, total):
         return 0.0
     for j in range(6):
-        if watch.ratios[j] > watch.ratios[best]:
+        if watch.ratios[j] >= watch.ratios[best]:
             best = j
     return float(watch.ratios[6 + best])
 
@@ -95,8 +113,8 @@ def _opens(row: Floats, shift: float, exposure: float) -> bool:
 def _write(watch: Watch, i: int, row: Floats, total: float, exposure: float) -> None:
     watch.score[i] = math.log(total / 6) * (1 / math.log(10)) if total > 6 else 0.0
     watch.alert[i] = False
-    if total >= 6 * watch.threshold:
-        shift = _change(watch)
+    if _proves(watch, row, total):
+        shift = _change(watch, row)
         watch.alert[i] = _opens(row, shift, exposure) and on_side(watch.side, shift)
 
 
@@ -159,10 +177,24 @@ def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> N
         if known:
             shift = math.copysign(min(abs(shift), _DEVIATIONS[j] * deviation), shift)
             evidence = _log_ratio(a, b, count, exposure, shift, watch.binomial)
-            ratio *= math.exp(min(evidence / dispersion, 400.0))
+            ratio = min(ratio * math.exp(evidence / dispersion), 1e300)
         watch.ratios[j], watch.ratios[6 + j] = ratio, shift
         total += ratio
     _write(watch, i, row, total, exposure)
+
+
+@inline_kernel
+def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bool) -> float:
+    """Return how much likelier the event is at the usual rate than at the episode's, in nats."""
+    a, b = _jeffreys(row, USUAL, binomial)
+    current_a, current_b = _jeffreys(row, CURRENT, binomial)
+    shift, seen = row[SHIFT], math.log(current_a / current_b * (b / a))
+    single = binomial and exposure <= 1
+    if seen / shift > 0.2:  # while the change shows, its size is a better guide than the factor
+        shift = math.copysign(min(abs(seen), _LOG_FACTORS[2] if single else abs(shift)), shift)
+    if single:
+        return exposure * math.log1p(math.expm1(shift) * a / (a + b)) - count * shift
+    return -_log_ratio(a, b, count, exposure, shift, binomial)
 
 
 @kernel
@@ -174,13 +206,10 @@ def _follow_episode(
         row[USUAL], row[USUAL + 1] = row[CURRENT], row[CURRENT + 1]
         row[SHIFT], row[RETURN] = shift, 0.0
     elif row[USUAL + 1] > 0:
-        a, b = _jeffreys(row, USUAL, binomial)
-        if binomial and exposure <= 1:
-            cost = math.log1p(math.expm1(row[SHIFT]) * a / (a + b))
-            evidence = count * row[SHIFT] - exposure * cost
-        else:
-            evidence = _log_ratio(a, b, count, exposure, row[SHIFT], binomial)
-        row[RETURN] = max(row[RETURN] - evidence / max(row[DISPERSION], 1.0), 0.0)
+        evidence = _evidence_of_return(row, count, exposure, binomial)
+        row[RETURN] = max(row[RETURN] + evidence / max(row[DISPERSION], 1.0), 0.0)
+        if shift * row[SHIFT] < 0:  # a proved move back is half the case
+            row[RETURN] += _RETURN_EVIDENCE / 2
     returned = row[RETURN] > _RETURN_EVIDENCE
     if returned:
         row[CURRENT], row[CURRENT + 1] = row[USUAL], row[USUAL + 1]
@@ -197,9 +226,10 @@ def _follow_episode(
 def _add(watch: Watch, row: Floats, count: float, exposure: float, keep_recent: float) -> None:
     row[RECENT] *= keep_recent
     row[RECENT + 1] *= keep_recent
+    keep = _slowly(watch.keep_per_event)  # `ratios` was made before this event's fade
     for j in range(6):
-        row[EVIDENCE + j] = max(watch.ratios[j] - 1, 0.0)
-    shift = _change(watch)
+        row[EVIDENCE + j] = max(watch.ratios[j] - 1, 0.0) * keep
+    shift = _change(watch, row)
     if shift or row[SHIFT]:
         _follow_episode(row, shift, count, exposure, watch.binomial)
     # The event that proves a change is an extreme one, so the new rate is learned without it.

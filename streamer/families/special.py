@@ -23,6 +23,17 @@ _STUDENT_PEAKS = np.array(
 _SERIES_DIVISORS = 1 / (1.5 + np.arange(160))
 
 
+def _erfc_taylor_series(z: float) -> list[float]:
+    terms = [math.erfc(z), -2 / math.sqrt(math.pi) * math.exp(-z * z)]
+    for k in range(7):  # from f'' = -2 z f'
+        terms.append(-2 * (z * terms[k + 1] + k / (k + 1) * terms[k]) / (k + 2))
+    return terms
+
+
+_ERFC_STEPS = 32
+_ERFC_SERIES = np.array([_erfc_taylor_series(i / _ERFC_STEPS) for i in range(2 * _ERFC_STEPS)])
+
+
 @kernel
 def stirling_error(a: float) -> float:
     """Return ln Gamma(a) less Stirling's (a - 1/2) ln a - a + ln(2 pi)/2."""
@@ -164,7 +175,22 @@ def student_log_peak(dof: float) -> float:
 def _log_spread(t: float, dof: float) -> float:
     """Return ln(1 + t^2 / dof)."""
     ratio = t * t / dof
-    return math.log1p(ratio) if ratio < 1e300 else 2 * math.log(abs(t)) - math.log(dof)
+    if ratio > 1e300:
+        return 2 * math.log(abs(t)) - math.log(dof)
+    rounded = 1 + ratio  # log, with the rounding mended, takes half the time of log1p
+    return math.log(rounded) + (ratio - (rounded - 1)) / rounded
+
+
+@inline_kernel
+def _erfc(z: float) -> float:
+    """For z >= 0. The C library's version branches on z, which costs more than the sums do."""
+    if not z < len(_ERFC_SERIES) / _ERFC_STEPS:
+        return math.erfc(z)
+    piece = np.uint64(z * _ERFC_STEPS)
+    c, h = _ERFC_SERIES[piece], z - piece / _ERFC_STEPS
+    s = h * h
+    low = c[0] + h * c[1] + s * (c[2] + h * c[3])
+    return float(low + s * s * (c[4] + h * c[5] + s * (c[6] + h * c[7] + s * c[8])))
 
 
 @inline_kernel
@@ -183,7 +209,7 @@ def student_score(t: float, dof: float) -> tuple[float, float]:
         b, y = 48 * a * a, a * log_spread
         below = 0.8 * y * y + 100 + b
         above = (y + 3) * below - (((0.4 * y + 3.3) * y + 24) * y + 85.5)
-        return log_density, math.erfc(math.sqrt(0.5 * y) * (1 + above / (below * b)))
+        return log_density, _erfc(math.sqrt(0.5 * y) * (1 + above / (below * b)))
     if square < min(dof, 10.0):  # the mass inside, which leaves over 1e-3 outside
         y, half = square / (dof + square), 0.5 * (dof + 1)
         total = term = 1.0

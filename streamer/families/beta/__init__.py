@@ -57,7 +57,7 @@ class Beta(Family[BetaSettings]):
         paired = settings.trial_when is None
         columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
-        watch = rates.Watch.of(settings, size, binomial=True)
+        watch = rates.Watch.of(settings, self.forgetting, size, binomial=True)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         alpha, beta = self._prior(arena.shared)
         call = Call(
