@@ -193,7 +193,7 @@ def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bo
     if seen / shift > 0.2:  # while the change shows, its size is a better guide than the factor
         shift = math.copysign(min(abs(seen), _LOG_FACTORS[2] if single else abs(shift)), shift)
     if single:
-        return exposure * math.log1p(math.expm1(shift) * a / (a + b)) - count * shift
+        return float(exposure * math.log1p(math.expm1(shift) * a / (a + b)) - count * shift)
     return -_log_ratio(a, b, count, exposure, shift, binomial)
 
 
