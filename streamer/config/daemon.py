@@ -1,0 +1,104 @@
+"""The whole config of a run, and how a file and flags combine into it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import field
+
+from streamer.config.convert import convert, entries
+from streamer.config.input import InputSettings
+from streamer.config.kafka import KafkaSettings
+from streamer.config.models import Definition
+from streamer.config.tree import Node, from_plain, from_yaml, merged
+from streamer.errors import ConfigError
+from streamer.families.settings import seconds
+
+DEFAULT_STATE = "streamer.db"
+
+_FLAGS = "the flags"
+_UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+class Config(InputSettings, frozen=True, kw_only=True):
+    state: str | None = DEFAULT_STATE  # null keeps none
+    checkpoint_every: str = "5s"
+    memory: str = "2GB"
+    listen: str | None = None
+    token: str | None = None
+    time: str | None = None
+    keep: list[str] = field(default_factory=list)
+    emit: Literal["all", "alerts", "none"] = "all"
+    learn: bool = True
+    strict: bool = False
+    kafka: KafkaSettings | None = None
+    models: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if check_input := getattr(super(), "__post_init__", None):
+            check_input()
+        seconds(self.checkpoint_every)
+        size_in_bytes(self.memory)
+        if self.listen:
+            address(self.listen)
+        if self.state == "" or self.token == "":
+            raise ValueError("`state` and `token` cannot be empty")
+        if not self.learn and self.state is None:
+            raise ValueError("--no-learn scores against a checkpoint, so it needs --state")
+
+    @property
+    def definitions(self) -> list[Definition]:
+        return list(self.models.values())
+
+
+def size_in_bytes(size: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])i?b?", size.lower())
+    if not found or not float(found[1]):
+        raise ValueError(f"{size!r} is not a size, such as 512MB or 4GB")
+    return int(float(found[1]) * _UNITS[found[2]])
+
+
+def address(listen: str) -> tuple[str, int]:
+    """Split HOST:PORT. With no host it is loopback."""
+    host, _, port = listen.rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
+        raise ValueError(f"{listen!r} is not HOST:PORT or a port")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, Any]) -> Config:
+    """Read the config file, if there is one, and lay the flags over it."""
+    tree = from_yaml(path) if path else Node({}, _FLAGS)
+    entries(tree, "the config")
+    tree = merged(tree, from_plain(dict(flags), _FLAGS))
+    config = convert(tree, Config, "the config", models={})
+
+    nodes = dict(entries(entries(tree, "the config").get("models", Node(None, "")), "models"))
+    if path and not nodes and not model_flags:
+        raise tree.error("the config has no `models`")
+    if model_flags or not nodes:
+        settings = dict(model_flags)
+        name = settings.pop("name", None) or _flagged_model(nodes, settings)
+        nodes[name] = merged(nodes.get(name, Node({}, _FLAGS)), from_plain(settings, _FLAGS))
+
+    for name, node in nodes.items():
+        definition = Definition.read(name, node, config.time)
+        if name.lower() in map(str.lower, config.models):
+            raise node.error(f"another model's name differs from {name!r} only in letter case")
+        if definition.family.settings.needs_time and not (config.time or config.kafka):
+            raise node.error(
+                f"model {name} forgets or expires by the clock, so it needs `time` (--time FIELD);"
+                " a half_life without a unit counts events"
+            )
+        config.models[name] = definition
+    return config
+
+
+def _flagged_model(configured: Mapping[str, Node], settings: Mapping[str, Any]) -> str:
+    if len(configured) > 1:
+        raise ConfigError("the config has several models; say with --name which the flags change")
+    if configured:
+        return next(iter(configured))
+    name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(settings.get("value", ["value"])))
+    return f"_{name}" if name[:1].isdigit() else name

@@ -1,0 +1,82 @@
+"""A model's definition: how it is read from settings, stored, and compared with what is stored."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from streamer.config.convert import convert, entries
+from streamer.config.tree import Node, from_plain
+from streamer.errors import suggest
+from streamer.families import FAMILIES, family_class
+from streamer.families.base import Family
+
+DEFAULT_FAMILY = "auto"
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    family: Family[Any]
+    time: str | None = None  # the event's time field
+
+    @staticmethod
+    def read(name: str, node: Node, time: str | None) -> "Definition":
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise node.error(
+                f"{name!r} cannot name a model: use letters, digits and _, and no digit first"
+            )
+        title = f"model {name}"
+        settings = dict(entries(node, title))
+        chosen = settings.pop("family", Node(DEFAULT_FAMILY, node.place))
+        family = str(chosen.value).lower()
+        if family not in FAMILIES:
+            raise chosen.error(f"unknown family; {suggest(family, FAMILIES)}")
+        kind = family_class(family)
+        for setting, child in settings.items():
+            if suggest(setting, ["family"]).startswith("did"):
+                raise child.error(f"unknown setting {setting!r}; did you mean 'family'?")
+        typed = convert(Node(settings, node.place), kind.settings_type, f"{family} {title}")
+        try:
+            return Definition(name, kind(typed), time)
+        except ValueError as error:
+            raise node.error(f"{title}: {error}") from None
+
+    @staticmethod
+    def from_json(name: str, text: str | bytes) -> "Definition":
+        settings = json.loads(text)
+        time = settings.pop("time")
+        return Definition.read(name, from_plain(settings, "the checkpoint"), time)
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_plain())
+
+    def to_plain(self) -> dict[str, Any]:
+        settings = msgspec.to_builtins(self.family.settings)
+        return {"family": self.family.name, "time": self.time, **settings}
+
+    def conflicts(self, stored: "Definition") -> list[str]:
+        """Describe each difference that would make the stored state mean something else."""
+        old, new = stored._deciding(), self._deciding()
+        names = ["family"] if old["family"] != new["family"] else list(new)
+        return [
+            f"{name} was {json.dumps(old.get(name))} and is now {json.dumps(new[name])}"
+            for name in names
+            if _ordered(name, old.get(name)) != _ordered(name, new[name])
+        ]
+
+    def _deciding(self) -> dict[str, Any]:
+        settings = self.family.settings
+        plain = {k: v for k, v in self.to_plain().items() if k not in settings.tunable}
+        if settings.half_life is not None:
+            plain["half_life"] = "a duration" if isinstance(settings.half_life, str) else "a count"
+        if not self.family.uses_time:
+            plain["time"] = None
+        return plain
+
+
+def _ordered(name: str, value: Any) -> Any:
+    """A network's rows are laid out in the order of its nodes, which dicts ignore."""
+    return json.dumps(value) if name == "nodes" else value
