@@ -38,7 +38,7 @@ class Family(ABC, Generic[S]):
 
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
-    loop: ClassVar[Loop]
+    loop: Loop
     row_length: int  # the shortest row that the methods below can read
     # Why `room` may refuse an event. It is logged, so it holds none of the event's contents.
     refusal: ClassVar[str] = "the value does not fit what its key has learned"

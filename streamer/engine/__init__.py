@@ -1,0 +1,1 @@
+"""State in memory, and the path of a batch through the models."""

@@ -1,0 +1,68 @@
+"""Early warnings that a model's settings do not match its input."""
+
+import logging
+
+import numpy as np
+
+from streamer.columns import Ints
+from streamer.config.models import Definition
+from streamer.families.inputs import Observations
+from streamer.formats.batch import Table
+
+log = logging.getLogger(__name__)
+
+_RECORDS_WATCHED = 1000
+_FIELDS_NAMED = 20
+
+
+class Doubts:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._fields: list[str] = []
+        self._outcomes: set[float] = set()
+        self._records = self._used = self._skipped = 0
+
+    def watch(self, table: Table, used: Ints, skipped: int, observations: Observations) -> None:
+        left, used_before = _RECORDS_WATCHED - self._records, self._used
+        self._records += table.raw.size
+        self._used += len(used)
+        if left <= 0:
+            return
+        self._skipped += skipped
+        used_in_time = used_before + int(np.searchsorted(used, left))
+        if not used_in_time and not self._fields:
+            self._fields = table.field_names()[:_FIELDS_NAMED]
+        if self._definition.family.name == "beta":
+            self._outcomes.update(np.unique(observations.numbers[:, 0])[:2].tolist())
+        if self._records >= _RECORDS_WATCHED:
+            if not used_in_time:
+                log.warning("%s", self._unused(f"its first {_RECORDS_WATCHED:,}"))
+            self._doubt_one_sided()
+
+    def conclude(self) -> str | None:
+        """At the end of input: return what is wrong, if there were records and none was used."""
+        if self._records < _RECORDS_WATCHED:
+            self._doubt_one_sided()
+        return self._unused(f"the {self._records:,}") if self._records and not self._used else None
+
+    def _unused(self, records: str) -> str:
+        definition = self._definition
+        settings = definition.family.settings
+        wanted = [*settings.key, *settings.where]
+        wanted += [field for i in definition.family.inputs if (field := getattr(i, "field", None))]
+        return (
+            f"model {definition.name} could use none of {records} records: it reads"
+            f" {_listed(wanted)}, and they have {_listed(self._fields)}; check key, value and where"
+        )
+
+    def _doubt_one_sided(self) -> None:
+        if len(self._outcomes) == 1 and self._skipped > self._records / 2:
+            log.warning(
+                "model %s skips most records and sees only one outcome in the rest;"
+                " if an absent field means false, use trial_when and success_when",
+                self._definition.name,
+            )
+
+
+def _listed(fields: list[str]) -> str:
+    return ", ".join(repr(name[:60]) for name in fields) or "no fields"

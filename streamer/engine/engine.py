@@ -1,0 +1,118 @@
+"""All the models over one stream."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from streamer.columns import Column, Ints, take
+from streamer.engine.events import Events
+from streamer.engine.model import Model, Reading
+from streamer.engine.shard import Shard, Snapshot
+from streamer.families.loop import REFUSED
+from streamer.formats.batch import Batch, Positions, Problem
+
+# The changed rows of each (model, shard) that has any.
+Generation: TypeAlias = dict[tuple[str, int], Snapshot]
+
+
+class Scored(NamedTuple):
+    """One model's part of a batch."""
+
+    model: str
+    records: Ints  # where each event is in the batch
+    events: Events
+    predictions: Mapping[str, Column]
+
+    def take(self, which: Ints) -> "Scored":
+        predictions = {name: take(column, which) for name, column in self.predictions.items()}
+        return Scored(self.model, self.records[which], self.events.take(which), predictions)
+
+    def alerts(self) -> "Scored":
+        return self.take(np.flatnonzero(np.asarray(self.predictions["alert"])))
+
+
+class Rejection(NamedTuple):
+    model: str | None  # None where no model could read the record
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class Outcome:
+    batch: Batch
+    handled: int  # the records dealt with: all, unless `strict` stopped at one
+    scored: Sequence[Scored]
+    rejections: Sequence[Rejection]
+    positions: Positions
+
+
+class Engine:
+    def __init__(self) -> None:
+        self.models: dict[str, Model] = {}
+        # Held while state changes, and by other threads while they read it.
+        self.lock = threading.RLock()
+
+    def shards(self) -> Iterator[tuple[Model, int, Shard]]:
+        for model in self.models.values():
+            for number, shard in model.shards.items():
+                yield model, number, shard
+
+    @property
+    def nbytes(self) -> int:
+        return sum(shard.nbytes for _, _, shard in self.shards())
+
+    @property
+    def changed(self) -> bool:
+        return any(shard.changed for _, _, shard in self.shards())
+
+    def process(self, batch: Batch, learn: bool = True, strict: bool = False) -> Outcome:
+        """Predict and learn a batch. With `strict`, only as far as its first rejected record."""
+        readings, rejections = self.read(batch)
+        handled, positions = batch.table.raw.size, batch.positions
+        if strict and rejections:
+            first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
+            readings = {name: reading.before(first) for name, reading in readings.items()}
+            handled, positions = first + 1, batch.positions_before(first)
+
+        scored = []
+        with self.lock:
+            for name, (records, events, skipped, _) in readings.items():
+                model = self.models[name]
+                model.skipped += len(skipped)
+                if not len(records):
+                    continue
+                part = Scored(name, records, events, model.score(events, learn))
+                if (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
+                    unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
+                    rejections.append(Rejection(name, Problem(unfit, "type", model.family.refusal)))
+                    part = part.take(np.flatnonzero(~refused))
+                scored.append(part)
+        return Outcome(batch, handled, scored, rejections, positions)
+
+    def read(self, batch: Batch) -> tuple[dict[str, Reading], list[Rejection]]:
+        """Find each model's events, and the records that cannot be used. Learns nothing."""
+        readings = {
+            name: model.read(batch.table)
+            for name, model in self.models.items()
+            if batch.table.raw.size and (batch.models is None or name in batch.models)
+        }
+        rejections = [Rejection(None, problem) for problem in batch.table.problems]
+        for name, reading in readings.items():
+            rejections += [Rejection(name, problem) for problem in reading.problems]
+        return readings, rejections
+
+    def freeze(self, again: bool = False) -> Generation:
+        """Copy what has changed; with `again`, also what was frozen and never saved."""
+        with self.lock:
+            return {
+                (model.name, number): shard.freeze(again)
+                for model, number, shard in self.shards()
+                if shard.changed or again
+            }
+
+    def saved(self) -> None:
+        with self.lock:
+            for _, _, shard in self.shards():
+                shard.saved()

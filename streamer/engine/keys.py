@@ -1,0 +1,120 @@
+"""A hash table from key text to slot numbers, which count up from 0 in order of first sight."""
+
+import secrets
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.columns import Bytes, Ints, Texts, copy, same
+from streamer.jit import inline_kernel, kernel, prefetch
+
+_MAX_LOAD = 0.6
+_GROWTH = 1.25
+_LOOK_AHEAD = 12
+_SEED = secrets.randbits(62)  # so that no stream can be made to collide
+
+Hashes = NDArray[np.uint32]
+
+
+class _Arrays(NamedTuple):
+    buckets: Hashes  # buckets x (hash, slot + 1); open addressing
+    text: Bytes
+    bounds: Ints  # slot i's key is text[bounds[i]:bounds[i + 1]]
+
+
+@inline_kernel
+def _hash(keys: Texts, i: int, seed: int) -> np.uint32:
+    state = np.uint64(seed)
+    for at in range(keys.starts[i], keys.ends[i]):
+        state = (state ^ np.uint64(keys.data[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.uint32(state >> np.uint64(32))
+
+
+@kernel
+def _probe(
+    table: _Arrays, count: int, keys: Texts, seed: int, add: bool, hashes: Hashes, slots: Ints
+) -> int:
+    buckets, text, bounds = table
+    mask = len(buckets) - 1
+    for i in range(len(slots)):
+        hashes[i] = _hash(keys, i, seed)
+    for i in range(len(slots)):
+        # With millions of keys each step misses the cache, so later keys' steps are begun early.
+        if i + 3 * _LOOK_AHEAD < len(slots) and mask > 1 << 16:
+            prefetch(buckets, 2 * (hashes[i + 3 * _LOOK_AHEAD] & mask))
+            prefetch(bounds, buckets[hashes[i + 2 * _LOOK_AHEAD] & mask, 1])
+            prefetch(text, bounds[max(buckets[hashes[i + _LOOK_AHEAD] & mask, 1] - 1, 0)])
+        start, length = keys.starts[i], keys.ends[i] - keys.starts[i]
+        bucket = hashes[i] & mask
+        while True:
+            slot: Any = np.int64(buckets[bucket, 1]) - 1
+            if slot < 0 or (
+                buckets[bucket, 0] == hashes[i]
+                and bounds[slot + 1] - bounds[slot] == length
+                and same(text, bounds[slot], keys.data, start, length)
+            ):
+                break
+            bucket = (bucket + 1) & mask
+        if slot < 0 and add:
+            slot, count = count, count + 1
+            bounds[count] = copy(keys.data, start, start + length, text, bounds[slot])
+            buckets[bucket, 0], buckets[bucket, 1] = hashes[i], count
+        slots[i] = slot
+    return count
+
+
+@kernel
+def _rehash(old: Hashes, new: Hashes) -> None:
+    mask = len(new) - 1
+    for i in range(len(old)):
+        if old[i, 1]:
+            bucket = old[i, 0] & mask
+            while new[bucket, 1]:
+                bucket = (bucket + 1) & mask
+            new[bucket, 0], new[bucket, 1] = old[i, 0], old[i, 1]
+
+
+class KeyTable:
+    def __init__(self) -> None:
+        self._table = _Arrays(
+            np.zeros((64, 2), np.uint32), np.zeros(1024, np.uint8), np.zeros(64, np.int64)
+        )
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._table)
+
+    def find(self, keys: Texts) -> Ints:
+        """Return each key's slot, or -1."""
+        return self._probe(keys, add=False)
+
+    def add(self, keys: Texts) -> Ints:
+        """Return each key's slot, giving new keys the next ones."""
+        self._reserve(self._count + keys.size, int(keys.lengths.sum()))
+        return self._probe(keys, add=True)
+
+    def texts(self, slots: Ints) -> Texts:
+        _, text, bounds = self._table
+        return Texts(text, bounds[slots], bounds[slots + 1]).packed()
+
+    def _probe(self, keys: Texts, add: bool) -> Ints:
+        hashes, slots = np.empty(keys.size, np.uint32), np.empty(keys.size, np.int64)
+        self._count = _probe(self._table, self._count, keys, _SEED, add, hashes, slots)
+        return slots
+
+    def _reserve(self, count: int, more_text: int) -> None:
+        buckets, text, bounds = self._table
+        if count >= len(bounds):
+            bounds.resize(int(count * _GROWTH) + 1, refcheck=False)
+        if (text_size := bounds[self._count] + more_text) > len(text):
+            text.resize(int(text_size * _GROWTH), refcheck=False)
+        if count > _MAX_LOAD * len(buckets):
+            larger = np.zeros((1 << int(count / _MAX_LOAD).bit_length(), 2), np.uint32)
+            _rehash(buckets, larger)
+            self._table = _Arrays(larger, text, bounds)

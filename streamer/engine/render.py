@@ -1,0 +1,63 @@
+"""An outcome as the lines that users see: predictions, and rejected records."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamer.columns import Column, Texts, take
+from streamer.engine.engine import Outcome, Scored
+from streamer.formats.batch import Batch
+from streamer.formats.encode import encode_lines
+
+_LONGEST_KEPT = 64 << 10  # so that an entry, escaped, fits in a Kafka record
+
+
+def origin_of(batch: Batch, time: str | None, keep: Sequence[str]) -> dict[str, Column]:
+    """Return the fields that predictions copy from their records."""
+    columns = dict(batch.place)
+    if time:
+        columns["time"] = batch.table.echo(time)
+    for name in keep:
+        columns[f"event.{name}" if name in columns else name] = batch.table.echo(name)
+    return columns
+
+
+def prediction_lines(scored: Scored, origin: Mapping[str, Column], batch_size: int) -> Texts:
+    count = len(scored.records)
+    columns: dict[str, Column] = {"model": scored.model, "key": scored.events.keys}
+    for name, column in origin.items():
+        # A kept field never hides one of the prediction's own.
+        shown = f"event.{name}" if name in columns or name in scored.predictions else name
+        columns[shown] = column if count == batch_size else take(column, scored.records)
+    return encode_lines(columns | dict(scored.predictions), count)
+
+
+def rejected_records(outcome: Outcome) -> list[dict[str, Any]]:
+    """Return an entry for each rejected record, in input order: place, reason and contents."""
+    causes: dict[int, dict[str, Any]] = {}
+    for model, problem in outcome.rejections:
+        for record in np.flatnonzero(problem.records[: outcome.handled]).tolist():
+            cause = causes.setdefault(record, {"reason": problem.reason, "error": problem.message})
+            if model:
+                cause.setdefault("models", []).append(model)
+            if problem.message not in cause["error"]:
+                cause["error"] += f"; {problem.message}"
+    if not causes:
+        return []
+    records = np.array(sorted(causes))
+    place = {name: take(column, records) for name, column in outcome.batch.place.items()}
+    return [
+        orjson.loads(where) | causes[record] | {"record": _text(raw)}
+        for record, where, raw in zip(
+            records.tolist(),
+            encode_lines(place, len(records)).to_bytes(),
+            outcome.batch.table.raw.take(records).to_bytes(),
+            strict=True,
+        )
+    ]
+
+
+def _text(raw: bytes) -> str:
+    return raw[:_LONGEST_KEPT].decode(errors="backslashreplace")

@@ -1,0 +1,90 @@
+"""Running totals over a model's predictions: how much it has seen, and how well it predicts."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Bools, Column, Floats, Ints
+from streamer.jit import kernel
+
+P_VALUE_BOUNDS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+_AGES = 32  # a key's age is the bit length of its `n`
+
+# The array's layout, which is stored.
+_OBSERVATIONS = 0
+_ALERTS = 1
+_P_VALUE_SUM = 2
+_P_VALUE_COUNTS = 3
+_SCORED_BY_AGE = _P_VALUE_COUNTS + len(P_VALUE_BOUNDS)
+_LOG_PROB_BY_AGE = _SCORED_BY_AGE + _AGES
+LENGTH = _LOG_PROB_BY_AGE + _AGES
+
+
+@kernel
+def _add(totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, alerts: Bools) -> None:
+    """Sums in event order, so that the totals do not depend on batching."""
+    for i in range(len(counts)):
+        if counts[i] < 0:
+            continue
+        totals[_OBSERVATIONS] += 1
+        totals[_ALERTS] += alerts[i]
+        if math.isfinite(log_probs[i]):
+            exponent: Any = np.float64(counts[i]).view(np.int64) >> 52
+            age = min(max(exponent - 1022, 0), _AGES - 1)
+            totals[_SCORED_BY_AGE + age] += 1
+            totals[_LOG_PROB_BY_AGE + age] += log_probs[i]
+        if not math.isnan(p_values[i]):
+            bucket = 0
+            for bound in P_VALUE_BOUNDS[:-1]:
+                bucket += p_values[i] > bound
+            totals[_P_VALUE_COUNTS + bucket] += 1
+            totals[_P_VALUE_SUM] += p_values[i]
+
+
+class Tally:
+    def __init__(self, totals: Floats | None = None) -> None:
+        self.totals = np.zeros(LENGTH) if totals is None else totals
+
+    def add(self, predictions: Mapping[str, Column]) -> None:
+        columns = (predictions[name] for name in ("n", "log_prob", "p_value", "alert"))
+        _add(self.totals, *map(np.ascontiguousarray, columns))
+
+    @property
+    def observations(self) -> int:
+        return int(self.totals[_OBSERVATIONS])
+
+    @property
+    def alerts(self) -> int:
+        return int(self.totals[_ALERTS])
+
+    @property
+    def scored(self) -> int:
+        """How many predictions had a log_prob."""
+        return int(self.totals[_SCORED_BY_AGE:_LOG_PROB_BY_AGE].sum())
+
+    @property
+    def log_prob_sum(self) -> float:
+        return float(self.totals[_LOG_PROB_BY_AGE:].sum())
+
+    @property
+    def mean_log_prob(self) -> float:
+        return self.log_prob_sum / self.scored if self.scored else math.nan
+
+    @property
+    def p_value_sum(self) -> float:
+        return float(self.totals[_P_VALUE_SUM])
+
+    def p_value_counts(self) -> list[int]:
+        """Return how many p-values were at or below each of P_VALUE_BOUNDS."""
+        return [int(n) for n in np.cumsum(self.totals[_P_VALUE_COUNTS:_SCORED_BY_AGE])]
+
+    def learning_curve(self) -> list[dict[str, float]]:
+        """Return the mean log_prob by how many events the key had seen, in doubling steps."""
+        scored, sums = self.totals[_SCORED_BY_AGE:].reshape(2, _AGES).tolist()
+        return [
+            {"n": (1 << age) // 2, "events": int(count), "mean_log_prob": sums[age] / count}
+            for age, count in enumerate(scored)
+            if count
+        ]
