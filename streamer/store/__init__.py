@@ -1,0 +1,1 @@
+"""What is kept on disk: the checkpoint, the journal and rejected records."""

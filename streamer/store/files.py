@@ -1,0 +1,71 @@
+"""The files that belong to one state, and the lock that gives them one writer."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from streamer.errors import StreamerError
+
+_LOCK_PATIENCE = 0.5  # a reader holds the lock for an instant, to see whether it is free
+
+
+class StateInUseError(StreamerError):
+    pass
+
+
+def beside(state: Path, suffix: str) -> Path:
+    """Name a file of this state. Through a link, it is beside the real file."""
+    return Path(f"{state.resolve()}.{suffix}")
+
+
+def open_private(path: Path, mode: str) -> IO[bytes]:
+    """Open a file, creating it readable by its owner only."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failed write into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise StreamerError(
+            f"cannot write {path}: {error.strerror}; make room or choose a writable place."
+            " The last checkpoint is whole"
+        ) from None
+
+
+def lock_for_writing(state: Path) -> IO[bytes]:
+    """Return a file that holds the lock until it is closed or the process ends."""
+    with writing(state):
+        state.parent.mkdir(parents=True, exist_ok=True)
+        file = open_private(beside(state, "lock"), "ab")
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while not _try_lock(file, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            file.close()
+            raise StateInUseError(
+                f"{state} is in use by another streamer; stop that one, or choose another --state"
+            )
+        time.sleep(0.02)
+    return file
+
+
+def has_writer(state: Path) -> bool:
+    try:
+        with beside(state, "lock").open("rb") as file:
+            return not _try_lock(file, fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _try_lock(file: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,123 @@
+"""Deleting keys or a model from every file of a state, by whichever process is its writer.
+
+HTTP is read-only, so a request reaches a running daemon as a file beside the state: whoever may
+write there could delete the state anyway.
+"""
+
+import fcntl
+import re
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from streamer.errors import NotFoundError, StreamerError, suggest
+from streamer.store.files import StateInUseError, beside, has_writer, open_private, writing
+from streamer.store.reader import Reader
+from streamer.store.recovery import take_over
+from streamer.store.rejects import RejectsFile
+from streamer.store.writer import Writer
+
+_PATIENCE = 60.0  # for a daemon to pick a request up
+
+
+class Request(msgspec.Struct):
+    model: str
+    keys: list[str] | None  # None for the whole model
+
+
+class Reply(msgspec.Struct):
+    deleted: int = 0
+    error: str | None = None
+
+
+def carry_out(writer: Writer, request: Request) -> Reply:
+    """The caller has saved all that it has learned, so its journal is empty."""
+    definition = writer.reader.definition(request.model)
+    if definition is None or definition.name != request.model:
+        hint = suggest(request.model, writer.reader.model_names())
+        return Reply(error=f"there is no model {request.model!r}; {hint}")
+    rejects = RejectsFile(writer.path)
+    if request.keys is None:
+        deleted = sum(totals.key_count for totals in writer.reader.totals(request.model).values())
+        writer.delete_model(request.model)
+        rejects.forget_model(request.model)
+    else:
+        deleted = writer.delete_keys(request.model, request.keys)
+        joined = len(definition.family.settings.key) > 1
+        rejects.forget_keys([_parts(key) if joined else [key] for key in request.keys])
+    if not writer.scrub():
+        return Reply(
+            deleted,
+            "deleted, but an open SQL transaction keeps old pages on disk;"
+            " end it and run this again",
+        )
+    return Reply(deleted)
+
+
+def forget(path: Path, request: Request) -> int:
+    """Return how many keys were deleted."""
+    Reader(path).close()  # a state must not be created here
+    reply = None
+    while reply is None:
+        try:
+            with closing(take_over(path)) as writer:
+                reply = carry_out(writer, request)
+        except StateInUseError:
+            reply = Mailbox(path).ask(request)
+    if reply.error:
+        raise StreamerError(reply.error)
+    if request.keys and not reply.deleted:
+        raise NotFoundError(f"model {request.model} has no such key")
+    return reply.deleted
+
+
+class Mailbox:
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self._request = beside(state, "forget")
+        self._reply = beside(state, "forgotten")
+
+    def ask(self, request: Request) -> Reply | None:
+        """Return the writer's reply, or None if it ended first."""
+        with writing(self._state), open_private(beside(self._state, "forget.lock"), "ab") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            self._reply.unlink(missing_ok=True)
+            _post(self._request, request)
+            deadline = time.monotonic() + _PATIENCE
+            try:
+                while has_writer(self._state) and not self._reply.exists():
+                    if self._request.exists() and time.monotonic() > deadline:
+                        raise StreamerError("the daemon did not take the request; see its log")
+                    time.sleep(0.02)
+                with suppress(FileNotFoundError):
+                    return msgspec.json.decode(self._reply.read_bytes(), type=Reply)
+                return None
+            finally:
+                self._request.unlink(missing_ok=True)
+                self._reply.unlink(missing_ok=True)
+
+    def collect(self) -> Request | None:
+        with suppress(FileNotFoundError):
+            request = msgspec.json.decode(self._request.read_bytes(), type=Request)
+            self._request.unlink()
+            return request
+        return None
+
+    def answer(self, reply: Reply) -> None:
+        with writing(self._state):
+            _post(self._reply, reply)
+
+
+def _post(path: Path, message: msgspec.Struct) -> None:
+    draft = Path(f"{path}.draft")
+    with open_private(draft, "wb") as file:
+        file.write(msgspec.json.encode(message))
+    draft.replace(path)
+
+
+def _parts(key: str) -> list[str]:
+    return [
+        re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^|\\])+", key, re.DOTALL)
+    ]

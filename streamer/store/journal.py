@@ -1,0 +1,114 @@
+"""The events learned since the last checkpoint, for input that cannot be read twice.
+
+It is a row of numbered segments; a checkpoint names the first that it does not cover. An entry is
+one batch: its length, its XXH32 and msgpack. It holds decoded events, so replay needs no config.
+"""
+
+import logging
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from xxhash import xxh32_intdigest
+
+from streamer.engine.engine import Engine
+from streamer.engine.events import Events, PackedEvents
+from streamer.formats.batch import Positions
+from streamer.store.database import damaged
+from streamer.store.files import beside, open_private, writing
+from streamer.store.reader import Reader
+
+log = logging.getLogger(__name__)
+
+_HEADER = struct.Struct("<II")
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    events: dict[str, PackedEvents]
+    positions: list[tuple[str, str, Any]]
+
+
+class Journal:
+    def __init__(self, state: Path, segment: int) -> None:
+        self._state = state
+        self._file: IO[bytes] | None = None
+        self._buffer = bytearray()
+        self.segment = max(segment, max(segments(state), default=-1) + 1)
+        self.segment_size = 0
+
+    def append(self, events: Mapping[str, Events], positions: Positions) -> None:
+        """Once this returns, the entry outlives the process, though not yet a power cut."""
+        entry = _Entry(
+            {model: PackedEvents.of(part) for model, part in events.items()},
+            [(*place, position) for place, position in positions.items()],
+        )
+        msgspec.msgpack.Encoder().encode_into(entry, self._buffer, _HEADER.size)
+        with memoryview(self._buffer)[_HEADER.size :] as body:
+            _HEADER.pack_into(self._buffer, 0, len(body), xxh32_intdigest(body))
+        with writing(self._state):
+            if self._file is None:
+                self._file = open_private(beside(self._state, f"journal.{self.segment}"), "ab")
+            self._file.write(self._buffer)
+            self._file.flush()
+        self.segment_size += len(self._buffer)
+
+    def rotate(self) -> int:
+        """End the segment, and return the number of the next."""
+        if file := self._file:
+            self._file, self.segment, self.segment_size = None, self.segment + 1, 0
+            with suppress(OSError):  # `append` has already reported it
+                file.close()
+        return self.segment
+
+    def discard_before(self, segment: int) -> None:
+        for number, path in segments(self._state).items():
+            if number < segment:
+                path.unlink()
+
+
+def segments(state: Path) -> dict[int, Path]:
+    stem = beside(state, "journal")
+    paths = stem.parent.glob(f"{escape(stem.name)}.*")
+    return dict(sorted((int(p.suffix[1:]), p) for p in paths if p.suffix[1:].isdecimal()))
+
+
+def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
+    """Learn what the checkpoint lacks, by its stored settings. Return the count and positions."""
+    count = 0
+    positions: Positions = {}
+    for entry in _entries(reader.path, reader.journal_segment):
+        for name, packed in entry.events.items():
+            if name not in engine.models:
+                if not (definition := reader.definition(name)):
+                    raise damaged(reader.path, "the journal beside it belongs to another state")
+                engine.models[name] = reader.model(definition)
+            events = packed.unpack()
+            engine.models[name].score(events, learn=True)
+            count += events.keys.size
+        positions |= {(model, name): position for model, name, position in entry.positions}
+    return count, positions
+
+
+def _entries(state: Path, first_segment: int) -> Iterator[_Entry]:
+    for number, path in segments(state).items():
+        if number < first_segment:
+            continue
+        with path.open("rb") as file:
+            while len(header := file.read(_HEADER.size)) == _HEADER.size:
+                length, checksum = _HEADER.unpack(header)
+                body = file.read(length)
+                if len(body) < length:  # torn by the crash, before any prediction was written
+                    break
+                if xxh32_intdigest(body) != checksum:
+                    log.warning(
+                        "%s is damaged at byte %d, as a power cut can leave it;"
+                        " the events after that are lost",
+                        path,
+                        file.tell() - length - _HEADER.size,
+                    )
+                    return
+                yield msgspec.msgpack.decode(body, type=_Entry)

@@ -1,0 +1,101 @@
+"""Reading a checkpoint, while its writer runs or not."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from streamer.columns import Ints, Texts
+from streamer.config.models import Definition
+from streamer.engine.model import Model
+from streamer.engine.shard import ColdRows, Shard, Totals
+from streamer.families.rows import Rows
+from streamer.formats.batch import Positions
+from streamer.store import database, rows
+from streamer.store.encoding import DamagedRowError
+
+
+class Reader:
+    """One connection, which any thread may use."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection = database.connect_to_read(path)
+        self._lock = threading.RLock()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def pin(self) -> None:
+        """See the checkpoint as it is now until closed. The WAL cannot shrink meanwhile."""
+        self._select("BEGIN")
+        self._select("SELECT * FROM checkpoint")
+
+    @property
+    def checkpoint_time(self) -> float | None:
+        time: float | None = self._select("SELECT time FROM checkpoint")[0][0]
+        return time
+
+    @property
+    def version(self) -> int:
+        """A number that changes whenever the writer commits."""
+        return int(self._select("PRAGMA data_version")[0][0])
+
+    @property
+    def journal_segment(self) -> int:
+        """The first segment of the journal that the checkpoint does not cover."""
+        return int(self._select("SELECT journal_segment FROM checkpoint")[0][0])
+
+    def model_names(self) -> list[str]:
+        return [name for (name,) in self._select("SELECT name FROM models ORDER BY rowid")]
+
+    def definition(self, name: str) -> Definition | None:
+        """Return the stored model of this name, in any letter case."""
+        found = self._select("SELECT name, definition FROM models WHERE name = ?", name)
+        return Definition.from_json(*found[0]) if found else None
+
+    def totals(self, model: str) -> dict[int, Totals]:
+        stored = self._select("SELECT shard, totals FROM shards WHERE model = ?", model)
+        return {shard: Totals.from_bytes(totals) for shard, totals in stored}
+
+    def positions(self) -> Positions:
+        stored = self._select("SELECT model, name, position FROM positions")
+        return {(model, name): json.loads(position) for model, name, position in stored}
+
+    def model(self, definition: Definition) -> Model:
+        """Return the model as stored. Its rows come into RAM as their keys are next seen."""
+        stored = self.totals(definition.name) or {0: Totals.new(definition.family)}
+        cold = self.cold_rows(definition.name)
+        shards = {n: Shard(t, cold if t.key_count else None) for n, t in stored.items()}
+        return Model(definition, shards)
+
+    def cold_rows(self, model: str) -> ColdRows:
+        return lambda keys: self.find(model, keys)[::2]
+
+    def find(self, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
+        """Return the indices of the keys that are stored, their shards, and their rows."""
+        with self._reading() as connection:
+            return rows.find(connection, model, keys)
+
+    def scan(self, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
+        with self._reading() as connection:
+            yield from rows.scan(connection, model, shard)
+
+    def copy_to(self, target: Path) -> None:
+        with self._reading() as connection:
+            database.copy_to(connection, target)
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        with self._reading() as connection:
+            return connection.execute(query, values).fetchall()
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, database.explained(self.path):
+                yield self._connection
+        except DamagedRowError:
+            raise database.damaged(self.path, "a key's row fails its checksum") from None

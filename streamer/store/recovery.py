@@ -1,0 +1,48 @@
+"""Taking over a state as its writer, after whatever end the last writer met."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from streamer.engine.engine import Engine
+from streamer.errors import ConfigError
+from streamer.store import journal
+from streamer.store.files import has_writer, open_private, writing
+from streamer.store.reader import Reader
+from streamer.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+def take_over(path: Path) -> Writer:
+    """Lock the state, and move what its journal holds into its checkpoint."""
+    writer = Writer(path)
+    try:
+        if journal.segments(path):
+            engine = Engine()
+            count, positions = journal.replay(writer.reader, engine)
+            fresh = journal.Journal(path, writer.reader.journal_segment)
+            writer.save(engine.freeze(), positions, fresh.segment)
+            fresh.discard_before(fresh.segment)
+            log.info("recovered %s observations from the journal", f"{count:,}")
+    except BaseException:
+        writer.close()
+        raise
+    return writer
+
+
+def back_up(path: Path, target: Path) -> None:
+    """Copy the last checkpoint to one new file, which appears whole or not at all."""
+    if target.exists():
+        raise ConfigError(f"{target} exists; remove it, or choose another name")
+    with closing(Reader(path)) as reader:
+        if journal.segments(path) and not has_writer(path):
+            take_over(path).close()
+        draft = target.with_name(f"{target.name}.draft")
+        try:
+            with writing(target):
+                open_private(draft, "wb").close()
+                reader.copy_to(draft)
+                draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""The file of rejected records: one JSON line each, in two generations of bounded size."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from streamer.store.files import beside, open_private, writing
+
+log = logging.getLogger(__name__)
+
+SIZE_LIMIT = 64 << 20
+
+
+class RejectsFile:
+    def __init__(self, state: Path) -> None:
+        self.path = beside(state, "rejects.jsonl")
+        self._older = beside(state, "rejects.1.jsonl")
+
+    def append(self, lines: bytes) -> None:
+        with writing(self.path):
+            with open_private(self.path, "a+b") as file:
+                if file.tell():  # a crash may have cut the last line short
+                    file.seek(-1, 2)
+                    lines = lines if file.read(1) == b"\n" else b"\n" + lines
+                file.write(lines)
+                full = file.tell() >= SIZE_LIMIT
+            if full:
+                self.path.replace(self._older)
+                log.warning("%s reached its size limit, and replaced %s", self.path, self._older)
+
+    def forget_keys(self, keys: Sequence[Sequence[str]]) -> None:
+        """Remove each record that holds all the parts of one of these keys.
+
+        A rejected record may not parse, so this goes by its text.
+        """
+        patterns = [[_as_written(part) for part in parts] for parts in keys]
+        self._remove(
+            lambda entry: any(all(p.search(entry["record"]) for p in key) for key in patterns)
+        )
+
+    def forget_model(self, model: str) -> None:
+        self._remove(lambda entry: entry.get("models") == [model])
+
+    def _remove(self, unwanted: Callable[[dict[str, Any]], bool]) -> None:
+        for path in filter(Path.exists, (self.path, self._older)):
+            draft = path.with_suffix(".draft")
+            with writing(path), path.open("rb") as old, open_private(draft, "wb") as new:
+                for line in old:
+                    with suppress(orjson.JSONDecodeError):  # a torn line could hide the key
+                        if not unwanted(orjson.loads(line)):
+                            new.write(line)
+            draft.replace(path)
+
+
+def _as_written(text: str) -> re.Pattern[str]:
+    """Match the text as a whole word, as JSON or CSV may have spelled it."""
+    in_json = {json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    spellings = {text, text.replace('"', '""'), *in_json, *(s.replace("/", r"\/") for s in in_json)}
+    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, spellings))})(?!\w)", re.IGNORECASE)

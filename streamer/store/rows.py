@@ -1,0 +1,140 @@
+"""One model's table of rows, and the view that shows its posteriors to SQL."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from streamer.columns import Ints, Texts
+from streamer.engine.shard import Snapshot
+from streamer.families.base import Family
+from streamer.families.rows import CLOCK, N, Rows
+from streamer.jit import kernel
+from streamer.store.encoding import decode_rows, encode_rows
+
+_FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
+_ROWS_PER_STATEMENT = 256
+# Each chunk's conversion to Python objects holds the interpreter, and with it ingestion.
+_CHUNK_ROWS = 4096
+_CHUNK_FLOATS = 1 << 20
+
+
+def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
+    no_rows = Rows.from_lengths(np.zeros(0), np.zeros(0, np.int64))
+    names = [_quoted(name) for name in family.parameters(no_rows, family.new_shared())]
+    connection.execute(
+        f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, n INTEGER NOT NULL,
+        _shard INTEGER NOT NULL, _clock REAL, {"".join(f"{name}, " for name in names)}
+        _row BLOB NOT NULL)"""
+    )
+    connection.execute(
+        f"CREATE VIEW posterior_{model} AS SELECT {', '.join(['key', 'n', *names])}"
+        f" FROM state_{model}"
+    )
+
+
+def drop(connection: sqlite3.Connection, model: str) -> None:
+    connection.execute(f"DROP VIEW IF EXISTS posterior_{model}")
+    connection.execute(f"DROP TABLE IF EXISTS state_{model}")
+
+
+def write(
+    connection: sqlite3.Connection, model: str, family: Family[Any], shard: int, changed: Snapshot
+) -> None:
+    for chunk in _chunks(_in_key_order(changed.keys), changed.rows):
+        rows = changed.rows.take(chunk)
+        parameters = family.parameters(rows, changed.totals.shared)
+        columns = [
+            changed.keys.take(chunk).to_strings(),
+            rows.field(N).astype(np.int64).tolist(),
+            [shard] * rows.size,
+            rows.field(CLOCK).tolist(),
+            encode_rows(rows).to_bytes(),
+            *map(_sql_values, parameters.values()),
+        ]
+        values: list[Any] = [None] * (rows.size * len(columns))
+        for i, column in enumerate(columns):
+            values[i :: len(columns)] = column
+        names = [_quoted(name) for name in (*_FIXED_COLUMNS, *parameters)]
+        updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
+        row_marks = f"({','.join('?' * len(names))})"
+        # Many rows to a statement, so that SQLite works long stretches without the interpreter.
+        for part in _slices(values, _ROWS_PER_STATEMENT * len(names)):
+            connection.execute(
+                f"INSERT OR FAIL INTO state_{model} ({', '.join(names)})"
+                f" VALUES {','.join([row_marks] * (len(part) // len(names)))}"
+                f" ON CONFLICT (key) DO UPDATE SET {updates}",
+                part,
+            )
+
+
+def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
+    """Return the indices of the keys that are stored, their shards, and their rows."""
+    names = keys.to_strings()
+    stored: dict[str, tuple[str, int, bytes]] = {}
+    for part in _slices(names, 2048):
+        marks = ",".join("?" * len(part))
+        query = f"SELECT key, _shard, _row FROM state_{model} WHERE key IN ({marks})"
+        stored.update((entry[0], entry) for entry in connection.execute(query, part).fetchall())
+    found = [i for i, name in enumerate(names) if name in stored] if stored else []
+    entries = [stored[names[i]] for i in found]
+    shards = np.array([entry[1] for entry in entries], np.int64)
+    return np.array(found, np.int64), shards, decode_rows([entry[2] for entry in entries])
+
+
+def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
+    query = f"SELECT CAST(key AS BLOB), _row FROM state_{model} WHERE _shard = ?"
+    cursor = connection.execute(query, [shard])
+    while entries := cursor.fetchmany(_CHUNK_ROWS):
+        keys, blobs = zip(*entries, strict=True)
+        yield Texts.of(keys), decode_rows(blobs)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _sql_values(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return list(column.tolist())  # SQLite stores NaN as NULL
+    return [
+        orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        if isinstance(value, list | dict)
+        else value
+        for value in column
+    ]
+
+
+def _slices(items: list[Any], size: int) -> Iterable[list[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _chunks(order: Ints, rows: Rows) -> Iterator[Ints]:
+    size = min(_CHUNK_ROWS, max(1, _CHUNK_FLOATS * rows.size // max(len(rows.data), 1)))
+    return (order[start : start + size] for start in range(0, len(order), size))
+
+
+def _in_key_order(keys: Texts) -> Ints:
+    """Sort well enough that the index's pages are each visited about once."""
+    prefixes = np.zeros(keys.size, np.uint64)
+    _distinguishing_prefixes(keys, prefixes)
+    return np.argsort(prefixes)
+
+
+@kernel
+def _distinguishing_prefixes(keys: Texts, prefixes: NDArray[np.uint64]) -> None:
+    """Read, as a big-endian number, the 8 bytes that follow what all keys start with."""
+    data, starts, ends = keys
+    common = ends[0] - starts[0] if len(starts) else 0
+    for i in range(len(starts)):
+        common = min(common, ends[i] - starts[i])
+        for at in range(common):
+            if data[starts[i] + at] != data[starts[0] + at]:
+                common = at
+                break
+    for i in range(len(starts)):
+        for at in range(starts[i] + common, starts[i] + common + 8):
+            prefixes[i] = prefixes[i] << np.uint64(8) | np.uint64(data[at] if at < ends[i] else 0)

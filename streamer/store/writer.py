@@ -1,0 +1,159 @@
+"""The one writer of a checkpoint. Each method is one transaction."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamer.config.models import Definition
+from streamer.engine.engine import Generation
+from streamer.engine.shard import Totals
+from streamer.engine.tally import Tally
+from streamer.errors import ConfigError
+from streamer.families.rows import KEYS
+from streamer.formats.batch import Positions
+from streamer.store import database, rows
+from streamer.store.files import lock_for_writing
+from streamer.store.reader import Reader
+
+
+def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = False) -> bool:
+    """Return whether the model has learned anything, and raise if it did so by other settings."""
+    stored = reader.definition(definition.name)
+    if not stored:
+        return False
+    shards = reader.totals(stored.name).values()
+    if not learned and not any(Tally(totals.tally).observations for totals in shards):
+        return False
+    conflicts = definition.conflicts(stored)
+    if stored.name != definition.name:
+        conflicts.append(f"its name was spelled {stored.name}")
+    if conflicts:
+        raise ConfigError(
+            f"model {definition.name} in {reader.path} was learned with other settings:"
+            f" {'; '.join(conflicts)}.\nPut them back, use another model name or --state, or delete"
+            f" the model with `streamer forget {stored.name} --all --state {reader.path}`"
+        )
+    return True
+
+
+class Writer:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = lock_for_writing(path)
+        try:
+            self._connection = database.connect_to_write(path)
+            self.reader = Reader(path)
+        except BaseException:
+            self._lock.close()
+            raise
+        self._definitions: dict[str, Definition] = {}
+
+    def close(self) -> None:
+        self.reader.close()
+        self._connection.close()
+        self._lock.close()
+
+    def define(self, definitions: Sequence[Definition]) -> None:
+        """Add models or tune stored ones; all of them, or none."""
+        learned = [refuse_conflicts(self.reader, definition) for definition in definitions]
+        with self._transaction() as connection:
+            for definition, has_learned in zip(definitions, learned, strict=True):
+                if not has_learned:
+                    self._start_anew(definition)
+                connection.execute(
+                    "INSERT INTO models VALUES (?, ?)"
+                    " ON CONFLICT (name) DO UPDATE SET definition = excluded.definition",
+                    [definition.name, definition.to_json()],
+                )
+        self._definitions |= {definition.name: definition for definition in definitions}
+
+    def save(self, generation: Generation, positions: Positions, journal_segment: int = 0) -> None:
+        """Store changed rows with the positions that they reach. A None position is deleted."""
+        with self._transaction() as connection:
+            for (model, shard), changed in generation.items():
+                definition = self._definitions.get(model) or self.reader.definition(model)
+                assert definition is not None
+                rows.write(connection, model, definition.family, shard, changed)
+                self._put_totals(model, shard, changed.totals)
+            for place, position in positions.items():
+                connection.execute("DELETE FROM positions WHERE model = ? AND name = ?", place)
+                if position is not None:
+                    entry = [*place, json.dumps(position)]
+                    connection.execute("INSERT INTO positions VALUES (?, ?, ?)", entry)
+            connection.execute(
+                "UPDATE checkpoint SET time = ?, journal_segment = max(journal_segment, ?)",
+                [time.time(), journal_segment],
+            )
+
+    def delete_keys(self, model: str, keys: Sequence[str]) -> int:
+        with self._transaction() as connection:
+            query = f"DELETE FROM state_{model} WHERE key = ?"
+            deleted = connection.executemany(query, ([key] for key in keys)).rowcount
+            self._recount(model)
+        return deleted
+
+    def delete_expired(self, model: str, shard: int, before: float) -> None:
+        with self._transaction() as connection:
+            query = f"DELETE FROM state_{model} WHERE _shard = ? AND _clock < ? AND _clock != 0"
+            if connection.execute(query, [shard, before]).rowcount:
+                self._recount(model)
+
+    def delete_shard(self, model: str, shard: int) -> None:
+        with self._transaction() as connection:
+            connection.execute(f"DELETE FROM state_{model} WHERE _shard = ?", [shard])
+            connection.execute("DELETE FROM shards WHERE model = ? AND shard = ?", [model, shard])
+
+    def delete_model(self, model: str) -> None:
+        with self._transaction():
+            self._drop(model)
+
+    def scrub(self) -> bool:
+        """Rewrite the file so that no deleted byte is left. False if a reader keeps some alive."""
+        with database.explained(self.path):
+            self._connection.execute("VACUUM")
+        return self.empty_wal()
+
+    @property
+    def wal_size(self) -> int:
+        return Path(f"{self.path.resolve()}-wal").stat().st_size
+
+    def empty_wal(self) -> bool:
+        """Wait some seconds for readers of older checkpoints. False if one is still there."""
+        with database.explained(self.path):
+            busy, _, _ = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
+
+    def _start_anew(self, definition: Definition) -> None:
+        """A model that learned nothing, as after a misspelled field, gets its input again."""
+        stored = self.reader.definition(definition.name)
+        self._drop(stored.name if stored else definition.name)
+        nothing_learned = not self._connection.execute("SELECT * FROM shards").fetchall()
+        if nothing_learned and (not stored or definition.conflicts(stored)):
+            self._connection.execute("DELETE FROM positions WHERE model = ''")
+        rows.create(self._connection, definition.name, definition.family)
+
+    def _drop(self, model: str) -> None:
+        rows.drop(self._connection, model)
+        self._connection.execute("DELETE FROM models WHERE name = ?", [model])
+        self._connection.execute("DELETE FROM shards WHERE model = ?", [model])
+        self._connection.execute("DELETE FROM positions WHERE model = ?", [model])
+
+    def _put_totals(self, model: str, shard: int, totals: Totals) -> None:
+        entry = [model, shard, totals.to_bytes()]
+        self._connection.execute("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", entry)
+
+    def _recount(self, model: str) -> None:
+        query = f"SELECT _shard, count(*) FROM state_{model} GROUP BY _shard"
+        counts = dict(self._connection.execute(query).fetchall())
+        for shard, totals in self.reader.totals(model).items():
+            totals.census[KEYS] = counts.get(shard, 0)
+            self._put_totals(model, shard, totals)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with database.explained(self.path), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield self._connection
