@@ -1,0 +1,35 @@
+"""The models that a state holds."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from streamer.engine.tally import Tally
+from streamer.query.state import State
+
+
+def overview(state: State) -> dict[str, Any]:
+    saved = state.checkpoint_time
+    return {
+        "models": [_summary(state, name) for name in list(state.engine.models)],
+        "checkpoint_time": saved
+        and datetime.fromtimestamp(saved, UTC).isoformat(timespec="seconds"),
+    }
+
+
+def lifetime_tally(state: State, model: str) -> Tally:
+    tally = Tally()
+    for totals in state.totals(model).values():
+        tally.totals += totals.tally
+    return tally
+
+
+def _summary(state: State, model: str) -> dict[str, Any]:
+    tally = lifetime_tally(state, model)
+    return {
+        "name": model,
+        "family": state.family(model).name,
+        "keys": sum(totals.key_count for totals in state.totals(model).values()),
+        "events": tally.observations,
+        "alerts": tally.alerts,
+        "mean_log_prob": tally.mean_log_prob,
+    }

@@ -1,0 +1,104 @@
+"""One key's posterior, and what it predicts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Column, Texts
+from streamer.errors import ConfigError
+from streamer.families.base import Family
+from streamer.families.inputs import MAX_DIMENSIONS, Label, Observations, Vector
+from streamer.families.loop import REFUSED
+from streamer.families.rows import Arena, N, Rows
+from streamer.query.state import Found, State
+
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class Question:
+    level: float = 0.95
+    at: Sequence[str] = ()
+    quantile: float | None = None
+    target: str | None = None
+    given: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("level", "quantile"):
+            if (value := getattr(self, name)) is not None:
+                check_probability(name, value)
+        if self.given and not self.target:
+            raise ConfigError("`given` needs a `target`")
+
+
+def check_probability(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise ConfigError(f"{name} must be above 0 and below 1, such as 0.95")
+
+
+def posterior(state: State, model: str, key: str, question: Question) -> dict[str, Any]:
+    found = state.require(model, key)
+    return {"model": model, "key": key} | answer(state.family(model), found, question)
+
+
+def answer(family: Family[Any], found: Found, question: Question) -> dict[str, Any]:
+    facts = {"family": family.name, "n": int(found.row[N])}
+    facts |= family.describe(*found, question.level)
+    if question.at:
+        facts["at"] = _at(family, found, question.at)
+    if question.quantile is not None:
+        facts["quantile"] = family.quantile(*found, question.quantile)
+    if question.target:
+        facts |= family.given(*found, question.target, question.given)
+    return facts
+
+
+def predict(family: Family[Any], found: Found, observations: Observations) -> dict[str, Column]:
+    """Score each observation as if it were the key's next event."""
+    arena = Arena(found.shared.copy())
+    arena.write(np.zeros(1, np.int64), Rows.of(found.row))
+    return family.score(arena, np.zeros(len(observations.times), np.int64), observations, False)
+
+
+def _at(family: Family[Any], found: Found, values: Sequence[str]) -> dict[str, Any]:
+    observations = _observation(family, values)
+    for unfit, message in family.screen(observations):
+        if unfit[0]:
+            raise ConfigError(f"at: {message}")
+    predictions = predict(family, found, observations)
+    if np.asarray(predictions["n"])[0] == REFUSED:
+        raise ConfigError(f"at: {family.refusal}")
+    scores = {name: float(np.asarray(predictions[name])[0]) for name in ("log_prob", "p_value")}
+    return scores | {"cdf": family.cdf(*found, observations.numbers[0])}
+
+
+def _observation(family: Family[Any], values: Sequence[str]) -> Observations:
+    """Read the numbers, then the labels. Trials and exposure are 1 unless given."""
+    labelled = sum(isinstance(wanted, Label) for wanted in family.inputs)
+    width = len(family.inputs) - labelled
+    if any(isinstance(wanted, Vector) for wanted in family.inputs):
+        width = min(len(values), MAX_DIMENSIONS)
+    numbers = [_number(text) for text in values[:width]]
+    if family.name in ("beta", "poisson"):
+        numbers += [1.0] * (width - len(numbers))
+    if len(numbers) < width or len(values) > width + labelled:
+        raise ConfigError(f"at: this model takes {width + labelled} value(s), not {len(values)}")
+    labels = [*values[width:], *[""] * labelled][:labelled]
+    return Observations(
+        np.array([numbers], np.float64),
+        tuple(Texts.of([label.encode(errors="replace")]) for label in labels),
+        np.full(1, math.nan),
+    )
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(_TRUTH.get(text.strip().lower(), text))
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= 1e100:
+        raise ConfigError(f"at: {text!r} is not a number of at most 1e100")
+    return number

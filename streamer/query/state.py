@@ -1,0 +1,166 @@
+"""State as queries see it: rows in RAM, over the rows of a checkpoint."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.columns import Floats, Ints, Texts
+from streamer.engine.engine import Engine
+from streamer.engine.keys import KeyTable
+from streamer.engine.model import Model
+from streamer.engine.shard import Snapshot, Totals
+from streamer.errors import NotFoundError, suggest
+from streamer.families.base import Family
+from streamer.families.rows import Rows
+from streamer.store import journal
+from streamer.store.files import has_writer
+from streamer.store.reader import Reader
+
+_CHUNK_ROWS = 16384
+
+
+class Found(NamedTuple):
+    """A copy of one key's state, faded to the watermark."""
+
+    row: Floats
+    shared: Floats
+
+
+class Chunk(NamedTuple):
+    keys: Texts
+    rows: Rows
+    shared: Floats
+
+
+class State:
+    """Any thread may query it, while the engine runs."""
+
+    def __init__(self, engine: Engine, reader: Reader | None) -> None:
+        self.engine, self.reader = engine, reader
+        self._loaded: object = None
+        self._one_scan = threading.Lock()  # each holds a copy of the rows in RAM
+
+    @staticmethod
+    def open(path: Path) -> "State":
+        """Open a checkpoint, with what a crashed daemon left in its journal."""
+        state = State(Engine(), Reader(path))
+        state.refresh()
+        return state
+
+    def refresh(self) -> None:
+        """For a state from `open`: catch up with its writer. Cheap when nothing has changed."""
+        reader = self.reader
+        assert reader is not None
+        with self.engine.lock:
+            if self._loaded == (version := reader.version):
+                return
+            fresh = Engine()
+            for definition in filter(None, map(reader.definition, reader.model_names())):
+                fresh.models[definition.name] = reader.model(definition)
+            if not has_writer(reader.path):
+                journal.replay(reader, fresh)
+            self.engine.models, self._loaded = fresh.models, version
+
+    def close(self) -> None:
+        if self.reader:
+            self.reader.close()
+
+    @property
+    def checkpoint_time(self) -> float | None:
+        return self.reader.checkpoint_time if self.reader else None
+
+    def model(self, name: str) -> Model:
+        models = self.engine.models
+        if name not in models:
+            raise NotFoundError(f"there is no model {name!r}; {suggest(name, models)}")
+        return models[name]
+
+    def family(self, model: str) -> Family[Any]:
+        return self.model(model).family
+
+    def totals(self, model: str) -> dict[int, Totals]:
+        with self.engine.lock:
+            return {number: shard.totals for number, shard in self.model(model).shards.items()}
+
+    def find(self, model: str, keys: Sequence[str]) -> list[Found | None]:
+        """Look keys up at one instant."""
+        texts = Texts.of(key.encode(errors="replace") for key in keys)
+        parts: list[tuple[Ints, Rows, int]] = []
+        missing = np.ones(len(keys), np.bool_)
+        with self.engine.lock:
+            totals, shards = self.totals(model), self.model(model).shards
+            for number, shard in shards.items():
+                if shard.resident:
+                    indices, rows = shard.find(texts)
+                    parts.append((indices, rows, number))
+                    missing[indices] = False
+            if self.reader and missing.any() and any(s.has_cold_rows for s in shards.values()):
+                rest = np.flatnonzero(missing)
+                indices, numbers, rows = self.reader.find(model, texts.take(rest))
+                for number in shards:
+                    parts.append(
+                        (rest[indices[numbers == number]], rows.take(numbers == number), number)
+                    )
+
+        found: list[Found | None] = [None] * len(keys)
+        for indices, rows, number in parts:
+            self.family(model).age(rows, _now(totals))
+            for i, index in enumerate(indices.tolist()):
+                found[index] = Found(rows.row(i), totals[number].shared)
+        return found
+
+    def require(self, model: str, key: str) -> Found:
+        if (found := self.find(model, [key])[0]) is None:
+            raise NotFoundError(f"model {model} has no key {key!r}")
+        return found
+
+    def unseen(self, model: str) -> Found:
+        """Return the state from which a new key starts."""
+        family, totals = self.family(model), self.totals(model).values()
+        largest = max(totals, key=lambda shard: shard.key_count, default=Totals.new(family))
+        return Found(family.new_row(), largest.shared)
+
+    def scan(self, model: str) -> Iterator[Chunk]:
+        """Yield every key as it was at one instant, faded to the watermark."""
+        family = self.family(model)
+        with self._one_scan, ExitStack() as stack:
+            with self.engine.lock:
+                shards = self.model(model).shards
+                snapshots = {number: shard.snapshot() for number, shard in shards.items()}
+                cold = {number for number, shard in shards.items() if shard.has_cold_rows}
+                if cold and self.reader:
+                    pinned = stack.enter_context(closing(Reader(self.reader.path)))
+                    pinned.pin()
+            now = _now({number: snapshot.totals for number, snapshot in snapshots.items()})
+            for number, snapshot in snapshots.items():
+                stored = pinned.scan(model, number) if number in cold else iter(())
+                for keys, rows in _overlaid(snapshot, stored):
+                    family.age(rows, now)
+                    yield Chunk(keys, rows, snapshot.totals.shared)
+
+
+def _now(totals: dict[int, Totals]) -> float:
+    known = [shard.watermark for shard in totals.values() if not math.isnan(shard.watermark)]
+    return max(known, default=math.nan)
+
+
+def _overlaid(
+    newer: Snapshot, stored: Iterator[tuple[Texts, Rows]]
+) -> Iterator[tuple[Texts, Rows]]:
+    for start in range(0, newer.keys.size, _CHUNK_ROWS):
+        part = slice(start, start + _CHUNK_ROWS)
+        yield newer.keys.take(part), newer.rows.take(part)
+    shadowed = KeyTable()
+    for keys, rows in stored:
+        if newer.keys.size:
+            if not len(shadowed):
+                shadowed.add(newer.keys)
+            current = shadowed.find(keys) < 0
+            keys, rows = keys.take(current), rows.take(current)
+        if keys.size:
+            yield keys, rows
