@@ -1,0 +1,46 @@
+"""The command line: one file per command. Each imports its heavy parts only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from streamer.cli import logs
+from streamer.errors import StreamerError
+
+COMMANDS = ["run", "query", "top", "export", "backup", "forget"]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StreamerError as error:
+            logs.log.error("%s", error)
+            sys.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamer")
+def main() -> None:
+    """Keep a Bayesian posterior for every key of a stream, and score each event against it.
+
+    \b
+    Examples:
+      streamer run events.jsonl --key host --value latency --emit alerts
+      streamer query latency web-1
+    """
+    # Nothing here gains from BLAS's threads, and starting them costs time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logs.configure("text")

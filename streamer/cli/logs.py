@@ -1,0 +1,32 @@
+"""The log on stderr, as text or JSON."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+log = logging.getLogger("streamer")
+
+
+class _Stderr(logging.Handler):
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self._style = style
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level, message = record.levelname.lower(), self.format(record)
+        if self._style == "json":
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            line = json.dumps({"time": time, "level": level, "message": message})
+        else:
+            line = f"streamer: {message}" if level == "info" else f"streamer: {level}: {message}"
+        try:
+            print(line, file=sys.stderr, flush=True)  # looked up now: a progress bar replaces it
+        except OSError:
+            self.handleError(record)
+
+
+def configure(style: str) -> None:
+    log.handlers = [_Stderr(style)]
+    log.setLevel(logging.INFO)
+    log.propagate = False

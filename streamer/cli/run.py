@@ -1,0 +1,70 @@
+"""streamer run"""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamer.cli import logs
+from streamer.cli.settings import load_config, model_options
+
+if TYPE_CHECKING:
+    from streamer.daemon.loop import Daemon
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=Path)
+@model_options
+@click.option("--state", metavar="PATH", help="The checkpoint file. [default: streamer.db]")
+@click.option("--no-state", is_flag=True, help="Keep no checkpoint.")
+@click.option("--no-learn", is_flag=True, help="Score against the checkpoint; change nothing.")
+@click.option(
+    "--emit", metavar="WHICH", help="Write all predictions, alerts or none. [default: all]"
+)
+@click.option("--listen", metavar="[HOST:]PORT", help="Serve metrics, the API and the page.")
+@click.option("--follow", is_flag=True, help="Keep reading the file as it grows and rotates.")
+@click.option("--strict", is_flag=True, help="Stop at the first rejected record.")
+@click.option("--checkpoint-every", metavar="SPAN", help="[default: 5s]")
+@click.option("--memory", metavar="SIZE", help="Past this, cold keys wait on disk. [default: 2GB]")
+@click.option("--kafka", metavar="HOST:PORT", help="Read from this Kafka cluster.")
+@click.option("--topic", metavar="T[,T]", help="The topics to read.")
+@click.option("--output-topic", metavar="T", help="Write predictions there, not to stdout.")
+@click.option("--changelog-topic", metavar="T", help="Share the work between instances.")
+@click.option("--group-id", metavar="NAME", help="The consumer group. [default: streamer]")
+@click.option("--start", metavar="WHERE", help="earliest, latest or a time. [default: earliest]")
+@click.option("--stop-at-end", is_flag=True, help="Exit on reaching the end of the topics.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
+    """Predict and learn events from FILES, Kafka or stdin.
+
+    \b
+    Examples:
+      streamer run requests.csv --key host --value latency
+      streamer run --family beta --key route --value status --true-when '>= 500' < log.jsonl
+      streamer run --config models.yaml --kafka kafka-1:9092 --topic requests --listen 9712
+    """
+    logs.configure(log_format)
+    config = load_config(options)
+    from streamer.daemon.loop import Daemon
+
+    with ExitStack() as stack:
+        daemon = Daemon(lambda: load_config(options), config, stack)
+        began = time.monotonic()
+        daemon.run(files)
+        _summarise(daemon, time.monotonic() - began)
+
+
+def _summarise(daemon: "Daemon", seconds: float) -> None:
+    activity = daemon.activity
+    rejected = activity.rejected.total()
+    logs.log.info(f"read {activity.events:,} records in {seconds:.1f} s; rejected {rejected:,}")
+    for name, model in daemon.state.engine.models.items():
+        tally = model.tally
+        keys = sum(shard.totals.key_count for shard in model.shards.values())
+        fit = f", mean log_prob {tally.mean_log_prob:.3f}" if tally.scored else ""
+        logs.log.info(
+            f"{name}: {tally.observations:,} events, {model.skipped:,} skipped,"
+            f" {tally.alerts:,} alerts, {keys:,} keys{fit}"
+        )

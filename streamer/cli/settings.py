@@ -1,0 +1,98 @@
+"""The flags that describe a run, and their place in the config."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from streamer.errors import ConfigError
+
+if TYPE_CHECKING:
+    from streamer.config.daemon import Config
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_MODEL = {
+    "name": ("NAME", "The model's name. [default: the value field's]"),
+    "family": (
+        "NAME",
+        "auto, beta, normal, gmm, categorical, poisson or classifier. [default: auto]",
+    ),
+    "key": ("F[,F]", "The fields that make the key; a.b is nested. [default: key]"),
+    "value": ("F[,F]", "The fields to learn. [default: value]"),
+    "true_when": ("TEST", "For beta: when the value counts as true, as in '>= 500'."),
+    "trials": ("F", "For beta: the field that counts trials."),
+    "exposure": ("F", "For poisson: the field that says how long the count ran."),
+    "label": ("F", "For classifier: the field to predict."),
+    "components": ("K", "For gmm: how many. [default: auto]"),
+    "transform": ("log", "Model the logarithm of the value."),
+    "prior": ("pooled", "Start new keys from what the others have taught."),
+    "half_life": ("SPAN", "Forget: a number of the key's events, or a duration such as 1h."),
+    "alert_below": ("P", "The p-value under which to alert. [default: 1e-4]"),
+    "alert_on": ("SIDE", "both, high or low. [default: both]"),
+}
+_INPUT = {
+    "time": ("F", "The field with the event's time."),
+    "keep": ("F[,F]", "Fields to copy into each prediction."),
+    "format": ("NAME", "jsonl, csv or avro. [default: by extension, else jsonl]"),
+    "encoding": ("NAME", "The input's encoding. [default: utf-8]"),
+    "delimiter": ("CHAR", "What separates CSV's cells. [default: as the header shows]"),
+    "decimal": ("CHAR", "The decimal mark, . or ,"),
+    "time_format": ("FORMAT", "How times are written, as for strptime."),
+}
+_KAFKA = {
+    "kafka": "bootstrap_servers",
+    "topic": "topics",
+    "output_topic": "output_topic",
+    "changelog_topic": "changelog_topic",
+    "group_id": "group_id",
+    "start": "start",
+    "stop_at_end": "stop_at_end",
+}
+_LISTS = {"key", "value", "keep", "kafka", "topic"}
+
+
+def model_options(command: Command) -> Command:
+    """Add --config and the flags for a model and for reading its input."""
+    options = [
+        click.option("--config", type=Path, metavar="FILE", help="A YAML file; flags override it."),
+        *(
+            click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+            for name, (metavar, text) in (_MODEL | _INPUT).items()
+        ),
+        click.option("--no-key", is_flag=True, help="Treat the whole stream as the one key `all`."),
+        click.option("--where", multiple=True, metavar="F=V[,V]", help="Learn only such events."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def load_config(options: dict[str, Any]) -> "Config":
+    """Build the config from a command's options, each named as the setting that it overrides."""
+    from streamer.config.daemon import load
+
+    given = {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
+    for name in _LISTS & given.keys():
+        given[name] = [part.strip() for part in given[name].split(",")]
+    for negation, name, value in (("no_key", "key", []), ("no_state", "state", None)):
+        if given.pop(negation, False):
+            if name in given:
+                raise ConfigError(f"give --{name} or --no-{name}, not both")
+            given[name] = value
+    if given.pop("no_learn", False):
+        given["learn"] = False
+
+    model = {name: given.pop(name) for name in _MODEL if name in given}
+    if conditions := given.pop("where", None):
+        model["where"] = {name: v.split(",") for name, v in pairs(conditions, "--where").items()}
+    if kafka := {setting: given.pop(flag) for flag, setting in _KAFKA.items() if flag in given}:
+        given["kafka"] = kafka
+    return load(given.pop("config", None), given, model)
+
+
+def pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise ConfigError(f"{flag} takes FIELD=VALUE")
+    return dict(text.split("=", 1) for text in texts)

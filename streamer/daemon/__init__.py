@@ -1,0 +1,1 @@
+"""The long-running process: its loop, its output thread, and the care of its state."""

@@ -1,0 +1,72 @@
+"""A thread that does jobs in order, and makes its caller wait when it falls behind."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from streamer.errors import StreamerError
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 3
+_STALL_SECONDS = 10.0
+_PATIENCE_WHEN_STOPPING = 5.0
+
+
+class StalledError(StreamerError):
+    pass
+
+
+class Lane:
+    def __init__(self, stopping: Callable[[], bool], on_stall: Callable[[], None]) -> None:
+        self._stopping, self._on_stall = stopping, on_stall
+        self._jobs: deque[Callable[[], None]] = deque()  # the first is the one being done
+        self._changed = threading.Condition()
+        self._failure: BaseException | None = None
+        # A daemon thread, because a write to a stalled pipe cannot be interrupted.
+        threading.Thread(target=self._work, name="output", daemon=True).start()
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._changed:
+            self._wait_for_backlog(_BACKLOG - 1)
+            self._jobs.append(job)
+            self._changed.notify_all()
+
+    def drain(self) -> None:
+        with self._changed:
+            self._wait_for_backlog(0)
+
+    def check(self) -> None:
+        """Raise what made a job fail. No job is done after that one."""
+        if self._failure:
+            raise self._failure
+
+    def _wait_for_backlog(self, most: int) -> None:
+        since, warned = time.monotonic(), False
+        while len(self._jobs) > most and not self._failure:
+            if self._changed.wait(0.2):
+                since = time.monotonic()
+            waited = time.monotonic() - since
+            if self._stopping() and waited > _PATIENCE_WHEN_STOPPING:
+                self._failure = StalledError(
+                    "stopped with predictions unwritten, because nothing is reading the output"
+                )
+            elif waited > _STALL_SECONDS and not warned:
+                log.warning("nothing has read the output for %.0f s; input waits for it", waited)
+                self._on_stall()
+                warned = True
+        self.check()
+
+    def _work(self) -> None:
+        while not self._failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._jobs)
+            try:
+                self._jobs[0]()
+            except BaseException as failure:
+                self._failure = failure
+            with self._changed:
+                self._jobs.popleft()
+                self._changed.notify_all()

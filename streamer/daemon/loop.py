@@ -1,0 +1,236 @@
+"""The daemon: read a batch, learn it, hand it to the output thread, and look after the state."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from streamer.config.daemon import Config, size_in_bytes
+from streamer.config.models import Definition
+from streamer.daemon import upkeep
+from streamer.daemon.checkpointer import Checkpointer
+from streamer.daemon.ends import open_sinks, open_source
+from streamer.daemon.lane import Lane
+from streamer.daemon.output import Output
+from streamer.daemon.rejections import Rejections, describe
+from streamer.daemon.signals import Signals
+from streamer.engine.engine import Engine
+from streamer.engine.model import Model
+from streamer.engine.render import rejected_records
+from streamer.engine.shard import Shard, Totals
+from streamer.engine.tally import Tally
+from streamer.errors import ConfigError, StreamerError
+from streamer.families.settings import seconds
+from streamer.formats.batch import Batch
+from streamer.query.activity import Activity
+from streamer.query.state import State
+from streamer.store.forgetting import Mailbox
+from streamer.store.journal import Journal
+from streamer.store.recovery import take_over
+from streamer.store.rejects import RejectsFile
+from streamer.store.writer import Writer, refuse_conflicts
+from streamer.transport.base import SinkClosedError
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1  # the longest that an idle daemon leaves a signal or a request waiting
+_RELOADABLE = {"models", "keep", "emit", "checkpoint_every", "memory"}
+
+
+class Daemon:
+    def __init__(self, load_config: Callable[[], Config], config: Config, stack: ExitStack) -> None:
+        """Open the state, so that it can be served. `stack` closes all that the daemon opens."""
+        self._load_config, self._stack = load_config, stack
+        self._signals = Signals()
+        self._writer: Writer | None = None
+        self._durable = config.learn and config.state is not None
+        self._stopped_at: str | None = None  # the record that ended a strict run
+        self.activity = Activity()
+        if config.state is None:
+            self.state = State(Engine(), None)
+        elif config.learn:
+            self._writer = stack.enter_context(closing(take_over(Path(config.state))))
+            self.state = State(Engine(), self._writer.reader)
+        else:
+            self.state = stack.enter_context(closing(State.open(Path(config.state))))
+        self._engine = self.state.engine
+        self._expiry = upkeep.Expiry(self._engine)
+        self._configure(config)
+
+    def run(self, files: Sequence[Path]) -> None:
+        self._connect(files)
+        self.activity.ready = True
+        try:
+            self._pump()
+            self._lane.drain()
+            self._output.flush()
+        except SinkClosedError:  # as in `streamer run | head`
+            return self._salvage()
+        except StreamerError:
+            self._after_failure()
+            raise
+        finally:
+            self.activity.ready = False
+            self._output.rejections.summarise()
+        if self._durable:
+            self._checkpointer.save_now()
+            if due := self._expiry.due(finishing=True):
+                self._expiry.sweep(due, self._checkpointer, rest=0)
+        return self._conclude()
+
+    def _pump(self) -> None:
+        tended = 0.0
+        while not (self._source.finished or self._stopped_at):
+            if self._signals.stop:
+                self.activity.ready = False
+                self._source.stop()
+            if batch := self._source.read(_TICK):
+                self._learn(batch)
+            self._lane.check()
+            if self._writer:
+                self._checkpointer.tend(self._interval)
+            if upkeep.is_over_budget(self._engine, self._memory):
+                self._make_room()
+            if time.monotonic() - tended > _TICK:
+                self._attend()
+                tended = time.monotonic()
+
+    def _learn(self, batch: Batch) -> None:
+        began, config = time.monotonic(), self.config
+        outcome = self._engine.process(batch, config.learn, config.strict)
+        self.activity.events += outcome.handled
+        self.activity.batch_took(time.monotonic() - began)
+        if self._durable:
+            self._checkpointer.positions |= outcome.positions
+        if config.strict and outcome.rejections:
+            self._stopped_at = describe(rejected_records(outcome)[0])
+        self._lane.submit(lambda: self._output.write(outcome, config))
+
+    def _attend(self) -> None:
+        """Do what is asked between batches."""
+        if self._signals.reload:
+            self._signals.reload = False
+            self._reload()
+        if self._mailbox and (request := self._mailbox.collect()):
+            self._checkpointer.save_now()
+            self._mailbox.answer(
+                upkeep.forget(self._engine, self._checkpointer, self.activity, request)
+            )
+        if self._durable and (due := self._expiry.due()):
+            self._expiry.sweep(due, self._checkpointer, rest=self._interval)
+
+    def _make_room(self) -> None:
+        if self.config.learn:
+            self._checkpointer.save_now()
+        assert self.state.reader is not None
+        upkeep.evict(self._engine, self.state.reader, self._memory, self.activity)
+
+    def _connect(self, files: Sequence[Path]) -> None:
+        config, writer = self.config, self._writer
+        positions = writer.reader.positions() if writer else None
+        self._source = self._stack.enter_context(closing(open_source(config, files, positions)))
+        self._want()
+        self.activity.progress = self._source.progress
+        journal = None
+        if writer and not self._source.replayable:
+            journal = Journal(writer.path, writer.reader.journal_segment)
+            self._stack.callback(journal.rotate)
+        sink, dead_letters = open_sinks(config, self._stack)
+        rejections = Rejections(self.activity, RejectsFile(writer.path) if writer else None)
+        self._output = Output(sink, rejections, self.activity, journal, dead_letters)
+        self._mailbox = Mailbox(writer.path) if writer else None
+        self._lane = Lane(
+            lambda: self._signals.stop, lambda: self.activity.limits_reached.update(["output"])
+        )
+        for model in self._engine.models.values():
+            model.warm_up()
+
+    @cached_property
+    def _checkpointer(self) -> Checkpointer:
+        if self._writer is None:  # with no state, a temporary one takes what does not fit in RAM
+            folder = self._stack.enter_context(TemporaryDirectory(prefix="streamer-"))
+            self._writer = self._stack.enter_context(closing(Writer(Path(folder, "overflow.db"))))
+            self._writer.define(self.config.definitions)
+            self.state.reader = self._writer.reader
+        saved = self._source.checkpointed if self._durable else lambda _: None
+        parts = self._writer, self._engine, self._lane, self._output, self.activity, saved
+        return self._stack.enter_context(closing(Checkpointer(*parts)))
+
+    def _configure(self, config: Config) -> None:
+        if self._writer:
+            self._writer.define(config.definitions)
+        models = {
+            definition.name: self._model(definition, config) for definition in config.definitions
+        }
+        with self._engine.lock:
+            for definition in config.definitions:
+                models[definition.name].tune(definition)
+            self._engine.models = models
+        self.config = config
+        self._memory = size_in_bytes(config.memory)
+        self._interval = seconds(config.checkpoint_every) if self._durable else math.inf
+
+    def _model(self, definition: Definition, config: Config) -> Model:
+        reader, model = self.state.reader, self._engine.models.get(definition.name)
+        if reader is None:
+            return model or Model(definition, {0: Shard(Totals.new(definition.family))})
+        if not config.learn:
+            replayed = model is not None and model.tally.observations > 0
+            if not refuse_conflicts(reader, definition, replayed):
+                raise ConfigError(f"{reader.path} has learned no model {definition.name}")
+            if model:
+                model.tally = Tally()
+        return model or reader.model(definition)
+
+    def _want(self) -> None:
+        wanted = {name: model.wanted for name, model in self._engine.models.items()}
+        self._source.want(wanted, self.config.keep)
+
+    def _reload(self) -> None:
+        if self._writer:  # the journal is replayed by the settings in the checkpoint
+            self._checkpointer.save_now()
+        try:
+            config = self._load_config()
+            self._refuse_changes(config)
+            self._configure(config)
+        except ConfigError as error:
+            log.error("keeping the old config: %s", error)
+            return
+        self._want()
+        log.info("reloaded the config; models: %s", ", ".join(config.models))
+
+    def _refuse_changes(self, config: Config) -> None:
+        for name in set(config.__struct_fields__) - _RELOADABLE:
+            if getattr(config, name) != getattr(self.config, name):
+                raise ConfigError(f"a change to `{name}` needs a restart")
+        for name, old in self.config.models.items():
+            if name in config.models and (conflicts := config.models[name].conflicts(old)):
+                raise ConfigError(f"in model {name}, {'; '.join(conflicts)}; use a new name")
+
+    def _after_failure(self) -> None:
+        """Save what can be saved, and leave the first failure as the one that is reported."""
+        self.activity.ready = False
+        with suppress(StreamerError):
+            try:
+                self._lane.drain()
+            except StreamerError:
+                if not self._source.replayable:  # other input is read again, and then predicted
+                    self._salvage()
+            else:
+                if self._durable:
+                    self._checkpointer.save_now()
+
+    def _salvage(self) -> None:
+        if self._durable:
+            self._checkpointer.save_without_output()
+
+    def _conclude(self) -> None:
+        if self._stopped_at:
+            raise StreamerError(f"stopped by --strict at {self._stopped_at}")
+        unused = [found for m in self._engine.models.values() if (found := m.doubts.conclude())]
+        if unused and not self._signals.stop:
+            raise StreamerError("\n".join(unused))

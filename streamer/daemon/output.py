@@ -1,0 +1,57 @@
+"""What leaves the process for each batch, in the order that makes a crash safe."""
+
+from typing import Protocol
+
+import numpy as np
+
+from streamer.columns import Texts
+from streamer.config.daemon import Config
+from streamer.daemon.rejections import Rejections
+from streamer.engine.engine import Outcome
+from streamer.engine.render import origin_of, prediction_lines
+from streamer.query.activity import RECENT_ALERTS, Activity
+from streamer.store.journal import Journal
+from streamer.transport.base import Sink
+
+
+class DeadLetters(Sink, Protocol):
+    def reject(self, lines: Texts) -> None: ...
+
+
+class Output:
+    def __init__(
+        self,
+        sink: Sink,
+        rejections: Rejections,
+        activity: Activity,
+        journal: Journal | None = None,
+        dead_letters: DeadLetters | None = None,
+    ) -> None:
+        self.journal, self.rejections = journal, rejections
+        self._sink, self._activity, self._dead_letters = sink, activity, dead_letters
+
+    def flush(self) -> None:
+        for sink in {self._sink, self._dead_letters or self._sink}:
+            sink.flush()
+
+    def write(self, outcome: Outcome, config: Config) -> None:
+        if self.journal:  # first, so that no prediction is seen whose event a crash could lose
+            events = {scored.model: scored.events for scored in outcome.scored}
+            self.journal.append(events, outcome.positions)
+        if outcome.rejections:
+            lines = self.rejections.report(outcome)
+            if self._dead_letters:
+                self._dead_letters.reject(lines)
+        if not outcome.scored or (config.emit == "none" and not config.listen):
+            return
+        origin = origin_of(outcome.batch, config.time, config.keep)
+        size = outcome.batch.table.raw.size
+        for scored in outcome.scored:
+            if config.listen and len((alerts := scored.alerts()).records):
+                latest = alerts.take(np.arange(len(alerts.records))[-RECENT_ALERTS:])
+                self._activity.alerts[scored.model] += prediction_lines(
+                    latest, origin, size
+                ).to_bytes()
+            chosen = scored.alerts() if config.emit == "alerts" else scored
+            if config.emit != "none" and len(chosen.records):
+                self._sink.write(chosen.events.keys, prediction_lines(chosen, origin, size))

@@ -1,0 +1,66 @@
+"""Reporting rejected records: all in the counts and the rejects file, a readable few in the log."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from streamer.columns import Texts
+from streamer.engine.engine import Outcome
+from streamer.engine.render import rejected_records
+from streamer.query.activity import Activity
+from streamer.store.rejects import RejectsFile
+
+log = logging.getLogger(__name__)
+
+_LOGGED_ONE_BY_ONE = 10
+_SUMMARY_SECONDS = 10.0
+_PLACE = ("file", "line", "topic", "partition", "offset")
+
+
+def describe(entry: Mapping[str, Any]) -> str:
+    place = ", ".join(f"{name} {entry[name]}" for name in _PLACE if name in entry)
+    models = f" for {', '.join(entry['models'])}" if "models" in entry else ""
+    return f"{place}{models}: {entry['error']}"
+
+
+class Rejections:
+    def __init__(self, activity: Activity, file: RejectsFile | None) -> None:
+        self._activity, self._file = activity, file
+        self._logged = 0
+        self._unlogged: Counter[str] = Counter()
+        self._latest: Mapping[str, Any] = {}
+        self._summarised = time.monotonic()
+
+    def report(self, outcome: Outcome) -> Texts:
+        """Return the entries as JSON, for a dead-letter topic."""
+        entries = rejected_records(outcome)
+        lines = list(map(orjson.dumps, entries))
+        if self._file and lines:
+            self._file.append(b"\n".join([*lines, b""]))
+        self._activity.rejected.update(entry["reason"] for entry in entries)
+        shown = entries[: _LOGGED_ONE_BY_ONE - self._logged]
+        for entry in shown:
+            log.warning("rejected %s", describe(entry))
+        self._logged += len(shown)
+        if rest := entries[len(shown) :]:
+            self._unlogged.update(entry["reason"] for entry in rest)
+            self._latest = rest[-1]
+        if time.monotonic() - self._summarised > _SUMMARY_SECONDS:
+            self.summarise()
+        return Texts.of(lines)
+
+    def summarise(self) -> None:
+        if self._unlogged:
+            log.warning(
+                "rejected %s more (%s)%s; the last was %s",
+                f"{self._unlogged.total():,}",
+                ", ".join(f"{count:,} {reason}" for reason, count in self._unlogged.most_common()),
+                f", kept in {self._file.path}" if self._file else "",
+                describe(self._latest),
+            )
+            self._unlogged.clear()
+            self._summarised = time.monotonic()
