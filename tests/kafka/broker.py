@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from streamer.jit import cache_folder
+from streamer.jit.cache import cache_folder
 
 USER, PASSWORD = "alice", "correct-horse-battery"
 # Short runs on few cores: start quickly, and spend little on compiling and collecting.

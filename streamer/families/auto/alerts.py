@@ -15,9 +15,9 @@ from streamer.families import gaussian
 from streamer.families.auto import envelope
 from streamer.families.auto import layout as at
 from streamer.families.gaussian import REFERENCE
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.numeric import on_side
 from streamer.families.rows import CLOCK, N
+from streamer.jit import inline_kernel, kernel
 
 REASONS = (
     ("improbable", "the value was improbably {} for this key"),
@@ -57,7 +57,7 @@ def _runs(row: Floats, gap: float) -> tuple[float, float]:
     return run + (gap - run) / _RUN_EVENTS, standard + (deviations - standard) / _RUN_EVENTS
 
 
-@inner_kernel
+@kernel
 def assess(
     row: Floats, notes: Floats, value: float, expected: float, p_value: float, side: float
 ) -> None:
@@ -97,7 +97,7 @@ def score(row: Floats, evidence: float, threshold: float) -> float:
     return evidence * threshold / (evidence + threshold) if _in_episode(row) else evidence
 
 
-@inner_kernel
+@kernel
 def follow_episode(
     row: Floats, notes: Floats, value: float, expected: float, threshold: float
 ) -> None:
@@ -112,7 +112,7 @@ def follow_episode(
     row[at.QUIET] = min(_CALM_EVENTS, 2 + row[N] // 4)
 
 
-@inner_kernel
+@kernel
 def watch(row: Floats, notes: Floats) -> None:
     """Learn what a grown key has been through."""
     surprise, tame = notes[at.OWN_SURPRISE], notes[at.TAME]

@@ -6,8 +6,8 @@ from streamer.columns import Floats
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, DOF, LOG_DENSITY, SCALE, WEIGHT
 from streamer.families.auto.members import LARGEST_LOG, in_logs
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.special import student_log_density, student_tail
+from streamer.jit import inline_kernel, kernel
 
 _DISCOUNT = 0.5 ** (1 / 128)
 _MOST_GAIN = 5.0  # nats an event, so that no single value decides who leads
@@ -22,7 +22,7 @@ def present(row: Floats) -> int:
     return at.MEMBERS if len(row) >= at.GROWN_LENGTH else 2
 
 
-@inner_kernel
+@kernel
 def weigh(row: Floats, forecasts: Floats, shared: Floats, value: float, log_value: float) -> float:
     """Fill in the weights and log densities. Return the log density of the average, or NaN.
 
@@ -67,7 +67,7 @@ def matters(forecast: Floats, log_density: float) -> bool:
     return weight > 0 and weight * math.exp(forecast[LOG_DENSITY] - log_density) > _NEGLIGIBLE
 
 
-@inner_kernel
+@kernel
 def centre_and_tail(
     row: Floats, forecasts: Floats, value: float, log_value: float, log_density: float, tail: float
 ) -> tuple[float, float]:
@@ -91,7 +91,7 @@ def centre_and_tail(
     return centre, min(p_value / weight, 1.0)
 
 
-@inner_kernel
+@kernel
 def reward(row: Floats, forecasts: Floats, log_density: float) -> None:
     """Apply Bayes' rule to the weights. A member that made no forecast neither gains nor loses."""
     best = _LEAST_CREDIT

@@ -7,7 +7,7 @@ that it comes up one time in ten, so a key that the members do fit is left as it
 import math
 
 from streamer.columns import Floats
-from streamer.families.gmm.compiling import inline_kernel
+from streamer.jit import inline_kernel
 
 _DECADES = 3
 LENGTH = _DECADES + 1  # the weight of all p-values, and of those under each power of ten

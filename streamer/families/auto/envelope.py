@@ -1,7 +1,7 @@
 """The range that a quantity has been known to cover, and where a new reading lies against it."""
 
 from streamer.columns import Floats
-from streamer.families.gmm.compiling import inline_kernel
+from streamer.jit import inline_kernel
 
 # From the offset `at`. The edges trail the records, so that a climb is measured from its foot.
 WEIGHT, LOWEST, HIGHEST, LOW_EDGE, HIGH_EDGE = range(5)

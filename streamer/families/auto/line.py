@@ -3,7 +3,7 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families.gmm.compiling import inline_kernel
+from streamer.jit import inline_kernel
 
 # From the offset `at`: a weight, two means, and the sums of products of deviations from them.
 WEIGHT, MEAN_X, MEAN_Y, XX, XY, YY = range(6)

@@ -8,8 +8,8 @@ from streamer.families.auto import layout as at
 from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.gaussian import REFERENCE
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.rows import CLOCK
+from streamer.jit import inline_kernel, kernel
 
 _KEEP_RECENT = 0.5 ** (1 / 16)
 _KEEP_STEP = 0.5 ** (1 / 256)
@@ -57,7 +57,7 @@ def usual(row: Floats, forecasts: Floats) -> float:
     return math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else float(centre)
 
 
-@inner_kernel
+@kernel
 def forecast(
     row: Floats,
     prior: gaussian.Nig,
@@ -130,14 +130,14 @@ def _learn_level(
         row[stats + gaussian.STEP], row[stats + gaussian.LAST] = step, value
 
 
-@inner_kernel
+@kernel
 def learn_long_run(row: Floats, forecasts: Floats, value: float, log_value: float) -> None:
     _learn_level(row, at.NORMAL_STATS, 1.0, at.NORMAL, forecasts, value)
     if not math.isnan(log_value):
         _learn_level(row, at.LOG_STATS, 1.0, at.LOG_NORMAL, forecasts, log_value)
 
 
-@inner_kernel
+@kernel
 def learn_short_run(row: Floats, forecasts: Floats, value: float) -> None:
     if row[at.RECENT_STATS + gaussian.WEIGHT] > 0:
         clipped, kept = _guard(row, at.STEP, forecasts[at.STEP], value)
@@ -147,7 +147,7 @@ def learn_short_run(row: Floats, forecasts: Floats, value: float) -> None:
     _learn_level(row, at.RECENT_STATS, _KEEP_RECENT, at.RECENT, forecasts, value)
 
 
-@inner_kernel
+@kernel
 def learn_seasons(
     row: Floats, forecasts: Floats, daily_time: float, weekly_time: float, value: float
 ) -> None:
@@ -180,7 +180,7 @@ def fade(row: Floats, keep: float) -> None:
         season.fade(row[at.WEEK_STATE :], keep)
 
 
-@inner_kernel
+@kernel
 def mend_youth(row: Floats) -> None:
     """Restart the long-run members if a glitch came before they could tell it from the rest."""
     recent, normal = at.RECENT_STATS, at.NORMAL_STATS

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.auto import line
-from streamer.families.gmm.compiling import inline_kernel
+from streamer.jit import inline_kernel
 
 
 class Cycle(NamedTuple):

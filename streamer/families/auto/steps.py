@@ -8,9 +8,9 @@ from streamer.families.auto import alerts, averaging, calibration, envelope, mem
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, Call
 from streamer.families.gmm import mixture
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.loop import compile_loop
 from streamer.families.rows import CLOCK, SURPRISE, N
+from streamer.jit import inline_kernel, kernel
 
 _GLITCH_BELOW = 1e-6
 _PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
@@ -28,7 +28,7 @@ def room(call: Call, i: int, row: Floats) -> int:
     return at.WEEKLY_LENGTH if weekly else at.DAILY_LENGTH
 
 
-@inner_kernel
+@kernel
 def fade(row: Floats, keep: float) -> None:
     members.fade(row, keep)
     if len(row) >= at.GROWN_LENGTH:
@@ -99,7 +99,7 @@ def predict(call: Call, i: int, row: Floats) -> float:
     return p_value
 
 
-@inner_kernel
+@kernel
 def _pool(shared: Floats, row: Floats, forecasts: Floats) -> None:
     for member in range(2):
         stats = row[at.NORMAL_STATS + member * gaussian.LENGTH :]

@@ -4,7 +4,7 @@ import math
 
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.jit import inline_kernel, kernel
 
 SMALLEST_VARIANCE = 1e-300
 
@@ -29,7 +29,7 @@ def watch(column: Floats, value: float) -> None:
     column[at.SEEN] += 1
 
 
-@inner_kernel
+@kernel
 def average(column: Floats, value: float) -> None:
     """Take a watched value into an inactive column's mean and variance."""
     offset, rate = value - column[at.CENTRE], 1 / column[at.SEEN]

@@ -5,7 +5,7 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import SMALLEST_VARIANCE, is_active, rounding_variance
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
+from streamer.jit import inline_kernel, kernel
 
 LIGHTEST = 1e-30  # no weight falls below this
 FARTHEST = 1e300  # nor does a squared distance pass this
@@ -32,12 +32,12 @@ def absorb(cluster: Floats, other: Floats, weight: float, d: int) -> None:
             cluster[i] = other[i] + old * (cluster[i] - other[i])
 
 
-@inner_kernel
+@kernel
 def merge(cluster: Floats, other: Floats, d: int) -> None:
     absorb(cluster, other, other[at.WEIGHT], d)
 
 
-@inner_kernel
+@kernel
 def cholesky(state: Floats, matrix: Floats, factor: Floats, d: int) -> float:
     """Factor the active columns of a matrix, leaving reciprocals on the diagonal.
 
@@ -64,7 +64,7 @@ def cholesky(state: Floats, matrix: Floats, factor: Floats, d: int) -> float:
     return thinnest
 
 
-@inner_kernel
+@kernel
 def whiten(state: Floats, component: Floats, d: int) -> float:
     """Set a component's whitener from its scale matrix, and return ln of its determinant."""
     whitener = component[at.whitener_at(d) :]
@@ -82,7 +82,7 @@ def whiten(state: Floats, component: Floats, d: int) -> float:
     return log_determinant
 
 
-@inner_kernel
+@kernel
 def regularise(state: Floats, component: Floats, d: int) -> None:
     """Set a component's scale matrix and degrees of freedom from its statistics and the prior.
 
@@ -122,7 +122,7 @@ def regularise(state: Floats, component: Floats, d: int) -> None:
     component[at.COUNTED], component[at.DOF] = weight, dof
 
 
-@inner_kernel
+@kernel
 def set_peak(state: Floats, component: Floats, d: int) -> None:
     """Finish a component's predictive over the state's active columns, from its scale matrix."""
     dof, half = component[at.DOF], state[at.ACTIVE_COLUMNS] / 2

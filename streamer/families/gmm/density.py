@@ -5,13 +5,13 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import regularise, set_peak, squared_distance
+from streamer.jit import inline_kernel, kernel
 
 _NEGLIGIBLE = -30.0  # ln of a share of the density
 
 
-@inner_kernel
+@kernel
 def refresh(state: Floats, d: int, growth: float) -> None:
     """Work out again the predictive of each component whose weight has grown by this factor."""
     length, total = at.component_length(d), 0.0
@@ -65,13 +65,13 @@ def evaluate(state: Floats, x: Floats, notes: Floats, d: int) -> float:
     return float(highest + math.log(total) - state[at.LOG_TOTAL])
 
 
-@inner_kernel
+@kernel
 def log_density_at(state: Floats, x: Floats, notes: Floats, d: int) -> float:
     """`evaluate`, compiled once for the paths that are not hot."""
     return evaluate(state, x, notes, d)
 
 
-@inner_kernel
+@kernel
 def marginalise(model: Floats, x: Floats) -> None:
     """Turn a copy of a state into the mixture over just the fields that x has."""
     d = len(x)
@@ -84,7 +84,7 @@ def marginalise(model: Floats, x: Floats) -> None:
         set_peak(model, model[at.component_at(d, k) : at.component_at(d, k + 1)], d)
 
 
-@inner_kernel
+@kernel
 def impute(component: Floats, x: Floats, event: Floats, gains: Floats) -> None:
     """Fill the event's gaps with their mean and covariance under a marginalised component."""
     d = len(x)

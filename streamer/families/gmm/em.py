@@ -8,9 +8,9 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import rounding_variance
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel, summing_kernel
 from streamer.families.gmm.components import FARTHEST, LIGHTEST, regularise, whiten
 from streamer.families.gmm.layout import Scratch
+from streamer.jit import inline_kernel, kernel, summing_kernel
 
 # Lanes. From CLUSTERS on come the fields of the slots, then their d offsets from the last mean.
 CLAIMED = 0  # the weights that the last component took
@@ -62,7 +62,7 @@ def maximise(lanes: Floats, weights: int, shares: int, cluster: Floats, d: int, 
             cluster[entry] = scatter * inverse
 
 
-@inner_kernel
+@kernel
 def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, width: int) -> None:
     """Write each slot's mean log density under the component that was last maximised."""
     d = int(state[at.DIMENSIONS])
@@ -87,7 +87,7 @@ def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, wid
         levels[s] = peak - (levels[s] if abs(levels[s]) < FARTHEST else FARTHEST)
 
 
-@inner_kernel
+@kernel
 def _normalise(lanes: Floats, first: int, count: int, width: int) -> None:
     """Turn lanes of log densities into responsibilities."""
     highest, total = lanes[HIGHEST], lanes[TOTAL]
@@ -107,7 +107,7 @@ def _normalise(lanes: Floats, first: int, count: int, width: int) -> None:
             levels[s] /= total[s]
 
 
-@inner_kernel
+@kernel
 def fit(
     state: Floats, scratch: Scratch, weights: int, first: int, count: int, rounds: int
 ) -> float:

@@ -12,7 +12,6 @@ from streamer.families.base import Estimates, Family
 from streamer.families.belief import Belief, StudentBelief, interval
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture
-from streamer.families.gmm.compiling import inline_kernel
 from streamer.families.gmm.conditional import conditional
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.snapshot import Snapshot
@@ -30,6 +29,7 @@ from streamer.families.numeric import (
 )
 from streamer.families.rows import HEADER, Arena, Rows
 from streamer.families.settings import Settings
+from streamer.jit import inline_kernel
 
 MOST_CHOSEN = 8
 MOST_GIVEN = 32

@@ -16,7 +16,7 @@ A cluster is a weight, d means and a covariance matrix. A matrix is its lower tr
 from typing import NamedTuple
 
 from streamer.columns import Floats
-from streamer.families.gmm.compiling import inline_kernel
+from streamer.jit import inline_kernel
 
 YOUTH = 16
 LANES = 16  # loops over the sketch run to a multiple of this, so that they vectorise whole

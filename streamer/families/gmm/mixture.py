@@ -11,11 +11,11 @@ import numpy as np
 from streamer.columns import Floats
 from streamer.families.gmm import columns, density, sketch, tails, upkeep, youth
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import LIGHTEST, absorb
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.refit import OVERSHOOT
 from streamer.families.special import student_tail
+from streamer.jit import inline_kernel, kernel
 
 __all__ = [
     "Plan",
@@ -83,7 +83,7 @@ def fade(state: Floats, keep: float) -> None:
             state[weight] = max(keep * state[weight], LIGHTEST)
 
 
-@inner_kernel
+@kernel
 def _copy_model(state: Floats, x: Floats, scratch: Scratch) -> None:
     """Make the model that scores an event of a young key, or one that lacks a field."""
     d, model = len(x), scratch.model
@@ -138,7 +138,7 @@ def centre(state: Floats, scratch: Scratch, j: int) -> float:
     return model[column + at.CENTRE] if model[column + at.SEEN] > 0 else math.nan
 
 
-@inner_kernel
+@kernel
 def deviation(state: Floats, x: Floats, scratch: Scratch) -> float:
     """Return the signed distance from the centre, in typical spreads, of the farthest column."""
     model, farthest = scratch.model if scratch.notes[at.COPIED] else state, 0.0

@@ -6,9 +6,9 @@ from streamer.columns import Floats
 from streamer.families.gmm import em
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import merge, regularise, whiten
 from streamer.families.gmm.layout import Scratch
+from streamer.jit import inline_kernel, kernel
 
 _NESTED, _ACROSS_AXIS, _ACROSS_COLUMN = range(3)
 TRIAL_LANES = 8  # a pair for each kind of split, and a pair for the best so far
@@ -20,14 +20,14 @@ def trials_at(d: int) -> int:
     return em.offsets_at(d) + d
 
 
-@inner_kernel
+@kernel
 def copy_lanes(lanes: Floats, source: int, target: int, count: int) -> None:
     for k in range(count):
         for s in range(lanes.shape[1]):
             lanes[target + k, s] = lanes[source + k, s]
 
 
-@inner_kernel
+@kernel
 def _principal_axis(state: Floats, component: Floats, axis: Floats, d: int) -> None:
     """Find, by power iteration, weights that project offsets on the axis of most correlation."""
     scale = component[at.scale_at(d) :]
@@ -45,7 +45,7 @@ def _principal_axis(state: Floats, component: Floats, axis: Floats, d: int) -> N
             axis[i] = axis[d + i] / math.sqrt(norm)
 
 
-@inner_kernel
+@kernel
 def _most_bimodal(state: Floats, component: Floats, lanes: Floats, d: int) -> int:
     """Return the column whose kurtosis least exceeds its squared skewness."""
     chosen, least = 0, math.inf
@@ -63,7 +63,7 @@ def _most_bimodal(state: Floats, component: Floats, lanes: Floats, d: int) -> in
     return chosen
 
 
-@inner_kernel
+@kernel
 def _propose(state: Floats, scratch: Scratch, kinds: int) -> None:
     """Write first guesses at each kind of split of the one component that was just fitted."""
     d, lanes, axis = int(state[at.DIMENSIONS]), scratch.lanes, scratch.spare
@@ -87,7 +87,7 @@ def _propose(state: Floats, scratch: Scratch, kinds: int) -> None:
             lanes[lane, s], lanes[lane + 1, s] = share, 1 - share
 
 
-@inner_kernel
+@kernel
 def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     """Split the component that gains most by it, into the next lane. Return the gain."""
     d, lanes = int(state[at.DIMENSIONS]), scratch.lanes
@@ -111,7 +111,7 @@ def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     return most
 
 
-@inner_kernel
+@kernel
 def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     """Merge the two components of the last fit that lose least by it. Return the loss."""
     d, lanes, model = int(state[at.DIMENSIONS]), scratch.lanes, scratch.model

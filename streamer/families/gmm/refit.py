@@ -6,10 +6,10 @@ from streamer.columns import Floats
 from streamer.families.gmm import em, moves
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active, rounding_variance
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import THINNEST, cholesky
 from streamer.families.gmm.density import log_density_at
 from streamer.families.gmm.layout import Plan, Scratch
+from streamer.jit import inline_kernel, kernel
 
 OVERSHOOT = 2  # components that the search may hold beyond the plan's most
 
@@ -25,7 +25,7 @@ def fits_at(d: int) -> int:
     return moves.trials_at(d) + moves.TRIAL_LANES
 
 
-@inner_kernel
+@kernel
 def _load(state: Floats, scratch: Scratch) -> float:
     """Lay the sketch and its present responsibilities along the lanes. Return its weight."""
     d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
@@ -47,7 +47,7 @@ def _load(state: Floats, scratch: Scratch) -> float:
     return float(whole[at.WEIGHT])
 
 
-@inner_kernel
+@kernel
 def _update_typical(state: Floats) -> None:
     """Set each column's typical variance: the geometric mean over components that have one."""
     d = int(state[at.DIMENSIONS])
@@ -63,7 +63,7 @@ def _update_typical(state: Floats) -> None:
             state[at.column_at(j) + at.TYPICAL] = math.exp(logs / total)
 
 
-@inner_kernel
+@kernel
 def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """From the present fit, split while that pays, then merge while that pays; keep the best.
 

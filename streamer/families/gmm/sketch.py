@@ -10,10 +10,10 @@ import numpy as np
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import absorb, merge
 from streamer.families.gmm.density import log_density_at
 from streamer.families.gmm.layout import Scratch
+from streamer.jit import inline_kernel, kernel
 
 _FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
 _PLACE_BITS = (1 << 24) - 1
@@ -46,7 +46,7 @@ def _index(state: Floats, slot: int, d: int) -> None:
         state[start + j * int(state[at.CAPACITY])] = state[means + j]
 
 
-@inner_kernel
+@kernel
 def tidy(state: Floats, d: int) -> None:
     """Drop the slots that are empty or forgotten, and rebuild the index."""
     start, kept = at.index_at(state, d), 0
@@ -86,7 +86,7 @@ def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> N
     _index(state, slot, d)
 
 
-@inner_kernel
+@kernel
 def compress(state: Floats, scratch: Scratch) -> None:
     """Free a third of a full sketch by merging the pairs whose loss matters least."""
     d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes

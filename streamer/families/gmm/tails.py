@@ -11,11 +11,11 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import FARTHEST
 from streamer.families.gmm.density import log_density_at
 from streamer.families.inputs import MAX_DIMENSIONS
 from streamer.families.special import mahalanobis_tail
+from streamer.jit import inline_kernel, kernel
 
 SHELLS = 14
 _AXES = 16  # each gives two opposite rays
@@ -33,7 +33,7 @@ def _axes() -> Floats:
 _DIRECTIONS = _axes()
 
 
-@inner_kernel
+@kernel
 def _aim(state: Floats, k: int, axis: int, direction: Floats, terms: Floats) -> None:
     """For each component, write a, b and c: its squared distance at radius r is a + 2br + cr^2."""
     d = int(state[at.DIMENSIONS])
@@ -63,7 +63,7 @@ def _aim(state: Floats, k: int, axis: int, direction: Floats, terms: Floats) -> 
         terms[3 * other + 2] = c / norm
 
 
-@inner_kernel
+@kernel
 def _level_on_ray(state: Floats, k: int, own: float, terms: Floats, radius: float) -> float:
     """Return the log density, before normalising, where component k's own is `own`."""
     d = int(state[at.DIMENSIONS])
@@ -84,7 +84,7 @@ def _level_on_ray(state: Floats, k: int, own: float, terms: Floats, radius: floa
     return highest + math.log(total) if total > 1 else highest
 
 
-@inner_kernel
+@kernel
 def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Floats) -> None:
     """Set masses[i] to the mass where the log density is at most top - (i * step)^2."""
     d, active = int(state[at.DIMENSIONS]), state[at.ACTIVE_COLUMNS]
@@ -139,7 +139,7 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
         masses[i] += below
 
 
-@inner_kernel
+@kernel
 def tabulate(state: Floats, notes: Floats, spare: Floats) -> None:
     """Make the table of ln p, against the square root of the fall from the highest density."""
     d, active = int(state[at.DIMENSIONS]), state[at.ACTIVE_COLUMNS]
@@ -161,7 +161,7 @@ def tabulate(state: Floats, notes: Floats, spare: Floats) -> None:
     state[at.TABLE_TOP], state[at.TABLE_STEP] = top, step
 
 
-@inner_kernel
+@kernel
 def _untabulated(state: Floats, log_density: float, notes: Floats, spare: Floats) -> float:
     if state[at.COMPONENTS] == 1:
         dof = state[at.component_at(int(state[at.DIMENSIONS]), 1) + at.DOF]

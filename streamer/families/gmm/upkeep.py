@@ -5,11 +5,11 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import columns, sketch, tails, youth
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import LIGHTEST
 from streamer.families.gmm.density import refresh
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.refit import refit
+from streamer.jit import inline_kernel, kernel
 
 WARM_UP = 64  # events before p-values are calibrated
 MOST_CREDIT = 4.0
@@ -23,7 +23,7 @@ def _wait(state: Floats, growth: float) -> float:
     return max(growth * math.exp(state[at.LOG_TOTAL]), 15.0) // 1 + 1
 
 
-@inner_kernel
+@kernel
 def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """Rewrite a young state as a full one, whose sketch holds its events."""
     d, young = int(state[at.DIMENSIONS]), scratch.spare
@@ -37,7 +37,7 @@ def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
         youth.as_cluster(state, event[0], event[1:], state[at.slot_at(state, d, i) :], d)
 
 
-@inner_kernel
+@kernel
 def admit(state: Floats, j: int, value: float) -> None:
     """Take a watched value of an inactive column, and activate the column once it has a spread.
 
@@ -61,7 +61,7 @@ def admit(state: Floats, j: int, value: float) -> None:
     refresh(state, d, 0.0)
 
 
-@inner_kernel
+@kernel
 def apply_fading(state: Floats) -> None:
     """Bring the weight of a new event back to 1, by shrinking every other."""
     d, keep = int(state[at.DIMENSIONS]), 1 / state[at.UNIT]
@@ -77,7 +77,7 @@ def apply_fading(state: Floats) -> None:
         state[at.TABLE_STEP] = 0.0
 
 
-@inner_kernel
+@kernel
 def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """Refit, make room in the sketch and rebuild the table, as each falls due."""
     d = int(state[at.DIMENSIONS])

@@ -5,9 +5,9 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import columns
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.compiling import inline_kernel, inner_kernel
 from streamer.families.gmm.components import merge
 from streamer.families.gmm.density import refresh
+from streamer.jit import inline_kernel, kernel
 
 
 @inline_kernel
@@ -15,7 +15,7 @@ def event_at(d: int, count: int) -> int:
     return at.EVENTS + count * (1 + d)
 
 
-@inner_kernel
+@kernel
 def as_cluster(model: Floats, weight: float, x: Floats, cluster: Floats, d: int) -> None:
     """Make a cluster of one early event. A gap takes its column's mean and variance."""
     cluster[at.WEIGHT] = weight
@@ -26,7 +26,7 @@ def as_cluster(model: Floats, weight: float, x: Floats, cluster: Floats, d: int)
             cluster[row + j] = model[column + at.TYPICAL] if missing and j == i else 0.0
 
 
-@inner_kernel
+@kernel
 def summarise(young: Floats, model: Floats, cluster: Floats) -> None:
     """Write the one-component model of a young state: everything up to the sketch's index."""
     d, count = int(young[at.DIMENSIONS]), int(young[at.COUNT])
