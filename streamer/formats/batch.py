@@ -28,7 +28,7 @@ class Wanted:
     key: Sequence[str]
     inputs: Sequence[Input]
     where: Where
-    time: str | None  # with none, the transport's timestamps are used, if it has any
+    time: str | None  # with none, a model that needs time gets the transport's timestamps
     needs_time: bool
 
     @property

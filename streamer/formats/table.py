@@ -156,8 +156,10 @@ class CellTable:
         if wanted.time:
             times, faults = self._read(read_times, wanted.time, self.spelling)
             verdicts.note(wanted.time, faults)
+        elif wanted.needs_time and self._timestamps is not None:
+            times = self._timestamps
         else:
-            times = np.full(self.raw.size, np.nan) if self._timestamps is None else self._timestamps
+            times = np.full(self.raw.size, np.nan)
         if wanted.needs_time:
             verdicts.note(wanted.time or "time", np.isnan(times) * np.uint8(NO_TIME))
         return times

@@ -1,0 +1,96 @@
+"""streamer check"""
+
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamer.cli.answers import json_option, show
+from streamer.cli.settings import load_config, model_options
+from streamer.errors import StreamerError
+
+
+@click.command()
+@click.argument("samples", nargs=-1, type=Path)
+@model_options
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    default=100_000,
+    show_default=True,
+    help="Stop once this many records have been read.",
+)
+# These two are taken, and unused, so that `check` can stand in for `run` on a command line.
+@click.option("--state", hidden=True)
+@click.option("--no-state", is_flag=True, hidden=True)
+@json_option
+def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) -> None:
+    """Validate a config, and show how SAMPLES would be read (- is stdin).
+
+    It opens no state and no connection. It fails if a model could use none of the records.
+
+    \b
+    Examples:
+      streamer check --config models.yaml
+      streamer check export.csv --key shop --value amount --time day
+    """
+    config = load_config(options)
+    from msgspec import structs
+
+    from streamer.engine.preview import Preview
+    from streamer.transport.files import FileSource
+
+    preview = Preview(config.definitions)
+    models = preview.engine.models
+    with closing(FileSource(samples, structs.replace(config, follow=False), None)) as source:
+        source.want({name: model.wanted for name, model in models.items()}, config.keep)
+        while not source.finished and preview.records < limit:
+            if batch := source.read(1):
+                preview.add(batch)
+    if as_json or not sys.stdout.isatty():
+        show(preview.report(), as_json=True)
+    else:
+        _print(preview.report(), bool(samples))
+    if unused := [found for model in models.values() if (found := model.doubts.conclude())]:
+        raise StreamerError("\n".join(unused))
+
+
+def _print(report: dict[str, Any], sampled: bool) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print("The settings are valid.")
+    if sampled:
+        console.print(f"Read {report['records']:,} records with {_listed(report['fields'])}.")
+    for model in report["models"]:
+        console.print(f"\n{model['name']} ({model['family']})", style="bold", end=" ")
+        console.print(f"reads {_listed(model['reads'])}")
+        if sampled:
+            counted = ("usable", "skipped", "rejected", "ignored", "keys")
+            console.print(", ".join(f"{model[name]:,} {name}" for name in counted))
+        if events := model["events"]:
+            fixed = [name for name in events[0] if name != "values"]
+            table = Table(*fixed, *events[0]["values"], box=box.SIMPLE_HEAD, show_edge=False)
+            for event in events:
+                table.add_row(*map(_shown, [*map(event.get, fixed), *event["values"].values()]))
+            console.print(table)
+    if report["rejected"]:
+        console.print("\nRejected", style="bold")
+    for entry in report["rejected"]:
+        place = ", ".join(f"{name} {_shown(value)}" for name, value in entry["first"].items())
+        model = f" by {entry['model']}" if entry["model"] else ""
+        console.print(f"{entry['count']:,}{model}, first at {place}: {entry['error']}")
+
+
+def _shown(value: object) -> str:
+    """Quoted, so that padding shows and a terminal obeys none of it."""
+    return repr(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _listed(fields: list[str]) -> str:
+    return ", ".join(map(repr, fields)) or "no fields"

@@ -1,0 +1,112 @@
+"""How a sample would be read, with nothing learned."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamer.columns import Ints, take
+from streamer.config.models import Definition
+from streamer.engine.engine import Engine
+from streamer.engine.model import Model, Reading
+from streamer.families.inputs import Comparison, Flag, Input, Label, Match, Vector
+from streamer.formats.batch import Batch
+from streamer.formats.encode import encode_lines
+
+_EVENTS_SHOWN = 5
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Preview:
+    def __init__(self, definitions: Sequence[Definition]) -> None:
+        self.engine = Engine()
+        self.engine.models = {definition.name: Model(definition, {}) for definition in definitions}
+        self.records = 0
+        self._fields: dict[str, None] = {}
+        self._counts = {name: Counter[str]() for name in self.engine.models}
+        self._keys = {name: set[bytes]() for name in self.engine.models}
+        self._events = {name: list[dict[str, Any]]() for name in self.engine.models}
+        self._rejections: dict[tuple[str | None, str], dict[str, Any]] = {}
+
+    def add(self, batch: Batch) -> None:
+        self.records += batch.table.raw.size
+        self._fields |= dict.fromkeys(batch.table.field_names())
+        readings, rejections = self.engine.read(batch)
+        for name, reading in readings.items():
+            self._counts[name].update(usable=len(reading.records), skipped=len(reading.skipped))
+            self._keys[name].update(reading.events.keys.to_bytes())
+            first = reading.records[: _EVENTS_SHOWN - len(self._events[name])]
+            for i, place in enumerate(_places(batch, first)):
+                self._events[name].append(place | _event(self.engine.models[name], reading, i))
+        for model, problem in rejections:
+            records = np.flatnonzero(problem.records)
+            for name in [model] if model else readings:
+                self._counts[name]["rejected"] += len(records)
+            cause = {"model": model, "reason": problem.reason, "error": problem.message}
+            first_seen = {**cause, "count": 0, "first": _places(batch, records[:1])[0]}
+            entry = self._rejections.setdefault((model, problem.message), first_seen)
+            entry["count"] += len(records)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "records": self.records,
+            "fields": list(self._fields),
+            "models": [self._report_on(model) for model in self.engine.models.values()],
+            "rejected": list(self._rejections.values()),
+        }
+
+    def _report_on(self, model: Model) -> dict[str, Any]:
+        counts = self._counts[model.name]
+        return {
+            "name": model.name,
+            "family": model.family.name,
+            "reads": model.wanted.fields,
+            **{outcome: counts[outcome] for outcome in ("usable", "skipped", "rejected")},
+            "ignored": self.records - counts.total(),
+            "keys": len(self._keys[model.name]),
+            "events": self._events[model.name],
+        }
+
+
+def _places(batch: Batch, records: Ints) -> list[dict[str, Any]]:
+    place = {name: take(column, records) for name, column in batch.place.items()}
+    return list(map(orjson.loads, encode_lines(place, len(records)).to_bytes()))
+
+
+def _event(model: Model, reading: Reading, index: int) -> dict[str, Any]:
+    keys, (numbers, label_columns, times) = reading.events.take(slice(index, index + 1))
+    row, labels = numbers[0].tolist(), iter(label_columns)
+    values: dict[str, Any] = {}
+    for read in model.family.inputs:
+        if isinstance(read, Label):
+            value: Any = next(labels).to_strings()[0] or None
+        elif isinstance(read, Vector):
+            value = [None if math.isnan(x) else x for x in row if x != math.inf]
+            value = value[0] if len(value) == 1 else value
+        elif math.isnan(value := row.pop(0)):
+            value = None
+        elif isinstance(read, Flag | Comparison | Match):
+            value = bool(value)
+        values[_title(read)] = value
+    time = {"time": _iso(times[0])} if model.definition.time else {}
+    return {"key": keys.to_strings()[0], **time, "values": values}
+
+
+def _title(read: Input) -> str:
+    match read:
+        case Comparison(field, operator, literal):
+            return f"{field} {operator} {literal}"
+        case Match(where):
+            return " and ".join(f"{field}={','.join(values)}" for field, values in where.items())
+    return read.field
+
+
+def _iso(seconds: float) -> str | float | None:
+    try:
+        return None if math.isnan(seconds) else (_EPOCH + timedelta(seconds=seconds)).isoformat()
+    except OverflowError:
+        return seconds

@@ -1,0 +1,71 @@
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+from tests.running import COMMAND, ask, environment, streamer
+
+SAMPLE = """Sales
+Shop;Amount;Day;Status
+a;1.234,5;13.02.2024;500
+b;oops;14.02.2024;200
+a;;15.02.2024;200
+short
+"""
+CONFIG = """
+time: day
+models:
+  spend: {family: normal, key: shop, value: amount}
+  errors: {family: beta, key: shop, value: status, true_when: ">= 500", where: {shop: a}}
+"""
+
+
+def write_files():
+    Path("sample.csv").write_text(SAMPLE)
+    Path("models.yaml").write_text(CONFIG)
+
+
+def test_it_shows_how_a_sample_would_be_read_and_writes_nothing():
+    write_files()
+    report = ask("check", "sample.csv", "--config", "models.yaml")
+    spend, errors = report["models"]
+    outcomes = "usable", "skipped", "rejected", "ignored"
+    assert report["fields"] == ["Shop", "Amount", "Day", "Status"]
+    assert [spend[outcome] for outcome in outcomes] == [1, 1, 2, 0]
+    assert [errors[outcome] for outcome in outcomes] == [2, 0, 1, 1]
+    assert spend["events"] == [
+        {"line": 3, "key": "a", "time": "2024-02-13T00:00:00+00:00", "values": {"amount": 1234.5}}
+    ]
+    assert [event["values"]["status >= 500"] for event in errors["events"]] == [True, False]
+    assert [(r["model"], r["reason"], r["first"]) for r in report["rejected"]] == [
+        (None, "syntax", {"line": 6}),
+        ("spend", "type", {"line": 4}),
+    ]
+    assert sorted(os.listdir()) == ["models.yaml", "sample.csv"]  # noqa: PTH208
+
+
+def test_on_a_terminal_it_prints_tables():
+    write_files()
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "check", "sample.csv", "--config", "models.yaml"]
+    subprocess.run(command, stdout=terminal, env=environment(), check=True)
+    text = os.read(screen, 10_000).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "1234.5" in text
+    assert "1 by spend, first at line 4: field 'amount' is not a number" in text
+
+
+def test_with_no_sample_it_validates_the_config_and_connects_to_nothing():
+    Path("models.yaml").write_text(CONFIG + "kafka: {bootstrap_servers: 127.0.0.1:1, topics: t}")
+    assert [m["name"] for m in ask("check", "--config", "models.yaml")["models"]] == [
+        "spend",
+        "errors",
+    ]
+    Path("models.yaml").write_text(CONFIG.replace("true_when", "true_wen"))
+    assert "true_when" in streamer("check", "--config", "models.yaml", status=2).log
+
+
+def test_it_fails_when_a_model_could_use_nothing():
+    result = streamer("check", "-", "--family", "normal", stdin=[{"host": 1}], status=1)
+    assert "they have 'host'" in result.log
