@@ -120,7 +120,7 @@ def _write(watch: Watch, i: int, row: Floats, total: float, exposure: float) -> 
 
 @inline_kernel
 def _jeffreys(row: Floats, at: int, binomial: bool) -> tuple[float, float]:
-    """Return the Beta's or Gamma's parameters. A change is in the data, so no prior is used."""
+    """Return the parameters of the Beta or Gamma for the count and exposure at this place."""
     count, exposure = row[at], row[at + 1]
     return count + 0.5, max(exposure - count, 0.0) + 0.5 if binomial else exposure
 
@@ -249,7 +249,7 @@ def learn(watch: Watch, row: Floats, count: float, exposure: float) -> None:
     """From `learn`, after `weigh`."""
     mean, variance, _ = _moments(row, exposure, watch.binomial)
     square = (count - mean) ** 2 / variance
-    if row[CURRENT + 1] > 0 and square < math.inf:
+    if row[N] > 0 and row[CURRENT + 1] > 0 and square < math.inf:
         if row[N] >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
             square = min(square, 9 * max(row[DISPERSION], 1.0))
         row[DISPERSION] += (square - row[DISPERSION]) / min(row[N], _DISPERSION_SPAN)

@@ -50,6 +50,22 @@ def test_steady_routes_are_quiet(random, rate, half_life):
     assert alerts(Driver("beta", half_life=half_life), events).sum() < events.size / 100_000
 
 
+@pytest.mark.parametrize("prior", ["pooled", {"mean": 0.001, "strength": 2000}])
+def test_a_prior_stands_in_for_a_young_route_s_history(random, prior):
+    model = Driver("beta", prior=prior)
+    assert not alerts(model, requests(random, (5000, 0.001))).any()
+    young = model.feed(requests(random, (100, 0.001), (500, 0.05), routes=1)[0], ROUTES)
+    assert young["alert"].sum() == 1
+
+
+def test_steady_routes_of_many_rates_are_quiet_when_pooled(random):
+    rates, keys = 10 ** random.uniform(-4, -0.5, 2000), random.integers(2000, size=1_000_000)
+    assert (
+        Driver("beta", prior="pooled").feed(random.binomial(1, rates[keys]), keys)["alert"].sum()
+        < 10
+    )
+
+
 def test_an_episode_lasts_until_the_rate_is_back_and_the_next_is_news(random):
     model = Driver("beta")
     alerts(model, requests(random, (10_000, 0.001)))

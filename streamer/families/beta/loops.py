@@ -6,7 +6,8 @@ from typing import NamedTuple
 from streamer.columns import Floats
 from streamer.families import counts, rates
 from streamer.families.loop import compile_loop
-from streamer.families.rates import COUNT, EXPOSURE, Watch
+from streamer.families.rates import COUNT, CURRENT, EXPOSURE, Watch
+from streamer.families.rows import N
 from streamer.jit import inline_kernel
 
 
@@ -26,6 +27,14 @@ class Call(NamedTuple):
 @inline_kernel
 def _posterior(call: Call, row: Floats) -> tuple[float, float]:
     return call.alpha + row[COUNT], call.beta + max(row[EXPOSURE] - row[COUNT], 0.0)
+
+
+@inline_kernel
+def _start_watch(call: Call, row: Floats) -> None:
+    """Take the prior as a new key's past, so that it need not be long-lived to show a change."""
+    if row[N] == 0:
+        row[CURRENT] = max(call.alpha - 1, 0.0)
+        row[CURRENT + 1] = row[CURRENT] + max(call.beta - 1, 0.0)
 
 
 @inline_kernel
@@ -49,6 +58,7 @@ def predict_trial(call: Call, i: int, row: Floats) -> float:
 
 @inline_kernel
 def learn_trial(call: Call, i: int, row: Floats) -> None:
+    _start_watch(call, row)
     rates.learn_trial(call.watch, row, call.successes[i], call.trials[i])
     rates.report(call.pool, row)
 
@@ -72,6 +82,7 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
     if call.trials[i] == 1:
         learn_trial(call, i, row)
     else:
+        _start_watch(call, row)
         rates.learn(call.watch, row, call.successes[i], call.trials[i])
         rates.report(call.pool, row)
 
