@@ -28,7 +28,7 @@ class Beta(Family[BetaSettings]):
     def __init__(self, settings: BetaSettings) -> None:
         super().__init__(settings)
         self.inputs = settings.inputs()
-        vars(self)["loop"] = COUNT_LOOP if settings.trials else TRIAL_LOOP
+        self.loop = COUNT_LOOP if settings.trials else TRIAL_LOOP
         self._pooled = settings.prior == "pooled"
         self._fixed = settings.prior.counts() if isinstance(settings.prior, BetaPrior) else _UNIFORM
 

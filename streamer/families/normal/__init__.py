@@ -63,7 +63,7 @@ class Normal(Family[NormalSettings]):
         super().__init__(settings)
         self.inputs = [Number(settings.single_value)]
         variant = robust if settings.robust else exact
-        vars(self)["loop"] = variant.LOOP
+        self.loop = variant.LOOP
         self.row_length = variant.LENGTH
         self._pooled = settings.prior == "pooled"
         self._fixed = settings.prior.nig() if isinstance(settings.prior, NormalPrior) else REFERENCE
