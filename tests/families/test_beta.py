@@ -53,6 +53,12 @@ def test_no_trials_teach_nothing():
     assert math.isnan(model.describe()["mle"]) and math.isnan(model.describe()["map"])
 
 
+def test_an_outcome_is_true_or_false():
+    reasons = Driver("beta", true_when=">= 500").rejects([0, 1, 200, 0.5, -1])
+    assert [bool(reason) for reason in reasons] == [False, False, True, True, True]
+    assert not any(Driver("beta", **SEPARATE).rejects([CLICK, VIEW, BOTH]))
+
+
 def test_impossible_counts_are_rejected():
     events = [[3, 2], [-1, 2], [0.5, 2], [1, 2.5], [1, 1e17], [2, 2]]
     assert [bool(why) for why in Driver("beta", trials="n").rejects(events)] == [True] * 5 + [False]

@@ -42,6 +42,9 @@ class Beta(Family[BetaSettings]):
             yield from counts.screen(successes, value)
             yield from counts.screen(trials, field)
             yield successes > trials, f"{value} is greater than {field}"
+        else:  # events give only 0, 1 or NaN, but a query may ask about any number
+            outcomes = observations.numbers[:, 0]
+            yield abs(outcomes * (outcomes - 1)) > 0, "the outcome must be true or false"
 
     def score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
