@@ -51,6 +51,10 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
 
     with ExitStack() as stack:
         daemon = Daemon(lambda: load_config(options), config, stack)
+        if config.listen:
+            from streamer.serve import serving
+
+            stack.enter_context(serving(daemon.state, daemon.activity, config.listen, config.token))
         began = time.monotonic()
         daemon.run(files)
         _summarise(daemon, time.monotonic() - began)

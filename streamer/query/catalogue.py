@@ -1,0 +1,168 @@
+"""Every query, defined once. The command line, `--url`, HTTP and OpenAPI all read these.
+
+Importing this is cheap, so that asking a daemon does not wait for the kernels.
+"""
+
+from collections.abc import Mapping
+from typing import IO, TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from streamer.errors import ConfigError, suggest
+
+if TYPE_CHECKING:
+    from streamer.query.posterior import Question
+    from streamer.query.state import State
+
+Q = TypeVar("Q", bound="Query")
+
+Key = Annotated[str | None, Meta(description="The key. A model without keys needs none.")]
+Keys = Annotated[list[str], Meta(min_length=1, description="The keys; repeat it in a URL.")]
+Level = Annotated[float, Meta(gt=0, lt=1, description="The mass inside each interval.")]
+At = Annotated[str | float | None, Meta(description="A value to score as the key's next: X[,X].")]
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    path: ClassVar[str]
+    scans: ClassVar[bool] = False  # whether it reads every key
+
+    @classmethod
+    def of(cls: type[Q], arguments: Mapping[str, Any]) -> Q:
+        """Check the arguments, which may all be text."""
+        for name in arguments.keys() - set(cls.__struct_fields__):
+            raise ConfigError(f"unknown parameter {name!r}; {suggest(name, cls.__struct_fields__)}")
+        try:
+            return msgspec.convert(arguments, cls, strict=False)
+        except msgspec.ValidationError as error:
+            fault, _, place = str(error).replace("`", "").partition(" - at $.")
+            raise ConfigError(f"{place}: {fault}" if place else fault) from None
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Models(Query, frozen=True, kw_only=True):
+    """The models, with their key counts and mean log_prob, and the checkpoint's time."""
+
+    path = "/v1/models"
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.overview import overview
+
+        return overview(state)
+
+
+class _OfModel(Query, frozen=True, kw_only=True):
+    model: str
+
+
+class Fit(_OfModel, frozen=True, kw_only=True):
+    """How well a model predicts: its learning curve and the calibration of its p-values."""
+
+    path = "/v1/models/{model}"
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.fit import fit
+
+        return fit(state, self.model)
+
+
+class _OfPosterior(_OfModel, frozen=True, kw_only=True):
+    level: Level = 0.95
+    at: At = None
+    quantile: Annotated[float | None, Meta(description="A quantile of the next value.")] = None
+    target: Annotated[str | None, Meta(description="The field whose distribution to give.")] = None
+    given: Annotated[str | None, Meta(description="The other fields: F=V[,F=V].")] = None
+
+    def _question(self, state: "State") -> "Question":
+        from streamer.query.posterior import Question
+
+        pairs = self.given.split(",") if self.given else []
+        if not all("=" in pair for pair in pairs):
+            raise ConfigError("given takes FIELD=VALUE")
+        evidence = dict(pair.split("=", 1) for pair in pairs)
+        values = _values(state, self.model, self.at)
+        return Question(self.level, values, self.quantile, self.target, evidence)
+
+
+class Posterior(_OfPosterior, frozen=True, kw_only=True):
+    """One key's posterior, and what it predicts."""
+
+    path = "/v1/models/{model}/posterior"
+    key: Key = None
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.posterior import posterior
+
+        key = _key(state, self.model, self.key)
+        return posterior(state, self.model, key, self._question(state))
+
+
+class Posteriors(_OfPosterior, frozen=True, kw_only=True):
+    """Many keys' posteriors at one instant, in the order asked; null for an unknown key."""
+
+    path = "/v1/models/{model}/posteriors"
+    key: Keys
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.posterior import answer
+
+        family, question = state.family(self.model), self._question(state)
+        answers = [
+            found and {"model": self.model, "key": key} | answer(family, found, question)
+            for key, found in zip(self.key, state.find(self.model, self.key), strict=True)
+        ]
+        return {"posteriors": answers}
+
+
+class Top(_OfModel, frozen=True, kw_only=True):
+    """A model's keys, ranked."""
+
+    path = "/v1/models/{model}/top"
+    scans = True
+    by: Annotated[str, Meta(description="mean, lower, upper, n or surprise.")] = "mean"
+    limit: Annotated[int, Meta(ge=1, description="How many keys.")] = 10
+    ascending: Annotated[bool, Meta(description="Put the lowest first.")] = False
+    containing: Annotated[str, Meta(description="Rank only keys that hold this text.")] = ""
+    level: Level = 0.95
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.table import top
+
+        settings = self.by, self.limit, self.level, self.ascending, self.containing
+        return {"keys": top(state, self.model, *settings)}
+
+
+class Export(_OfModel, frozen=True, kw_only=True):
+    """Every key of a model, with its estimate and parameters."""
+
+    path = "/v1/models/{model}/export"
+    scans = True
+    format: Literal["jsonl", "csv", "parquet"] = "jsonl"
+    level: Level = 0.95
+
+    def write(self, state: "State", file: IO[bytes]) -> None:
+        from contextlib import closing
+
+        from streamer.query.export import WRITERS
+        from streamer.query.table import table
+
+        with closing(table(state, self.model, self.level)) as pieces:  # type: ignore[type-var]
+            WRITERS[self.format](pieces, file)
+
+
+QUERIES: list[type[Query]] = [Models, Fit, Posterior, Posteriors, Top, Export]
+
+
+def _key(state: "State", model: str, key: str | None) -> str:
+    if key is None and state.family(model).settings.key:
+        raise ConfigError(f"give a key; `streamer top {model} --by n` lists some")
+    return "all" if key is None else key
+
+
+def _values(state: "State", model: str, at: str | float | None) -> list[str]:
+    if at is None or at == "":
+        return []
+    one_label = state.family(model).name == "categorical"  # which may hold a comma
+    return [str(at)] if one_label else str(at).split(",")

@@ -1,0 +1,34 @@
+"""Metrics, the query API and the page, over live or checkpointed state."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from streamer.config.daemon import address
+from streamer.query.activity import Activity
+from streamer.query.state import State
+from streamer.serve.app import application
+from streamer.serve.guard import Access
+from streamer.serve.server import bind, running
+from streamer.serve.watch import Watch
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def serving(
+    state: State, activity: Activity | None, listen: str, token: str | None
+) -> Iterator[str]:
+    """Serve from background threads, and yield the URL. A bare checkpoint has no `activity`."""
+    host, port = address(listen)
+    token = token or os.environ.get("STREAMER_TOKEN") or None
+    with bind(host, port) as listener, closing(Watch(state, activity)) as watch:
+        bound, port = listener.getsockname()[:2]
+        access = Access(host, bound, token)
+        with running(application(watch, access), listener):
+            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            log.info("serving on %s", url)
+            if not (access.on_loopback or token):
+                log.info("only /metrics, /healthz and /readyz: off loopback the rest needs `token`")
+            yield url

@@ -1,0 +1,162 @@
+"""The routes."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+from weakref import WeakSet
+
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from streamer.errors import ConfigError, NotFoundError, StreamerError
+from streamer.query.catalogue import QUERIES, Export, Posterior, Query
+from streamer.query.export import to_json
+from streamer.serve.arguments import read_query
+from streamer.serve.guard import Access, failure, guarded
+from streamer.serve.metrics import registry_of
+from streamer.serve.openapi import EXPORT_TYPES, description
+from streamer.serve.server import MAX_CONNECTIONS
+from streamer.serve.watch import Watch
+from streamer.serve.workers import Worker, busy
+
+log = logging.getLogger(__name__)
+
+_PAGE = Path(__file__).with_name("page")
+_FILE_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_MAX_EXPORTS = 4  # each is a temporary file until its client has read it
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def application(watch: Watch, access: Access) -> ASGIApp:
+    api = _Api(watch)
+    routes = [
+        *(Route(kind.path, api.endpoint(kind), methods=["GET", "POST"]) for kind in QUERIES),
+        Route("/v1/models/{model}/alerts", api.alerts),
+        Route("/v1/status", api.status),
+        Route("/metrics", api.metrics),
+        Route("/healthz", _fixed(b"ok\n", "text/plain")),
+        Route("/readyz", api.ready),
+        Route("/openapi.json", _fixed(to_json(description()), "application/json")),
+        *(
+            Route(f"/{file.name}".removesuffix("index.html"), _fixed(file.read_bytes(), kind))
+            for file in _PAGE.iterdir()
+            if (kind := _FILE_TYPES.get(file.suffix))
+        ),
+    ]
+    failures = (HTTPException, StreamerError, ClientDisconnect, Exception)
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
+    app.router.redirect_slashes = False
+    return guarded(app, access)
+
+
+class _Api:
+    def __init__(self, watch: Watch) -> None:
+        self._watch, self._state = watch, watch.state
+        self._registry = registry_of(watch)
+        # Each kind of work waits only behind its own kind.
+        self._look_ups = Worker("look-ups", MAX_CONNECTIONS)
+        self._questions = Worker("questions", 64)
+        self._scans = Worker("scans", 8)
+        self._scrapes = Worker("scrapes", 16)
+        self._exports: WeakSet[IO[bytes]] = WeakSet()
+
+    def endpoint(self, kind: type[Query]) -> Endpoint:
+        return self._export if kind is Export else partial(self._answer, kind)
+
+    async def alerts(self, request: Request) -> Response:
+        return _json(to_json(self._watch.alerts(request.path_params["model"])))
+
+    async def status(self, _: Request) -> Response:
+        return _json(to_json(self._watch.status()))
+
+    async def ready(self, _: Request) -> Response:
+        ready = self._watch.ready
+        return PlainTextResponse("ready\n" if ready else "not ready\n", 200 if ready else 503)
+
+    async def metrics(self, request: Request) -> Response:
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(await self._scrapes.run(lambda: encode(self._registry)), media_type=kind)
+
+    async def _answer(self, kind: type[Query], request: Request) -> Response:
+        query = await read_query(kind, request)
+        plain = isinstance(query, Posterior) and not (query.at or query.target)
+        worker = self._look_ups if plain else self._scans if query.scans else self._questions
+        return _json(await worker.run(lambda: to_json(query.answer(self._state))))
+
+    async def _export(self, request: Request) -> Response:
+        """Write it all out first, so that a slow client holds no snapshot of the state."""
+        query = await read_query(Export, request)
+        if sum(not file.closed for file in self._exports) >= _MAX_EXPORTS:
+            raise busy()
+        try:
+            file = TemporaryFile()  # noqa: SIM115
+            self._exports.add(file)
+            try:
+                await self._scans.run(lambda: query.write(self._state, file))
+                size = file.tell()
+                file.seek(0)
+            except Exception:
+                file.close()
+                raise
+        except OSError as error:
+            raise StreamerError(f"no temporary file can hold the export: {error}") from None
+        headers = {
+            "content-length": str(size),
+            "content-disposition": f'attachment; filename="{query.model}.{query.format}"',
+        }
+        return _Download(file, headers, EXPORT_TYPES[query.format])
+
+
+class _Download(StreamingResponse):
+    def __init__(self, file: IO[bytes], headers: dict[str, str], kind: str) -> None:
+        self._file = file
+        super().__init__(self._pieces(), headers=headers, media_type=kind)
+
+    async def __call__(self, *connection: Any) -> None:
+        with self._file:
+            await super().__call__(*connection)
+
+    async def _pieces(self) -> AsyncIterator[bytes]:
+        while piece := self._file.read(1 << 18):
+            yield piece
+
+
+def _json(body: bytes) -> Response:
+    return Response(body, media_type="application/json")
+
+
+def _fixed(body: bytes, kind: str) -> Endpoint:
+    async def endpoint(_: Request) -> Response:
+        return Response(body, media_type=kind)
+
+    return endpoint
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            response = failure(error.status_code, error.detail)
+            response.headers.update(error.headers or {})
+            return response
+        case NotFoundError():
+            return failure(404, str(error))
+        case ConfigError() | ClientDisconnect():
+            return failure(400, str(error))
+        case StreamerError():
+            return failure(409, str(error))
+    log.error("a request failed", exc_info=error)
+    return failure(500, "the request failed; the server's log says why")

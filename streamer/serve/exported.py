@@ -1,0 +1,128 @@
+"""Which of a model's keys have Prometheus series of their own."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamer.families.base import Family
+from streamer.families.rows import SURPRISE, Rows
+from streamer.query.activity import RECENT_ALERTS, Activity
+from streamer.query.overview import lifetime_tally
+from streamer.query.state import State
+from streamer.query.table import top
+
+ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
+
+_SCAN_SHARE = 0.02  # of the time
+_LEVEL = 0.95
+
+
+class ExportedKeys:
+    """`refresh` does whatever reads every key, so that `sample` costs only what the cap allows."""
+
+    def __init__(self, state: State, activity: Activity | None, model: str) -> None:
+        self._state, self._activity, self._model = state, activity, model
+        self.family = state.family(model)
+        self._settings = self.family.settings.export_keys
+        self._episodic = "alerting" in _figures(self.family, [], self.family.new_shared())
+        self._lock = threading.Lock()
+        self._ranked: list[str] = []
+        self._alerted: dict[str, float] = {}  # when each last alerted, oldest first
+        self._lines: set[bytes] = set()
+        self._missed_alerts = True  # those from before this process, at first
+        self._scanned: object = None
+        self._rest_until = 0.0
+
+    def sample(self) -> dict[str, dict[str, float]]:
+        """Return each exported key's figures: listed keys first, then alerting, then ranked."""
+        settings = self._settings
+        with self._lock:
+            self._read_alerts()
+            alerted = list(reversed(self._alerted)) if settings.alerting else []
+            figures = self._look_up([*settings.keys, *alerted, *self._ranked])
+            if not self._episodic:
+                for key, found in figures.items():
+                    since = time.monotonic() - self._alerted.get(key, -np.inf)
+                    found["alerting"] = float(since < ALERT_SECONDS)
+            for key in alerted:
+                if not figures.get(key, {}).get("alerting"):
+                    del self._alerted[key]
+            alerting = [key for key in alerted if key in self._alerted]
+        chosen = dict.fromkeys(
+            k for k in (*settings.keys, *alerting, *self._ranked) if k in figures
+        )
+        return {key: figures[key] for key in list(chosen)[: settings.limit]}
+
+    def refresh(self) -> None:
+        settings, began = self._settings, time.monotonic()
+        with self._lock:
+            self._read_alerts()
+        if began < self._rest_until or not settings.limit:
+            return
+        totals = self._state.totals(self._model).values()
+        tally = lifetime_tally(self._state, self._model)
+        version = tally.observations, sum(shard.key_count for shard in totals)
+        changed, self._scanned = version != self._scanned, version
+        if settings.top and changed:
+            ranked = top(self._state, self._model, settings.by, min(settings.top, settings.limit))
+            self._ranked = [entry["key"] for entry in ranked]
+        unheard = self._missed_alerts or (changed and self._activity is None)
+        if settings.alerting and self._episodic and unheard:
+            self._missed_alerts = False
+            if tally.alerts:
+                self._find_episodes()
+        self._rest_until = began + (time.monotonic() - began) / _SCAN_SHARE
+
+    def _read_alerts(self) -> None:
+        lines = list(self._activity.alerts.get(self._model, ())) if self._activity else []
+        new = [line for line in lines if line not in self._lines]
+        self._lines = set(lines)
+        self._missed_alerts |= len(new) == RECENT_ALERTS
+        for line in new:
+            key = orjson.loads(line)["key"]
+            self._alerted.pop(key, None)
+            self._alerted[key] = time.monotonic()
+        self._trim()
+
+    def _find_episodes(self) -> None:
+        found: list[tuple[float, str]] = []
+        most = self._settings.limit
+        for keys, rows, shared in self._state.scan(self._model):
+            alerting = np.flatnonzero(self.family.parameters(rows, shared)["alerting"])
+            surprise = rows.field(SURPRISE)
+            strangest = alerting[np.argsort(-surprise[alerting])[:most]]
+            found += zip(surprise[strangest], keys.take(strangest).to_strings(), strict=True)
+        with self._lock:
+            self._alerted = {key: 0.0 for _, key in sorted(found)[-most:]} | self._alerted
+            self._trim()
+
+    def _trim(self) -> None:
+        """Keep spares, to take the places of keys whose episodes have ended."""
+        surplus = len(self._alerted) - self._settings.limit - RECENT_ALERTS
+        if surplus > 0:
+            self._missed_alerts = True
+            self._alerted = dict(list(self._alerted.items())[surplus:])
+
+    def _look_up(self, keys: list[str]) -> dict[str, dict[str, float]]:
+        by_shard: dict[int, dict[str, Any]] = {}
+        for key, found in zip(keys, self._state.find(self._model, keys), strict=True):
+            if found:
+                by_shard.setdefault(id(found.shared), {})[key] = found
+        figures = {}
+        for group in by_shard.values():
+            rows, shared = zip(*group.values(), strict=True)
+            columns = _figures(self.family, list(rows), shared[0])
+            for i, key in enumerate(group):
+                figures[key] = {name: float(column[i]) for name, column in columns.items()}
+        return figures
+
+
+def _figures(family: Family[Any], each: list[Any], shared: Any) -> Mapping[str, Any]:
+    rows = Rows.from_lengths(np.concatenate([[], *each]), np.array(list(map(len, each)), np.int64))
+    parameters = family.parameters(rows, shared)
+    extras = {name: parameters[name] for name in ("recent_rate", "alerting") if name in parameters}
+    return family.estimates(rows, shared, _LEVEL)._asdict() | extras
