@@ -7,7 +7,9 @@ from typing import Literal
 
 from streamer.families.settings import Section
 
-UNIX_FORMAT = "%s"  # the `time_format` of Unix times, which strptime lacks
+# Values of `time_format` for times that are counts, which strptime lacks.
+UNIX_FORMAT = "%s"
+SPREADSHEET_FORMAT = "excel"
 
 
 class InputSettings(Section, frozen=True, kw_only=True):
@@ -31,7 +33,7 @@ class InputSettings(Section, frozen=True, kw_only=True):
         mark = self.delimiter_character
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n \0'):
             raise ValueError("the delimiter is one ASCII character, such as ; or |, or `tab`")
-        if self.time_format not in (None, UNIX_FORMAT):
+        if self.time_format not in (None, UNIX_FORMAT, SPREADSHEET_FORMAT):
             _check_time_format(self.time_format)
 
     @property

@@ -1,6 +1,5 @@
 """Columns of predictions to JSON Lines."""
 
-import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Texts
 from streamer.formats.cells import compact, with_room
-from streamer.formats.digits import MAX_NUMBER, NULL, write_float, write_integer
+from streamer.formats.digits import MAX_NUMBER, next_float, print_floats, write_integer
 from streamer.formats.machine import SLACK, put_byte, put_word
 from streamer.formats.text import (
     CLOSE_ARRAY,
@@ -29,8 +28,9 @@ from streamer.jit import kernel
 
 _FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _END = range(6)
 _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
-_TRUE, _FALSE = word("true"), word("false")
+_TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
 _PADDING = np.zeros(SLACK, np.uint8)
+_PRINTED_PADDING = len("null,")
 
 
 def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
@@ -63,7 +63,7 @@ def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
     _write_lines(
         steps,
         literals,
-        np.array(floats, np.float64).reshape(len(floats), count),
+        print_floats(np.column_stack(floats) if floats else np.zeros(0)),
         np.array(integers, np.int64).reshape(len(integers), count),
         np.concatenate([*buffers, _PADDING]),
         out,
@@ -95,13 +95,15 @@ def _flattened(column: Column) -> Column:
         count = len(column.bounds) - 1
         room = MAX_ESCAPE * (ends - starts).sum() + (MAX_NUMBER + 4) * len(starts)
         out, bounds = np.empty(room + count + SLACK, np.uint8), np.zeros(count + 1, np.int64)
-        _write_objects(with_room(data), starts, ends, column.probs, column.bounds, out, bounds)
+        probs = print_floats(column.probs[column.bounds[0] : column.bounds[-1]])
+        _write_objects(with_room(data), starts, ends, probs, column.bounds, out, bounds)
     elif isinstance(column, np.ndarray) and column.ndim == 2:
         if column.shape[1] == 1:
             return column[:, 0]
         out = np.empty((MAX_NUMBER + 2) * column.size + SLACK, np.uint8)
         bounds = np.zeros(len(column) + 1, np.int64)
-        _write_arrays(np.ascontiguousarray(column, np.float64), out, bounds)
+        rows = np.ascontiguousarray(column, np.float64)
+        _write_arrays(rows, print_floats(rows), out, bounds)
     else:
         return column
     return Json(Texts(out[: bounds[-1]], bounds[:-1], bounds[1:]))
@@ -111,21 +113,20 @@ def _flattened(column: Column) -> Column:
 def _write_lines(
     steps: Ints,
     literals: Bytes,
-    floats: Floats,
+    floats: Bytes,
     integers: Ints,
     pool: Bytes,
     out: Bytes,
     bounds: Ints,
 ) -> None:
-    at = 0
+    at = float_at = 0
     for event in range(len(bounds) - 1):
-        float_row = row = 0
+        row = 0
         for step in range(len(steps)):
             kind = steps[step, 0]
             at = append(literals, steps[step, 1], steps[step, 2], out, at)
             if kind == _FLOAT:
-                at = write_float(floats[float_row, event], out, at)
-                float_row += 1
+                at, float_at = next_float(floats, float_at, out, at)
             elif kind == _INTEGER:
                 at = write_integer(integers[row, event], out, at)
                 row += 1
@@ -136,7 +137,7 @@ def _write_lines(
                 start, end = integers[row, event], integers[row + 1, event]
                 row += 2
                 if start == end:
-                    put_word(out, at, NULL)
+                    put_word(out, at, _NULL)
                     at += 4
                 elif kind == _TEXT:
                     at = write_string(pool, start, end, out, at)
@@ -146,35 +147,33 @@ def _write_lines(
 
 
 @kernel
-def _write_arrays(rows: Floats, out: Bytes, bounds: Ints) -> None:
-    at = 0
+def _write_arrays(rows: Floats, floats: Bytes, out: Bytes, bounds: Ints) -> None:
+    at = float_at = 0
     for event in range(len(rows)):
         width = rows.shape[1]
-        while width > 0 and rows[event, width - 1] == math.inf:
+        while width > 0 and rows[event, width - 1] == np.inf:
             width -= 1
-        if width == 1:
-            at = write_float(rows[event, 0], out, at)
-        elif width > 1:
-            for column in range(width):
-                put_byte(out, at, COMMA if column else OPEN_ARRAY)
-                at = write_float(rows[event, column], out, at + 1)
-            put_byte(out, at, CLOSE_ARRAY)
-            at += 1
+        for column in range(width):
+            put_byte(out, at, COMMA if column else OPEN_ARRAY)
+            at, float_at = next_float(floats, float_at, out, at + (width > 1))
+        put_byte(out, at, CLOSE_ARRAY)
+        at += width > 1
+        float_at += _PRINTED_PADDING * (rows.shape[1] - width)
         bounds[event + 1] = at
 
 
 @kernel
 def _write_objects(
-    labels: Bytes, starts: Ints, ends: Ints, probs: Floats, entries: Ints, out: Bytes, bounds: Ints
+    labels: Bytes, starts: Ints, ends: Ints, probs: Bytes, entries: Ints, out: Bytes, bounds: Ints
 ) -> None:
     """An event with no entries is left empty, so it is null."""
-    at = 0
+    at = prob_at = 0
     for event in range(len(entries) - 1):
         for entry in range(entries[event], entries[event + 1]):
             put_byte(out, at, COMMA if entry > entries[event] else OPEN_OBJECT)
             at = write_string(labels, starts[entry], ends[entry], out, at + 1)
             put_byte(out, at, COLON)
-            at = write_float(probs[entry], out, at + 1)
+            at, prob_at = next_float(probs, prob_at, out, at + 1)
         put_byte(out, at, CLOSE_OBJECT)
         at += at > bounds[event]
         bounds[event + 1] = at

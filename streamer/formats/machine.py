@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 BLOCK = 16
 SLACK = 2 * BLOCK
 
-_BYTE, _WORD, _WIDE = ir.IntType(8), ir.IntType(64), ir.IntType(128)
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _BLOCK = ir.VectorType(_BYTE, BLOCK)
 
 strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.intp))
@@ -46,7 +46,8 @@ def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], An
     return decorate
 
 
-_BYTES, _INT, _UINT, _FLOAT = types.uint8[::1], types.int64, types.uint64, types.float64
+_BYTES = types.Array(types.uint8, 1, "C", readonly=True)  # which writable arrays also are
+_INT, _FLOAT = types.int64, types.float64
 
 
 def _load(builder: Any, data: Any, at: Any, kind: Any) -> Any:
@@ -122,25 +123,8 @@ def trailing_zeros(builder: Any, word: Any) -> Any:
 
 
 @_instruction(_INT, _INT)
-def leading_zeros(builder: Any, word: Any) -> Any:
-    return builder.ctlz(word, ir.IntType(1)(0))
-
-
-@_instruction(_INT, _INT)
 def set_bits(builder: Any, word: Any) -> Any:
     return builder.ctpop(word)
-
-
-@_instruction(_UINT, _UINT, _UINT)
-def high_product(builder: Any, left: Any, right: Any) -> Any:
-    """Return the upper half of a 128-bit product."""
-    product = builder.mul(builder.zext(left, _WIDE), builder.zext(right, _WIDE))
-    return builder.trunc(builder.lshr(product, _WIDE(64)), _WORD)
-
-
-@_instruction(_INT, _FLOAT)
-def float_bits(builder: Any, number: Any) -> Any:
-    return builder.bitcast(number, _WORD)
 
 
 @_instruction(_FLOAT, _FLOAT, _FLOAT, _FLOAT)

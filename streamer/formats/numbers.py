@@ -50,9 +50,13 @@ _MAX_LENGTH = 1500  # any double, written out in full, is shorter
 _NA, _N_A, _NULL = map(word, ("na", "n/a", "null"))
 _TRUE, _YES, _FALSE, _NO = map(word, ("true", "yes", "false", "no"))
 _NAN, _INF, _INFINIT = map(word, ("nan", "inf", "infinit"))  # `lower_word` takes seven letters
+# The minus sign, the full-width forms of ASCII, and what else may set thousands apart.
+_TYPOGRAPHY = {0x2212: "-", 0xA0: " ", 0x202F: " ", 0x2019: "'"} | {
+    0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)
+}
 _GROUPED = {
     decimal: re.compile(
-        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}' \xa0\u202f\u2019]\d{{3}})+|\d+)"
+        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d+)"
         rf"(?:[{decimal}](\d+))?([eE][-+]?\d+)?",
         re.ASCII,
     )
@@ -97,7 +101,8 @@ def read_flags(cells: Cells, spelling: Spelling) -> Reading:
 
 def read_grouped(text: str, decimal: str) -> str | None:
     """Return a number whose thousands may be set apart, as Python would write it."""
-    if match := _GROUPED[decimal].fullmatch(text.strip()):
+    plain = text.translate(_TYPOGRAPHY).strip()
+    if match := _GROUPED[decimal].fullmatch(plain):
         sign, whole, fraction, exponent = match.groups("")
         return f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}"
     return None
@@ -160,7 +165,7 @@ def _scale(digits: int, exponent: int) -> float:
     return low if low == high else math.nan
 
 
-@kernel
+@inline_kernel
 def parse_number(data: Bytes, start: int, end: int, point: int, scratch: Bytes) -> float:
     """Return the nearest double to a plain decimal number, or NaN if it is not one."""
     sign = byte_at(data, start)
@@ -197,7 +202,7 @@ def says_missing(data: Bytes, start: int, end: int) -> bool:
     return (start == end) | (letters == _NA) | (letters == _N_A) | (letters == _NULL)
 
 
-@kernel
+@inline_kernel
 def _read_number(
     data: Bytes, start: int, end: int, point: int, scratch: Bytes
 ) -> tuple[float, int]:
@@ -221,6 +226,11 @@ def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
     return start, trim_end(data, start, end)
 
 
+@inline_kernel
+def _may_be_in_number(byte: int) -> bool:
+    return byte <= ZERO + 9 or byte >= 0x80
+
+
 @kernel
 def _read_numbers(
     data: Bytes,
@@ -233,7 +243,7 @@ def _read_numbers(
     values: Floats,
     faults: Bytes,
 ) -> bool:
-    """Mark as ambiguous the cells that may have their thousands set apart; return whether any."""
+    """Mark as ambiguous what `read_grouped` may yet read, and return whether there is any."""
     odd = False
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
@@ -242,11 +252,11 @@ def _read_numbers(
         )
         if kinds[i] > NUMBER:
             value, fault = math.nan, NOT_NUMBER
-        elif fault == NOT_NUMBER and is_digit(byte_at(data, end - 1)):
+        elif fault == NOT_NUMBER and _may_be_in_number(byte_at(data, end - 1)):
             other = POINT + COMMA - point
             if not sure_of_point and find(data, start, end, other) != end - 4:
                 value, fault = _read_number(data, start, end, other, scratch)
-            if fault == NOT_NUMBER and byte_at(data, start) <= ZERO + 9:
+            if fault == NOT_NUMBER and _may_be_in_number(byte_at(data, start)):
                 fault, odd = AMBIGUOUS_NUMBER, True
         values[i], faults[i] = value, fault
     return odd

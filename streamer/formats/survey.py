@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamer.config.input import UNIX_FORMAT
+from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.errors import StreamerError
 from streamer.families.inputs import Comparison, Number, Vector
 from streamer.formats.batch import Wanted
 from streamer.formats.cells import NUMBER, TEXT
-from streamer.formats.numbers import read_grouped
+from streamer.formats.numbers import read_grouped, read_numbers
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
 from streamer.formats.times import NUMERIC_DATE
@@ -23,6 +23,7 @@ T = TypeVar("T")
 _MOST_CELLS = 1000
 _LEAST_EVIDENCE = 0.05  # of the cells in question: a typing slip must not decide for the rest
 _MOST_MENDABLE = 0.1
+_DAY_NUMBERS = 32_874, 54_789  # of 1990 and 2050
 _RUN_TOGETHER = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
 
@@ -34,7 +35,7 @@ def settle_spelling(table: CellTable, models: Sequence[Wanted]) -> Spelling:
         if mark := _decimal_mark(_sample(table, fields, TEXT)):
             spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
     if not spelling.time_format:
-        times = _sample(table, {wanted.time for wanted in models if wanted.time}, NUMBER)
+        times = _sample(table, _time_fields(models), NUMBER)
         spelling = spelling._replace(day_first=_day_first(times), time_format=_digits_format(times))
     return spelling
 
@@ -49,6 +50,22 @@ def refuse_if_mendable(name: str, table: CellTable, models: Sequence[Wanted]) ->
             raise StreamerError(
                 f"{name}: in {count:,} of the first {table.raw.size:,} records, {problem.message}"
             )
+
+
+def refuse_day_numbers(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """A spreadsheet saves a date that has lost its format as a count of days."""
+    for field in _time_fields(models) & table.cells.keys():
+        numbers = read_numbers(table.cells[field], table.spelling).values
+        numbers = numbers[~np.isnan(numbers)]
+        if len(numbers) and _DAY_NUMBERS[0] <= numbers.min() and numbers.max() < _DAY_NUMBERS[1]:
+            raise StreamerError(
+                f"{name}: field {field!r} may count a spreadsheet's days, or seconds; "
+                f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
+            )
+
+
+def _time_fields(models: Sequence[Wanted]) -> set[str]:
+    return {wanted.time for wanted in models if wanted.time}
 
 
 def _sample(table: CellTable, fields: Iterable[str], last_kind: int) -> list[str]:

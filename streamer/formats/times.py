@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from streamer.columns import Bytes, Floats, Ints
-from streamer.config.input import UNIX_FORMAT
+from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.formats.cells import NUMBER, TEXT, Cells
 from streamer.formats.faults import AMBIGUOUS_TIME, FINE, MISSING, NOT_TIME
 from streamer.formats.machine import byte_at
@@ -18,6 +18,7 @@ from streamer.formats.numbers import (
     blank_reading,
     new_scratch,
     parse_number,
+    read_numbers,
     says_missing,
     trimmed,
 )
@@ -47,6 +48,7 @@ _UNKNOWN, _DAY_FIRST, _MONTH_FIRST = range(3)
 _ORDERS = {None: _UNKNOWN, True: _DAY_FIRST, False: _MONTH_FIRST}
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970 = 719_162
+_DAY_NUMBER_OF_1970, _LAST_DAY_NUMBER = 25_569, 2_958_466  # as spreadsheets count
 _LONGEST = 64
 # Formats that tell the kernel nothing but the order of day and month.
 _PLAIN_FORMAT = re.compile(r"(%d[-/.]%m|%m[-/.]%d)[-/.]%Y([ T]%[HI]:%M(:%S(\.%f)?)?( ?%[pz])?)?")
@@ -54,6 +56,8 @@ _UNLIKE_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
 def read_times(cells: Cells, spelling: Spelling) -> Reading:
+    if spelling.time_format == SPREADSHEET_FORMAT:
+        return _read_day_numbers(cells, spelling)
     values, faults = blank_reading(cells)
     time_format, day_first = spelling.time_format, spelling.day_first
     overrules_kernel = time_format not in (None, UNIX_FORMAT)
@@ -69,6 +73,13 @@ def read_times(cells: Cells, spelling: Spelling) -> Reading:
         spelled = _read_odd_time(text.strip()[: _LONGEST + 1], time_format, day_first)
         values[record], faults[record] = spelled
     return Reading(values, faults)
+
+
+def _read_day_numbers(cells: Cells, spelling: Spelling) -> Reading:
+    days, faults = read_numbers(cells, spelling)
+    faults[(faults > MISSING) | (days < 0) | (days > _LAST_DAY_NUMBER)] = NOT_TIME
+    seconds = np.round((days - _DAY_NUMBER_OF_1970) * 86400, 3)
+    return Reading(np.where(faults == FINE, seconds, np.nan), faults)
 
 
 @lru_cache(maxsize=4096)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from streamer.config.input import InputSettings
 from streamer.formats.batch import Batch, Wanted
+from streamer.formats.csv_rows import CsvRows
 from streamer.formats.stream import RecordStream
-from streamer.formats.survey import refuse_if_mendable, settle_spelling
+from streamer.formats.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import Content, format_of
 from streamer.transport.visit import Visit
@@ -69,7 +70,10 @@ class FileReader:
         if sample := stream.feed(next(self._content.blocks(), b"")):
             models = list(self._models.values())
             spelling = self._stream.parser.spelling = settle_spelling(sample.table, models)
-            refuse_if_mendable(str(self._path), sample.table.respelled(spelling), models)
+            table = sample.table.respelled(spelling)
+            if isinstance(stream.parser, CsvRows) and not self._settings.time_format:
+                refuse_day_numbers(str(self._path), table, models)
+            refuse_if_mendable(str(self._path), table, models)
 
     def _read_content(self) -> Iterator[Batch | None]:
         found, alike = yield from self._bookmarks.recognise(self._content.blocks())

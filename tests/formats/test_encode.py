@@ -68,8 +68,8 @@ def test_text_stays_text(texts):
 
 
 def test_rows_of_a_matrix_are_lists_unless_they_have_one_entry():
-    rows = np.array([[1, 2, 3], [1, NAN, INF], [4, INF, INF], [INF, INF, INF]])
-    assert written(rows, 4) == [[1, 2, 3], [1, None], 4, None]
+    rows = np.array([[1, 2, 3], [1, NAN, INF], [4, INF, INF], [INF, INF, INF], [INF, 5, INF]])
+    assert written(rows, 5) == [[1, 2, 3], [1, None], 4, None, [None, 5]]
     assert written(np.array([[1.5]]), 1) == [1.5]
 
 

@@ -88,9 +88,10 @@ def test_other_numbers_in_the_file_settle_the_decimal_mark(read, rows, first):
 
 
 def test_other_dates_in_the_file_settle_how_they_are_written(read):
-    def first_day(*dates):
+    def first_day(*dates, **settings):
         rows = "key,value,ts\n" + "".join(f"a,1,{date}\n" for date in dates)
-        time = read("a.csv", rows.encode(), Reader({"m": wanted(time="ts")}, show=time_of))[0]
+        reader = Reader({"m": wanted(time="ts")}, show=time_of)
+        time = read("a.csv", rows.encode(), reader, **settings)[0]
         return str(datetime.fromtimestamp(time, UTC).date())
 
     assert first_day("01/02/2024", "13/02/2024") == "2024-02-01"
@@ -99,6 +100,10 @@ def test_other_dates_in_the_file_settle_how_they_are_written(read):
     assert first_day("20240201", "20243801") == "1970-08-23"
     with pytest.raises(StreamerError, match="--time-format"):
         first_day("01/01/2024", "01/02/2024", "01/03/2024")
+    with pytest.raises(StreamerError, match="--time-format excel"):
+        first_day(45323.5, 45324)
+    assert first_day(45323.5, 45324, time_format="excel") == "2024-02-01"
+    assert first_day(45323.5, 45324, time_format="%s") == "1970-01-01"
 
 
 @pytest.mark.parametrize("name", ["a.avro", "a.avro.gz"])
