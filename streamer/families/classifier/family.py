@@ -1,0 +1,187 @@
+"""The generative Bayes classifier: its settings, and what it tells queries."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import field
+
+from streamer.columns import Bools, Column, Floats, Ints, Texts
+from streamer.errors import ConfigError, StreamerError, suggest
+from streamer.families.base import Estimates
+from streamer.families.classifier import moments
+from streamer.families.classifier.density import Work
+from streamer.families.classifier.kernels import LOOP, Call, Losses
+from streamer.families.dirichlet import shares, summarise
+from streamer.families.inputs import MAX_DIMENSIONS, Label, Number, Observations, Vector
+from streamer.families.labels import LabelLimit, overlong_labels, read_labels
+from streamer.families.rows import Arena, Rows
+from streamer.families.settings import Finite, Settings
+from streamer.families.sheet import Sheet, SheetFamily
+
+
+class ClassifierSettings(Settings, frozen=True, kw_only=True):
+    tunable: ClassVar[frozenset[str]] = Settings.tunable | {"loss"}
+
+    label: str = "label"
+    loss: dict[str, dict[str, Finite]] = field(default_factory=dict)  # actual, then chosen
+    max_labels: LabelLimit = 100
+
+
+class Classifier(SheetFamily[ClassifierSettings]):
+    name = "classifier"
+    settings_type = ClassifierSettings
+    loop = LOOP
+    row_length = moments.ROW_LENGTH
+    refusal = "its key has learned another number of features, or has `max_labels` classes already"
+
+    def __init__(self, settings: ClassifierSettings) -> None:
+        super().__init__(settings)
+        fields = settings.value
+        if not 0 < len(fields) <= MAX_DIMENSIONS:
+            raise ValueError(f"`value` takes from 1 to {MAX_DIMENSIONS} feature fields")
+        if settings.label in fields:
+            raise ValueError(f"{settings.label!r} is the label, so it cannot be in `value` too")
+        if settings.alert_on != "both":
+            raise ValueError("labels are neither high nor low; remove `alert_on`")
+        kind = Vector if len(fields) == 1 else Number
+        self.inputs = [*(kind(name, False) for name in fields), Label(settings.label, False)]
+        self._names, self._costs = _loss_matrix(settings.loss)
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        return overlong_labels(observations)
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        settings, features = self.settings, observations.numbers
+        expected_loss, log_prob, p_value = np.full((3, len(slots)), np.nan)
+        teaches = observations.labels[0].lengths > 0
+        if len(settings.value) == 1:  # only the value itself says how many features there are
+            teaches &= np.isfinite(features).any(axis=1)
+        call = Call(
+            features,
+            observations.labels[0],
+            teaches,
+            len(settings.value) if len(settings.value) > 1 else 0,
+            settings.max_labels,
+            Losses(self._names, self._costs, np.empty(settings.max_labels, np.int64)),
+            Work.blank(features.shape[1], settings.max_labels),
+            np.empty(3, np.int64),
+            Sheet.blank(len(slots), self._names.data.view(np.float64)),
+            expected_loss,
+            log_prob,
+            p_value,
+        )
+        counts = self._run(call, arena, slots, observations.times, learn)
+        predicted, probs = call.sheet.columns()
+        return {
+            "value": features.ravel() if features.shape[1] == 1 else features,
+            "label": call.labels,
+            "n": counts,
+            "predicted": predicted,
+            "probs": probs,
+            **({"expected_loss": expected_loss} if settings.loss else {}),
+            "log_prob": log_prob,
+            "p_value": p_value,
+            "alert": p_value < settings.alert_below,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+        return {"classes": [_describe_classes(rows.row(i)) for i in range(rows.size)]}
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        """The share of the key's commonest class."""
+        alphas = [_counts(rows.row(i)) + 1 for i in range(rows.size)]
+        heaviest = np.array([each.max(initial=0) for each in alphas])
+        return shares(heaviest, np.array([each.sum() for each in alphas]), level)
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        classes, counts = _describe_classes(row), _counts(row)
+        return {
+            "posterior": {"classes": classes},
+            **summarise(list(classes), counts, counts + 1, level),
+            "features": self._feature_names(row),
+        }
+
+    def given(
+        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+    ) -> dict[str, Any]:
+        if target != self.settings.label:
+            raise ConfigError(f"a classifier's --target is its label, {self.settings.label!r}")
+        if not row[moments.DIMENSIONS]:
+            raise StreamerError("this key has learned no labelled event yet")
+        names = self._feature_names(row)
+        features = np.full((1, len(names)), np.nan)
+        for name, text in evidence.items():
+            if name not in names:
+                raise ConfigError(f"{name!r} is not a feature; {suggest(name, names)}")
+            features[0, names.index(name)] = _number(name, text)
+
+        arena, slots = Arena(shared), np.zeros(1, np.int64)
+        arena.write(slots, Rows.of(row))
+        event = Observations(features, (Texts.of([""]),), np.full(1, np.nan))
+        scored: dict[str, Any] = self.score(arena, slots, event, learn=False)
+        labels, probs = scored["probs"].labels.to_strings(), scored["probs"].probs.tolist()
+        answer = {
+            "probs": dict(zip(labels, probs, strict=True)),
+            "predicted": scored["predicted"].to_strings()[0],
+        }
+        if self.settings.loss:
+            answer["expected_loss"] = scored["expected_loss"].item()
+        return answer
+
+    def _feature_names(self, row: Floats) -> list[str]:
+        fields, dimensions = self.settings.value, int(row[moments.DIMENSIONS])
+        if dimensions > len(fields):
+            return [f"{fields[0]}[{index}]" for index in range(dimensions)]
+        return fields
+
+
+def _loss_matrix(loss: Mapping[str, Mapping[str, float]]) -> tuple[Texts, Floats]:
+    """Return the table's labels, padded to whole floats, and its costs; 0-1 where it is silent."""
+    names = sorted({*loss, *(chosen for costs in loss.values() for chosen in costs)})
+    matrix = 1 - np.eye(len(names))
+    for actual, costs in loss.items():
+        for chosen, cost in costs.items():
+            matrix[names.index(actual), names.index(chosen)] = cost
+    texts = Texts.of(names)
+    return texts._replace(data=np.pad(texts.data, (0, -len(texts.data) % 8))), matrix
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= 1e100:
+        raise ConfigError(f"{name} must be a number, not {text!r}")
+    return number
+
+
+def _classes(row: Floats) -> dict[str, Floats]:
+    pairs = math.comb(int(row[moments.DIMENSIONS]) + 1, 2)
+    return read_labels(row, moments.CLASSES, 1 + moments.PAIR_LENGTH * pairs)
+
+
+def _counts(row: Floats) -> Floats:
+    return np.array([numbers[0] for numbers in _classes(row).values()])
+
+
+def _describe_classes(row: Floats) -> dict[str, Any]:
+    """Return each class's statistics: its weight, mean and maximum-likelihood covariance."""
+    dimensions = int(row[moments.DIMENSIONS])
+    a, b = np.tril_indices(dimensions)
+    described = {}
+    for label, numbers in _classes(row).items():
+        pairs = numbers[1:].reshape(-1, moments.PAIR_LENGTH).T
+        weights = np.where(pairs[moments.PAIR_WEIGHT] > 0, pairs[moments.PAIR_WEIGHT], np.nan)
+        covariance = np.empty((dimensions, dimensions))
+        covariance[a, b] = covariance[b, a] = pairs[moments.PRODUCTS] / weights
+        described[label] = {
+            "count": float(numbers[0]),
+            "mean": np.where(weights > 0, pairs[moments.MEAN_A], np.nan)[a == b].tolist(),
+            "covariance": covariance.tolist(),
+        }
+    return described

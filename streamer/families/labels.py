@@ -1,0 +1,112 @@
+"""Lists of labels kept inside a row, so that a row needs nothing else to be understood.
+
+A list that starts at row[at] is:
+
+    COUNT      how many entries it has
+    FLOATS     how many floats they take
+    entries    each is the label's length in bytes, `width` numbers of the family's own, and the
+               label's UTF-8, padded with zeros to whole floats
+
+Zeros are an empty list. No UTF-8 spells a NaN or an infinity, so such a row stays finite.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from streamer.columns import Bools, Floats, Texts, copy, same
+from streamer.families.inputs import Observations
+from streamer.jit import inline_kernel, kernel
+
+COUNT = 0
+FLOATS = 1
+ENTRIES = 2
+
+MAX_LABEL_BYTES = 1024
+ABSENT = -1
+
+LabelLimit = Annotated[int, Meta(ge=2, le=10_000)]
+
+
+@inline_kernel
+def entry_floats(label_bytes: int, width: int) -> int:
+    return 1 + width + ((label_bytes + 7) >> 3)
+
+
+@inline_kernel
+def next_entry(row: Floats, entry: int, width: int) -> int:
+    return entry + entry_floats(int(row[entry]), width)
+
+
+@inline_kernel
+def list_end(row: Floats, at: int) -> int:
+    return at + ENTRIES + int(row[at + FLOATS])
+
+
+@inline_kernel
+def find_label(row: Floats, at: int, width: int, labels: Texts, i: int) -> tuple[int, int]:
+    """Return labels[i]'s rank in the list and its entry's place; else ABSENT and the list's end."""
+    start = labels.starts[i]
+    length = labels.ends[i] - start
+    text = row.view(np.uint8)
+    entry = at + ENTRIES
+    for rank in range(int(row[at + COUNT])):
+        if row[entry] == length and same(text, 8 * (entry + 1 + width), labels.data, start, length):
+            return rank, entry
+        entry = next_entry(row, entry, width)
+    return ABSENT, entry
+
+
+@kernel
+def open_gap(row: Floats, start: int, end: int, size: int) -> None:
+    """Move row[start:end] to the right by `size`, leaving zeros."""
+    for i in range(end - 1, start - 1, -1):
+        row[i + size] = row[i]
+    for i in range(start, start + size):
+        row[i] = 0.0
+
+
+@kernel
+def insert_label(
+    row: Floats, at: int, width: int, entry: int, used: int, labels: Texts, i: int
+) -> None:
+    """Put labels[i] at `entry`, with zeros for numbers. What lay up to `used` moves right."""
+    start, end = labels.starts[i], labels.ends[i]
+    size = entry_floats(end - start, width)
+    open_gap(row, entry, used, size)
+    row[entry] = end - start
+    copy(labels.data, start, end, row.view(np.uint8), 8 * (entry + 1 + width))
+    row[at + COUNT] += 1
+    row[at + FLOATS] += size
+
+
+@kernel
+def remove_label(row: Floats, at: int, width: int, entry: int) -> None:
+    """Drop an entry from a list that is last in its row. No trace of its text stays."""
+    end = list_end(row, at)
+    new_end = copy(row, next_entry(row, entry, width), end, row, entry)
+    for i in range(new_end, end):
+        row[i] = 0.0
+    row[at + COUNT] -= 1
+    row[at + FLOATS] -= end - new_end
+
+
+def read_labels(row: Floats, at: int, width: int) -> dict[str, Floats]:
+    """Return each label of a list, in order, with its numbers."""
+    found = {}
+    entry = at + ENTRIES
+    for _ in range(int(row[at + COUNT])):
+        length, text = int(row[entry]), entry + 1 + width
+        end = text + (length + 7) // 8
+        found[row[text:end].tobytes()[:length].decode()] = row[entry + 1 : text]
+        entry = end
+    return found
+
+
+def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:
+    too_long = observations.labels[0].lengths > MAX_LABEL_BYTES
+    for labels in observations.labels[1:]:
+        too_long |= labels.lengths > MAX_LABEL_BYTES
+    yield too_long, f"a label is longer than {MAX_LABEL_BYTES} bytes"

@@ -1,0 +1,198 @@
+"""A network's settings, and what it tells queries."""
+
+import graphlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import field
+
+from streamer.columns import Bools, Column, Floats, Ints, Texts
+from streamer.errors import ConfigError, StreamerError, suggest
+from streamer.families.base import Estimates, Family
+from streamer.families.inputs import Label, Observations
+from streamer.families.labels import ENTRIES, FLOATS, LabelLimit, overlong_labels, read_labels
+from streamer.families.network.kernels import CELLS, LOOP, MAX_CELLS, TABLES, Call, Net
+from streamer.families.rows import Arena, Rows
+from streamer.families.settings import Settings
+
+
+class NetworkSettings(Settings, frozen=True, kw_only=True):
+    value: list[str] = field(default_factory=list)
+    nodes: dict[str, list[str] | None] = field(default_factory=dict)  # each field's parents
+    max_labels: LabelLimit = 256
+
+
+class Learned(NamedTuple):
+    values: dict[str, list[str]]
+    counts: dict[str, Floats]  # an axis for each parent, then one for the node
+
+
+class Network(Family[NetworkSettings]):
+    name = "network"
+    settings_type = NetworkSettings
+    loop = LOOP
+    refusal = f"a new value would take a node past `max_labels`, or its key past {MAX_CELLS} counts"
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__(settings)
+        if settings.value:
+            raise ValueError("a network reads the fields that `nodes` names; remove `value`")
+        if settings.alert_on != "both":
+            raise ValueError("labels are neither high nor low; remove `alert_on`")
+        self._parents = _parents_first({node: up or [] for node, up in settings.nodes.items()})
+        nodes = list(self._parents)
+        self.inputs = [Label(node) for node in nodes]
+        self.row_length = TABLES + len(nodes) * ENTRIES
+        self._names = Texts.of(nodes)
+        edges = [nodes.index(parent) for parents in self._parents.values() for parent in parents]
+        self._edges = np.array(edges, np.int64)
+        self._bounds = np.cumsum([0, *map(len, self._parents.values())])
+
+    def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
+        return overlong_labels(observations)
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        nodes, events = len(self._parents), len(slots)
+        known, sizes, codes, trial, lines = np.empty((5, nodes), np.int64)
+        tables, reach = np.empty(nodes + 1, np.int64), np.empty(nodes)
+        call = Call(
+            _end_to_end(observations.labels),
+            Net(self._edges, self._bounds, known, sizes, codes, tables, trial, lines, reach),
+            self.settings.max_labels,
+            np.zeros(events, np.int64),
+            np.full(events, np.nan),
+            np.full(events, np.nan),
+        )
+        counts = self._run(call, arena, slots, observations.times, learn)
+        nothing = np.full(events, np.nan)
+        return {
+            "value": nothing,
+            "n": counts,
+            "predicted": nothing,
+            "surprising": self._names.take(call.surprising),
+            "log_prob": call.log_prob,
+            "p_value": call.p_value,
+            "alert": call.p_value < self.settings.alert_below,
+        }
+
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+        return {"tables": [self._tables(self._read(rows.row(i)), 1) for i in range(rows.size)]}
+
+    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+        """A net has no one number."""
+        return Estimates(*np.full((3, rows.size), np.nan))
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        learned = self._read(row)
+        likeliest = self._tables(learned, 0, normalise=True)  # the prior is flat
+        return {
+            "posterior": {"tables": self._tables(learned, 1)},
+            "mle": likeliest,
+            "map": likeliest,
+            "mean": self._tables(learned, 1, normalise=True),
+            "interval": None,
+            "predictive_interval": None,
+        }
+
+    def given(
+        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+    ) -> dict[str, Any]:
+        from streamer.families.network.inference import Factor, marginal
+
+        values, counts = self._read(row)
+        for node in (target, *evidence):
+            if node not in values:
+                raise ConfigError(f"{node!r} is not a node; {suggest(node, values)}")
+        if not values[target]:
+            raise StreamerError("this key has learned no event yet")
+        for node, value in evidence.items():
+            if value not in values[node]:
+                raise ConfigError(
+                    f"this key has never seen {node} = {value!r}; {suggest(value, values[node])}"
+                )
+        factors = {
+            node: Factor([*parents, node], _normalised(counts[node] + 1))
+            for node, parents in self._parents.items()
+        }
+        codes = {node: values[node].index(value) for node, value in evidence.items()}
+        probs = marginal(factors, target, codes).tolist()
+        return {"probs": dict(zip(values[target], probs, strict=True))}
+
+    def _read(self, row: Floats) -> Learned:
+        values, counts = {}, {}
+        table, at = TABLES, TABLES + int(row[CELLS])
+        for node, parents in self._parents.items():
+            values[node] = list(read_labels(row, at, 0))
+            shape = [len(values[each]) for each in (*parents, node)]
+            counts[node] = row[table : table + math.prod(shape)].reshape(shape)
+            table, at = table + math.prod(shape), at + ENTRIES + int(row[at + FLOATS])
+        return Learned(values, counts)
+
+    def _tables(self, learned: Learned, prior: float, normalise: bool = False) -> dict[str, Any]:
+        """Return, by node, a line for each set of its parents' values."""
+        tables: dict[str, Any] = {}
+        for node, parents in self._parents.items():
+            values, table = learned.values[node], learned.counts[node] + prior
+            table = _normalised(table) if normalise else table
+            conditions = itertools.product(*(learned.values[parent] for parent in parents))
+            lines = table.reshape(-1, len(values)).tolist() if values else []
+            tables[node] = [
+                {
+                    "given": dict(zip(parents, condition, strict=True)),
+                    "probs" if normalise else "alpha": dict(zip(values, line, strict=True)),
+                }
+                for condition, line in zip(conditions, lines, strict=False)
+            ]
+        return tables
+
+
+def _parents_first(parents: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Check the structure, and order it by depth and name: rows depend on this order."""
+    if not parents:
+        raise ValueError("a network needs `nodes`, such as {rain: [], wet: [rain]}")
+    for node, named in parents.items():
+        if len(set(named)) < len(named):
+            raise ValueError(f"{node} names a parent twice")
+        for parent in named:
+            if parent not in parents:
+                raise ValueError(
+                    f"{node}'s parent {parent!r} is not in `nodes`; "
+                    f"add `{parent}: []`, or {suggest(parent, parents)}"
+                )
+    if sum(2 ** (len(named) + 1) for named in parents.values()) > MAX_CELLS:
+        widest = max(parents, key=lambda node: len(parents[node]))
+        raise ValueError(
+            f"the net is intractable: even with two values a node, its tables pass {MAX_CELLS} "
+            f"counts; {widest} has {len(parents[widest])} parents, so give it fewer"
+        )
+    depth: dict[str, int] = {}
+    try:
+        for node in graphlib.TopologicalSorter(parents).static_order():
+            depth[node] = 1 + max((depth[parent] for parent in parents[node]), default=0)
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise ValueError(f"`nodes` has a cycle, {cycle}; remove one of these links") from None
+    return {node: parents[node] for node in sorted(parents, key=lambda node: (depth[node], node))}
+
+
+def _normalised(table: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        normalised: Floats = table / table.sum(axis=-1, keepdims=True)
+    return normalised
+
+
+def _end_to_end(columns: tuple[Texts, ...]) -> Texts:
+    """Join the columns, so that one compiled loop serves any number of nodes."""
+    if any(column.data is not columns[0].data for column in columns):
+        packed = [column.packed() for column in columns]
+        return Texts.from_lengths(
+            np.concatenate([column.data for column in packed]),
+            np.concatenate([column.lengths for column in packed]),
+        )
+    starts = np.concatenate([column.starts for column in columns])
+    return Texts(columns[0].data, starts, np.concatenate([column.ends for column in columns]))

@@ -1,0 +1,106 @@
+"""Where kernels write a distribution over labels for each event.
+
+How long that is cannot be known before the batch is run, so a kernel pauses the loop when the
+sheet is full, and the sheet grows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.columns import Floats, Ints, LabelProbs, Texts
+from streamer.families.base import Family, S
+from streamer.families.labels import next_entry
+from streamer.families.rows import Arena
+from streamer.jit import inline_kernel
+
+# From `room`: a length that no heap has, so the loop returns before it touches the event's row.
+SHEET_FULL = 1 << 60
+
+_ENTRIES_USED = 0
+_TEXT_USED = 1
+
+
+class Sheet(NamedTuple):
+    text: Floats  # labels as rows hold them
+    starts: Ints  # of each entry's label, in bytes
+    ends: Ints
+    probs: Floats
+    bounds: Ints  # event i owns entries bounds[i]:bounds[i + 1]
+    chosen: Ints  # (start, end) x events: the bytes of `predicted`
+    used: Ints
+
+    @staticmethod
+    def blank(events: int, preface: Floats) -> "Sheet":
+        """`preface` is text that the kernel may choose although no row holds it."""
+        entries = 4 * events + 64
+        text = np.empty(len(preface) + 2 * entries)
+        text[: len(preface)] = preface
+        return Sheet(
+            text,
+            np.empty(entries, np.int64),
+            np.empty(entries, np.int64),
+            np.empty(entries),
+            np.zeros(events + 1, np.int64),
+            np.zeros((2, events), np.int64),
+            np.array([0, len(preface)]),
+        )
+
+    def grow(self) -> None:
+        for array in (self.text, self.starts, self.ends, self.probs):
+            array.resize(2 * len(array), refcheck=False)
+
+    def columns(self) -> tuple[Texts, LabelProbs]:
+        """Return `predicted` and `probs`."""
+        entries, floats = self.used.tolist()
+        text = self.text[:floats].view(np.uint8)
+        labels = Texts(text, self.starts[:entries], self.ends[:entries])
+        bounds = np.maximum.accumulate(self.bounds)  # a refused event wrote none
+        return Texts(text, *self.chosen), LabelProbs(labels, self.probs[:entries], bounds)
+
+
+@inline_kernel
+def has_space(sheet: Sheet, entries: int, floats: int) -> bool:
+    entries_fit: bool = sheet.used[_ENTRIES_USED] + entries <= len(sheet.probs)
+    return entries_fit and sheet.used[_TEXT_USED] + floats <= len(sheet.text)
+
+
+@inline_kernel
+def write_entry(sheet: Sheet, i: int, row: Floats, entry: int, width: int, prob: float) -> int:
+    """Add a row's label to event i's distribution, and return its place on the sheet."""
+    place: int = sheet.used[_ENTRIES_USED]
+    at = sheet.used[_TEXT_USED]
+    sheet.starts[place], sheet.ends[place] = 8 * at, 8 * at + int(row[entry])
+    sheet.probs[place] = prob
+    word, end = entry + 1 + width, next_entry(row, entry, width)
+    while word < end:
+        sheet.text[at] = row[word]
+        at, word = at + 1, word + 1
+    sheet.used[_ENTRIES_USED], sheet.used[_TEXT_USED] = place + 1, at
+    sheet.bounds[i + 1] = place + 1
+    return place
+
+
+@inline_kernel
+def choose_entry(sheet: Sheet, i: int, place: int) -> None:
+    sheet.chosen[0, i], sheet.chosen[1, i] = sheet.starts[place], sheet.ends[place]
+
+
+class _SheetOrHeap(Arena):
+    """A view of an arena that grows whichever the loop has run short of."""
+
+    def __init__(self, arena: Arena, sheet: Sheet) -> None:
+        self.heap, self._arena, self._sheet = arena.heap, arena, sheet
+
+    def reserve(self, length: int) -> None:
+        if length == SHEET_FULL:
+            self._sheet.grow()
+        else:
+            self._arena.reserve(length)
+
+
+class SheetFamily(Family[S]):
+    """A family whose `call` has a `sheet`."""
+
+    def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
+        return super()._run(call, _SheetOrHeap(arena, call.sheet), slots, times, learn)
