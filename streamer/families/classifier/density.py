@@ -54,8 +54,21 @@ class Work(NamedTuple):
     @staticmethod
     def blank(dimensions: int, classes: int) -> "Work":
         d = dimensions
-        shapes = (d, d, (d, d), (classes, d), (classes, d, d), d, d, d, (d, d), classes, classes)
-        return Work(np.empty(d, np.int64), np.empty(classes, np.int64), *map(np.empty, shapes))
+        return Work(
+            used=np.empty(d, np.int64),
+            entries=np.empty(classes, np.int64),
+            centre=np.empty(d),
+            overall=np.empty(d),
+            pooled=np.empty((d, d)),
+            spread=np.empty((classes, d)),
+            correlation=np.empty((classes, d, d)),
+            prior_part=np.empty(d),
+            own_part=np.empty(d),
+            distance=np.empty(d),
+            factor=np.empty((d, d)),
+            log_probs=np.empty(classes),
+            probs=np.empty(classes),
+        )
 
 
 @inline_kernel
