@@ -45,7 +45,7 @@ def compare(
         entry |= {"prob_best": chance, "expected_loss": loss}
     return {
         "model": model,
-        "best": keys[chances.argmax()],
+        "best": keys[int(chances.argmax())],
         "keys": entries,
         "lift": [
             {"key": key, "over": keys[0], **lift(beliefs[0], belief, level)}
