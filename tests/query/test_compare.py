@@ -73,7 +73,7 @@ def test_several_keys_match_scipy(beliefs):
             rivals = math.prod(other.cdf(x) for other in laws if other is not law)
             return weight(x) * law.pdf(x) * rivals
 
-        edges = law.ppf([0, 0.01, 0.3, 0.7, 0.99, 1])
+        edges = law.ppf([1e-15, 1e-6, 0.01, 0.3, 0.7, 0.99, 1 - 1e-6, 1])
         return integrate.tanhsinh(integrand, edges[:-1], edges[1:], minlevel=5).integral.sum()
 
     assert chances == pytest.approx([while_best(law, np.ones_like) for law in laws], abs=1e-8)

@@ -1,0 +1,11 @@
+# Alert on a charge that is far above its card's habit. See docs/how-to/card-spend.md.
+state: card-spend.db
+emit: alerts
+models:
+  spend:
+    family: auto
+    key: card
+    value: amount
+    transform: log
+    prior: pooled
+    alert_on: high

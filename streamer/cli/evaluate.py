@@ -1,0 +1,86 @@
+"""streamer evaluate"""
+
+import math
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamer.cli.answers import json_option, show
+from streamer.cli.settings import load_config, model_options
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=Path)
+@model_options
+@click.option("--output", "-o", type=Path, help="Draw learning curves and calibration there.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=1_000_000, help="The most records to read."
+)
+@json_option
+def evaluate(
+    files: tuple[Path, ...], output: Path | None, limit: int, as_json: bool, **options: Any
+) -> None:
+    """Replay a sample through several models, and say which predicts it best.
+
+    It tries the numeric families, or those that --family lists, or a config's models. No state is
+    read or written.
+
+    \b
+    Examples:
+      streamer evaluate sample.csv --key host --value latency -o fit.png
+      streamer evaluate sample.csv --key route --value failed --family beta
+      streamer evaluate sample.jsonl --config candidates.yaml
+    """
+    from msgspec import structs
+
+    from streamer.evaluate import picture
+    from streamer.evaluate.lineup import lineup, without_unfit_guesses
+    from streamer.evaluate.replay import replay
+    from streamer.evaluate.report import report
+    from streamer.transport.files import FileSource
+
+    config = load_config(options) if options["config"] else lineup(options, load_config)
+    figure = picture.blank_figure(output) if output else None
+    with closing(FileSource(files, structs.replace(config, follow=False), None)) as source:
+        done = replay(source, config.definitions, limit)
+    answer = report(done if options["config"] else without_unfit_guesses(done))
+
+    if as_json or not sys.stdout.isatty():
+        show(answer, as_json)
+    else:
+        _print_tables(answer)
+    if output:
+        picture.draw(figure, answer, output)
+
+
+def _print_tables(answer: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    for comparison in answer["comparisons"]:
+        levels = [f"p<{100 * float(level):g}%" for level in comparison["models"][0]["calibration"]]
+        table = Table(
+            Column("model", no_wrap=True),
+            *(Column(name, justify="right") for name in ("log_prob", *levels, "alerts")),
+            title=Text(f"{comparison['subject']}: {comparison['events']:,} events", "bold"),
+            caption=f"Best first, by mean log_prob on the {comparison['compared']:,} events that"
+            " all could score. A calibrated model has p<1% on 1% of events."
+            f" Rejected records: {comparison['rejected']:,}.",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+        )
+        for model in comparison["models"]:
+            shares = model["calibration"].values()
+            table.add_row(
+                model["model"],
+                "-" if math.isnan(fit := model["mean_log_prob"]) else f"{fit:.5g}",
+                *("-" if math.isnan(share) else f"{100 * share:.3g}%" for share in shares),
+                f"{model['alerts']:,}",
+                style="dim" if model["plug_in"] else None,
+            )
+        Console().print(table)

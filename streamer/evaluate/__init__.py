@@ -1,0 +1,1 @@
+"""Replaying a sample through several models, to see which predicts it best."""

@@ -1,0 +1,109 @@
+"""Each model's fit, calibration and alerts, beside the others that read the same events."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Bools, Ints
+from streamer.errors import StreamerError
+from streamer.evaluate.plugins import plug_ins
+from streamer.evaluate.replay import Replay, Run, Scores
+
+LEVELS = (0.1, 0.01, 0.001, 0.0001)
+
+
+def report(replay: Replay) -> dict[str, Any]:
+    groups: dict[str, list[Run]] = {}
+    for run in replay.runs:
+        if not run.events:
+            fields = ", ".join(replay.fields) or "none"
+            cause = run.complaint or f"it reads {', '.join(run.model.wanted.fields)}"
+            raise StreamerError(
+                f"{run.model.name} can use none of the {replay.records:,} records: {cause}."
+                f" The sample's fields: {fields}; see --key, --value and --family"
+            )
+        groups.setdefault(_subject(run), []).append(run)
+    return {
+        "records": replay.records,
+        "comparisons": [_compare(subject, runs) for subject, runs in groups.items()],
+    }
+
+
+def _subject(run: Run) -> str:
+    """Say what a model predicts. Log-probabilities can be compared only where this is the same."""
+    family = run.model.family
+    settings = family.settings
+    subject = ", ".join(
+        dict.fromkeys(
+            name
+            for wanted in family.inputs
+            for name in (wanted.where if hasattr(wanted, "where") else [wanted.field])
+        )
+    )
+    if condition := getattr(settings, "true_when", None):
+        subject += f" {condition}"
+    if settings.key:
+        subject += f" by {', '.join(settings.key)}"
+    for name, values in settings.where.items():
+        subject += f" where {name}={','.join(values)}"
+    is_density = family.name in ("auto", "normal", "gmm")
+    return subject if is_density else f"{subject} ({family.name})"
+
+
+def _compare(subject: str, runs: Sequence[Run]) -> dict[str, Any]:
+    bayesian = {run.model.name: run.scores for run in runs}
+    plugged: dict[str, Scores] = {}
+    for run in runs:
+        if not plugged:
+            found = plug_ins(run.model.family, bayesian[run.model.name], run.seen)
+            plugged = {f"{run.model.name} (plug-in {name})": scores for name, scores in found}
+    everyone = bayesian | plugged
+    # One that scores nothing, as on a constant, must not leave the rest with nothing to compare.
+    scored = [scores.records[~np.isnan(scores.log_prob)] for scores in everyone.values()]
+    common = reduce(np.intersect1d, [each for each in scored if len(each)] or scored)
+
+    models = [
+        {"model": name, "plug_in": name in plugged, **_summarise(scores, common)}
+        for name, scores in everyone.items()
+    ]
+    models.sort(key=lambda model: -np.nan_to_num(model["mean_log_prob"], nan=-math.inf))
+    return {
+        "subject": subject,
+        "events": max(run.events for run in runs),
+        "compared": len(common),
+        "rejected": max(run.rejected for run in runs),
+        "best": None if math.isnan(models[0]["mean_log_prob"]) else models[0]["model"],
+        "models": models,
+    }
+
+
+def _summarise(scores: Scores, common: Ints) -> dict[str, Any]:
+    compared = np.isin(scores.records, common) & ~np.isnan(scores.log_prob)
+    p_values = scores.p_value[~np.isnan(scores.p_value)]
+    return {
+        "mean_log_prob": _mean(scores.log_prob[compared]),
+        "impossible": int(np.isneginf(scores.log_prob).sum()),
+        "calibration": {f"{level:g}": _mean(p_values < level) for level in LEVELS},
+        "alerts": int(scores.alert.sum()),
+        "learning_curve": _learning_curve(scores, compared),
+    }
+
+
+def _learning_curve(scores: Scores, compared: Bools) -> list[dict[str, float]]:
+    """Return the mean log_prob by how many events the key had seen, in doubling steps."""
+    n, log_prob = scores.n[compared], scores.log_prob[compared]
+    edges = [0, *(1 << power for power in range(int(n.max(initial=0)).bit_length() + 1))]
+    steps = ((n >= low) & (n < high) for low, high in itertools.pairwise(edges))
+    return [
+        {"n": _mean(n[step]), "events": int(step.sum()), "mean_log_prob": _mean(log_prob[step])}
+        for step in steps
+        if step.any()
+    ]
+
+
+def _mean(values: Any) -> float:
+    return float(values.mean()) if len(values) else math.nan
