@@ -119,6 +119,8 @@ def _scan_row(
             starts[field, row], ends[field, row] = start, end
             kinds[field, row] = TEXT if end > start else ABSENT
         column += 1
+        if inner_lines and fault == RAGGED:  # at once: such rows can chain to the end of the data
+            return STRAY_QUOTE, at, 0, spare
         if byte_at(data, at) == NEWLINE:
             break
         at += 1

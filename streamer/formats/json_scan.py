@@ -1,11 +1,9 @@
 """One pass over JSON records that checks them (RFC 8259) and finds the wanted fields."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from streamer.columns import Bytes, Ints, Texts
+from streamer.columns import Bytes, Ints
 from streamer.formats.cells import (
     ABSENT,
     ARRAY,
@@ -14,7 +12,6 @@ from streamer.formats.cells import (
     NUMBER,
     OBJECT,
     TEXT,
-    with_room,
 )
 from streamer.formats.faults import (
     BROKEN_JSON,
@@ -29,6 +26,7 @@ from streamer.formats.faults import (
     TOO_DEEP,
     TOO_LONG,
 )
+from streamer.formats.json_paths import UNWANTED, Paths, follow
 from streamer.formats.machine import BLOCK, byte_at, bytes_past_ascii, trailing_zeros, word_at
 from streamer.formats.text import (
     BACKSLASH,
@@ -46,7 +44,6 @@ from streamer.formats.text import (
     QUOTE,
     UNESCAPED,
     ZERO,
-    equal,
     hex_at,
     is_digit,
     needing_escape,
@@ -61,35 +58,6 @@ from streamer.formats.text import (
 from streamer.jit import inline_kernel, kernel
 
 _TRUE, _FALSE, _NULL, _NAN, _INF = map(word, ("true", "false", "null", "NaN", "Inf"))
-_UNWANTED = -1
-
-
-class Paths(NamedTuple):
-    """The wanted fields, as a graph whose nodes are their names and the parts before each dot.
-
-    Nodes are numbered with the fields first and the record itself last. `a.b.c` has an edge for
-    each way of splitting it, so it finds {"a.b.c": 1}, {"a": {"b.c": 1}} and the rest.
-    """
-
-    names: Bytes
-    edges: Ints  # rows of: the name's start, its length, the node that it leads to
-    bounds: Ints  # node i's edges are bounds[i]:bounds[i + 1]
-
-    @staticmethod
-    def of(fields: Sequence[str]) -> "Paths":
-        paths = [tuple(field.split(".")) for field in fields]
-        prefixes = [path[:n] for path in paths for n in range(1, len(path))]
-        nodes = [*dict.fromkeys(paths + prefixes), ()]
-        names, targets, bounds = [], [], [0]
-        for parent in nodes:
-            for target, node in enumerate(nodes):
-                if node != parent and node[: len(parent)] == parent:
-                    names.append(".".join(node[len(parent) :]))
-                    targets.append(target)
-            bounds.append(len(names))
-        texts = Texts.of(names)
-        edges = np.column_stack((texts.starts, texts.lengths, np.array(targets, np.int64)))
-        return Paths(with_room(texts.data), edges, np.array(bounds))
 
 
 def new_stack(fields: int) -> Ints:
@@ -163,17 +131,6 @@ def _bare_end(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @inline_kernel
-def _follow(paths: Paths, node: int, data: Bytes, start: int, end: int) -> int:
-    """Return the node that a member of this name leads to."""
-    names, edges, bounds = paths
-    for edge in range(np.uint64(bounds[np.uint64(node)]), np.uint64(bounds[np.uint64(node + 1)])):
-        if edges[edge, 1] == end - start and equal(data, start, names, edges[edge, 0], end - start):
-            target: int = edges[edge, 2]
-            return target
-    return _UNWANTED
-
-
-@inline_kernel
 def _scan_record(
     data: Bytes,
     at: int,
@@ -197,10 +154,10 @@ def _scan_record(
             if depth == 0:
                 return FINE if skip_space(data, at, end) == end else BROKEN_JSON, spare
             closer, parent, node = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-            if node != _UNWANTED:
+            if node != UNWANTED:
                 ends[node, record] = at
         else:
-            node = _UNWANTED
+            node = UNWANTED
             if closer == CLOSE_OBJECT:
                 if peek(data, at, end) != QUOTE:
                     return BROKEN_JSON, spare
@@ -212,10 +169,10 @@ def _scan_record(
                 if peek(data, at, end) != COLON:
                     return BROKEN_JSON, spare
                 at = skip_space(data, at + 1, end)
-                if parent != _UNWANTED:
+                if parent != UNWANTED:
                     if escaped:
                         start, stop = spare, unescape(data, start, stop, spare)
-                    node = _follow(paths, parent, data, start, stop)
+                    node = follow(paths, parent, data, start, stop)
 
             # Of two spellings of a field the shallower wins, and of two alike the later.
             field = np.uint64(node)
@@ -249,7 +206,7 @@ def _scan_record(
                 if depth == MAX_NESTING:
                     return TOO_DEEP, spare
                 stack[depth, 0], stack[depth, 1] = closer, parent
-                stack[depth, 2] = node if wanted else _UNWANTED
+                stack[depth, 2] = node if wanted else UNWANTED
                 depth, closer, parent = depth + 1, first + 2, node
                 at = skip_space(data, at + 1, end)
                 closing = peek(data, at, end) == closer

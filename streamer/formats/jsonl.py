@@ -13,7 +13,8 @@ import orjson
 from streamer.columns import Bools, Floats, Texts
 from streamer.config.input import InputSettings
 from streamer.formats.cells import Grid, compact, with_room
-from streamer.formats.json_scan import Paths, new_stack, scan
+from streamer.formats.json_paths import Paths
+from streamer.formats.json_scan import new_stack, scan
 from streamer.formats.labels import repeated, text_cells
 from streamer.formats.machine import SLACK
 from streamer.formats.spelling import Spelling

@@ -49,7 +49,7 @@ _OPERATORS = {
     ">=": operator.ge,
 }
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_LONG_INTEGER = re.compile(r"[-+]?\d{16,}")  # two of these may round to one float
+_CODE = re.compile(r"0\d+|[-+]?\d{16,}")  # unlike codes, such as 007 and 7, can be one float
 
 
 class CellTable:
@@ -178,7 +178,7 @@ class CellTable:
         """Compare as numbers or booleans where the literal is one, and otherwise as text."""
         holds = _OPERATORS[relation]
         ordered = relation not in ("==", "!=")
-        if _NUMBER.fullmatch(literal) and (ordered or not _LONG_INTEGER.fullmatch(literal)):
+        if _NUMBER.fullmatch(literal) and (ordered or not _CODE.fullmatch(literal)):
             values, faults = self._numeric(Number(name))
             if not ordered:  # a word is simply unequal to a number
                 faults = np.where(faults == NOT_NUMBER, self._read(read_labels, name)[1], faults)

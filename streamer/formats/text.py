@@ -92,7 +92,7 @@ def skip_bom(data: Bytes, at: int, end: int) -> int:
 @inline_kernel
 def lower_word(data: Bytes, start: int, end: int) -> int:
     """Return a short text as a `word`, with its letters in lower case; -1 for a longer one."""
-    if end - start > 7:
+    if not 0 <= end - start <= 7:
         return -1
     letters: int = word_at(data, start) & ((1 << 8 * (end - start)) - 1)
     return letters | (letters & 0x40404040404040) >> 1

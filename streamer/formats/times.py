@@ -11,13 +11,12 @@ import numpy as np
 from streamer.columns import Bytes, Floats, Ints
 from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.formats.cells import NUMBER, TEXT, Cells
+from streamer.formats.decimals import new_scratch, parse_number
 from streamer.formats.faults import AMBIGUOUS_TIME, FINE, MISSING, NOT_TIME
 from streamer.formats.machine import byte_at
 from streamer.formats.numbers import (
     Reading,
     blank_reading,
-    new_scratch,
-    parse_number,
     read_numbers,
     says_missing,
     trimmed,

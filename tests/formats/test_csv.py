@@ -108,6 +108,12 @@ def test_a_stray_quote_holds_back_no_more_than_a_record():
     assert len(stream.feed(b"a,1\n" * 300_000).lines) == 300_001
 
 
+def test_rows_that_have_lost_their_outer_quotes_are_refused_one_by_one():
+    stream = RecordStream("in.csv", True, InputSettings())
+    stream.want({"m": wanted()}, [])
+    assert len(stream.feed(b"key,value\n" + b'a","1\n' * 100_000).lines) >= 99_998
+
+
 def test_a_mark_that_may_be_for_thousands():
     assert events(b'key,value\na,"1,234"\nb,1.234\n') == ["ambiguous", ("b", 1.234)]
     assert events(b"key;value\na;1,234\nb;1.234\n") == [("a", 1.234), "ambiguous"]

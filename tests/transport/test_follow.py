@@ -1,8 +1,11 @@
+import signal
+
 import pytest
 
 from streamer.config.input import InputSettings
 from streamer.transport.files import FileSource
 from tests.formats.helpers import Reader
+from tests.running import ask, running, streamer
 
 
 def append(path, text):
@@ -74,3 +77,17 @@ def test_several_files_are_followed_at_once_and_may_start_empty(path, follow):
     assert keys(reader) == "ab"
     append(path, "c,3\n")
     assert keys(reader) == "abc"
+
+
+def test_a_daemon_killed_after_a_rotation_has_learned_each_line_once(path):
+    flags = "--family", "normal", "--checkpoint-every", "1h"
+    with running("run", path, "--follow", *flags) as daemon:
+        daemon.read()
+        old = path.rename(path.with_name("log.csv.1"))
+        append(path, "key,value\na,2\n")
+        daemon.read()
+        daemon.stop(signal.SIGKILL)
+    append(path, "a,6\n")
+    assert [line["value"] for line in streamer("run", old, path, *flags).lines] == [6]
+    answer = ask("query", "value", "a")
+    assert (answer["n"], answer["mean"]) == (3, 3)
