@@ -10,7 +10,7 @@ import click
 from streamer.cli import logs
 from streamer.errors import StreamerError
 
-COMMANDS = ["run", "check", "query", "top", "export", "backup", "forget"]
+COMMANDS = ["run", "check", "query", "top", "export", "serve", "backup", "forget"]
 
 
 class _Commands(click.Group):

@@ -1,14 +1,23 @@
 """What the query commands share: where they ask, and how they show an answer."""
 
+import os
 import sys
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import click
+import orjson
+from click.core import ParameterSource
+
+from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
+    from streamer.query.catalogue import Query
     from streamer.query.state import State
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 state_option = click.option(
     "--state", type=Path, default="streamer.db", show_default=True, help="The checkpoint file."
@@ -17,13 +26,51 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 level_option = click.option("--level", default=0.95, show_default=True, help="Of the intervals.")
 
 
+def source_options(command: Command) -> Command:
+    url_help = "Ask a running daemon instead. Its token, if any, comes from STREAMER_TOKEN."
+    return state_option(click.option("--url", help=url_help)(command))
+
+
 def opened(path: Path) -> "closing[State]":
     from streamer.query.state import State
 
     return closing(State.open(path))
 
 
-def show(answer: Any, as_json: bool) -> None:
-    from streamer.query.export import to_json
+def is_remote(url: str | None) -> bool:
+    given = click.get_current_context().get_parameter_source("state") != ParameterSource.DEFAULT
+    if given and url is not None:
+        raise click.UsageError("give --state or --url, not both")
+    return url is not None
 
-    sys.stdout.buffer.write(to_json(answer) + b"\n")
+
+def ask(query: "Query", state: Path, url: str | None) -> Any:
+    if is_remote(url):
+        from streamer.query import remote
+
+        return remote.ask(str(url), query)
+    with opened(state) as source:
+        return query.answer(source)
+
+
+def show(answer: Any, as_json: bool) -> None:
+    text = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+    with standard_output() as output:
+        if as_json or not output.isatty():
+            output.write(text + b"\n")
+        else:
+            from streamer.cli.tables import print_answer
+
+            print_answer(orjson.loads(text))
+
+
+@contextmanager
+def standard_output() -> Iterator[IO[bytes]]:
+    """End quietly if its reader leaves, as `head` does, and with the cause if it is full."""
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        if not isinstance(error, BrokenPipeError):
+            raise StreamerError(f"cannot write the output: {error.strerror or error}") from None

@@ -1,11 +1,19 @@
 """streamer export"""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import click
 
-from streamer.cli.answers import level_option, opened, state_option
+from streamer.cli.answers import is_remote, level_option, opened, source_options, standard_output
+from streamer.errors import ConfigError, StreamerError
+from streamer.query.catalogue import Export
+
+_FORMATS = ("jsonl", "csv", "parquet")
 
 
 @click.command()
@@ -13,25 +21,57 @@ from streamer.cli.answers import level_option, opened, state_option
 @click.option(
     "--format",
     "style",
-    type=click.Choice(["jsonl", "csv", "parquet"]),
+    type=click.Choice(_FORMATS),
     help="[default: by the output's extension, else jsonl]",
 )
-@click.option(
-    "--output", "-o", type=click.File("wb", lazy=True), default="-", help="[default: stdout]"
-)
-@state_option
+@click.option("--output", "-o", type=Path, default="-", help="[default: stdout]")
+@source_options
 @level_option
-def export(model: str, style: str | None, output: IO[bytes], state: Path, level: float) -> None:
+def export(
+    model: str, style: str | None, output: Path, state: Path, url: str | None, level: float
+) -> None:
     """Write every key of a model, with its estimate and parameters.
 
     \b
     Example:
       streamer export errors -o errors.csv
     """
-    from streamer.query.export import WRITERS
-    from streamer.query.table import table
+    extension = output.suffix[1:].lower()
+    style = style or (extension if extension in _FORMATS else "jsonl")
+    query = Export.of({"model": model, "format": style, "level": level})
+    with standard_output() if output == Path("-") else _replacing(output, state) as file:
+        if style == "parquet" and file.isatty():
+            raise ConfigError("Parquet is not text; name a file with -o")
+        if is_remote(url):
+            from streamer.query import remote
 
-    target = Path(str(getattr(output, "name", "stdout")))
-    write = WRITERS.get(style or target.suffix[1:].lower(), WRITERS["jsonl"])
-    with opened(state) as source:
-        write(table(source, model, level), output)
+            file.writelines(remote.pieces(str(url), query))
+        else:
+            with opened(state) as source:
+                query.write(source, file)
+
+
+@contextmanager
+def _replacing(path: Path, state: Path) -> Iterator[IO[bytes]]:
+    """Write beside the file and rename, so that a failure leaves what was there before."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device
+            with path.open("wb") as file:
+                yield file
+            return
+        if path.exists() and state.exists() and path.samefile(state):
+            raise ConfigError(f"{path} is the checkpoint; name another file with -o")
+        target = path.resolve()
+        partial = target.with_name(f".streamer-{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise StreamerError(f"cannot write {path}: {error.strerror or error}") from None

@@ -4,6 +4,7 @@ Importing this is cheap, so that asking a daemon does not wait for the kernels.
 """
 
 from collections.abc import Mapping
+from contextlib import closing
 from typing import IO, TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -19,7 +20,7 @@ Q = TypeVar("Q", bound="Query")
 
 Key = Annotated[str | None, Meta(description="The key. A model without keys needs none.")]
 Keys = Annotated[list[str], Meta(min_length=1, description="The keys; repeat it in a URL.")]
-Level = Annotated[float, Meta(gt=0, lt=1, description="The mass inside each interval.")]
+Level = Annotated[float, Meta(description="The mass inside each interval: above 0, below 1.")]
 At = Annotated[str | float | None, Meta(description="A value to score as the key's next: X[,X].")]
 
 
@@ -33,7 +34,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         for name in arguments.keys() - set(cls.__struct_fields__):
             raise ConfigError(f"unknown parameter {name!r}; {suggest(name, cls.__struct_fields__)}")
         try:
+            msgspec.json.encode(arguments)
             return msgspec.convert(arguments, cls, strict=False)
+        except UnicodeError:
+            raise ConfigError("the arguments must be UTF-8 text") from None
         except msgspec.ValidationError as error:
             fault, _, place = str(error).replace("`", "").partition(" - at $.")
             raise ConfigError(f"{place}: {fault}" if place else fault) from None
@@ -116,6 +120,21 @@ class Posteriors(_OfPosterior, frozen=True, kw_only=True):
         return {"posteriors": answers}
 
 
+class Picture(_OfModel, frozen=True, kw_only=True):
+    """One key's posterior, with the data for drawing it."""
+
+    path = "/v1/models/{model}/picture"
+    key: Key = None
+    at: At = None
+    level: Level = 0.95
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.picture import picture
+
+        key, at = _key(state, self.model, self.key), _values(state, self.model, self.at)
+        return picture(state, self.model, key, at, self.level)
+
+
 class Top(_OfModel, frozen=True, kw_only=True):
     """A model's keys, ranked."""
 
@@ -143,8 +162,6 @@ class Export(_OfModel, frozen=True, kw_only=True):
     level: Level = 0.95
 
     def write(self, state: "State", file: IO[bytes]) -> None:
-        from contextlib import closing
-
         from streamer.query.export import WRITERS
         from streamer.query.table import table
 
@@ -152,7 +169,7 @@ class Export(_OfModel, frozen=True, kw_only=True):
             WRITERS[self.format](pieces, file)
 
 
-QUERIES: list[type[Query]] = [Models, Fit, Posterior, Posteriors, Top, Export]
+QUERIES: list[type[Query]] = [Models, Fit, Posterior, Posteriors, Picture, Top, Export]
 
 
 def _key(state: "State", model: str, key: str | None) -> str:

@@ -64,7 +64,7 @@ def predict(family: Family[Any], found: Found, observations: Observations) -> di
 
 
 def _at(family: Family[Any], found: Found, values: Sequence[str]) -> dict[str, Any]:
-    observations = _observation(family, values)
+    observations = observation(family, values)
     for unfit, message in family.screen(observations):
         if unfit[0]:
             raise ConfigError(f"at: {message}")
@@ -75,7 +75,7 @@ def _at(family: Family[Any], found: Found, values: Sequence[str]) -> dict[str, A
     return scores | {"cdf": family.cdf(*found, observations.numbers[0])}
 
 
-def _observation(family: Family[Any], values: Sequence[str]) -> Observations:
+def observation(family: Family[Any], values: Sequence[str]) -> Observations:
     """Read the numbers, then the labels. Trials and exposure are 1 unless given."""
     labelled = sum(isinstance(wanted, Label) for wanted in family.inputs)
     width = len(family.inputs) - labelled

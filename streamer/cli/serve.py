@@ -1,0 +1,48 @@
+"""streamer serve"""
+
+import time
+from pathlib import Path
+
+import click
+
+from streamer.cli import logs
+from streamer.cli.answers import opened
+from streamer.errors import ConfigError, StreamerError
+
+_DEFAULT_LISTEN = "127.0.0.1:9712"
+_REFRESH_SECONDS = 0.2
+
+
+@click.command()
+@click.option("--state", metavar="PATH", help="The checkpoint file. [default: streamer.db]")
+@click.option("--listen", metavar="[HOST:]PORT", help=f"[default: {_DEFAULT_LISTEN}]")
+@click.option("--config", type=Path, metavar="FILE", help="Take state, listen and token from it.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
+    """Serve the API, the page and metrics over a checkpoint, keeping up with its writer.
+
+    Off loopback it needs a token, from the config or from STREAMER_TOKEN.
+
+    \b
+    Examples:
+      streamer serve
+      STREAMER_TOKEN=... streamer serve --state monday.db --listen 0.0.0.0:9712
+    """
+    logs.configure(log_format)
+    from streamer.config.daemon import load
+    from streamer.daemon.signals import Signals
+    from streamer.serve import serving
+
+    signals = Signals()
+    settings = load(config, {name: v for name, v in flags.items() if v is not None}, {})
+    if settings.state is None:
+        raise ConfigError("the config keeps no checkpoint; name one with --state")
+    listen, reported = settings.listen or _DEFAULT_LISTEN, ""
+    with opened(Path(settings.state)) as state, serving(state, None, listen, settings.token):
+        while not signals.stop:
+            time.sleep(_REFRESH_SECONDS)
+            try:
+                state.refresh()
+            except StreamerError as error:
+                if reported != (reported := str(error)):
+                    logs.log.warning("cannot catch up with the checkpoint: %s", error)

@@ -1,0 +1,86 @@
+"""Putting a query to a running server."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import msgspec
+import orjson
+
+from streamer.errors import ConfigError, NotFoundError, StreamerError
+from streamer.query.catalogue import Query
+
+_CONNECT_SECONDS = 10
+_ANSWER_SECONDS = 60
+_SCAN_SECONDS = 1800
+_ERRORS = {400: ConfigError, 404: NotFoundError}
+
+
+def ask(url: str, query: Query) -> Any:
+    try:
+        return orjson.loads(b"".join(pieces(url, query)))
+    except orjson.JSONDecodeError:
+        raise StreamerError("the answer is not JSON; is --url a streamer's address?") from None
+
+
+def pieces(url: str, query: Query) -> Iterator[bytes]:
+    """Yield the answer as it arrives. No redirect is followed, so the token goes nowhere else."""
+    connection, prefix = _connection(url)
+    place = f"{connection.host}:{connection.port}"
+    arguments = msgspec.structs.asdict(query)
+    path = prefix + query.path.format(model=quote(arguments.pop("model", ""), safe=""))
+    try:
+        with closing(connection):
+            connection.connect()
+            connection.sock.settimeout(_SCAN_SECONDS if query.scans else _ANSWER_SECONDS)
+            # Python's spelling of a number survives, where JSON has none for NaN.
+            text = {k: repr(v) if isinstance(v, float) else v for k, v in arguments.items()}
+            connection.request("POST", path, msgspec.json.encode(text), _headers())
+            response = connection.getresponse()
+            if response.status != 200:
+                raise _failure(place, response)
+            while piece := response.read(1 << 18):
+                yield piece
+            if response.length:
+                raise StreamerError(f"{place} closed the connection part-way through its answer")
+    except (OSError, HTTPException, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise StreamerError(
+            f"no answer from {place}: {cause}; is a daemon running there with --listen?"
+        ) from None
+
+
+def _connection(url: str) -> tuple[HTTPConnection, str]:
+    """Take what --listen takes, too: HOST:PORT, or a bare port."""
+    full = f"http://127.0.0.1:{url}" if url.isdigit() else url if "://" in url else f"http://{url}"
+    try:
+        parts = urlsplit(full)
+        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        if not parts.hostname:
+            raise ValueError
+        port = parts.port or kind.default_port
+        return kind(parts.hostname, port, timeout=_CONNECT_SECONDS), parts.path.rstrip("/")
+    except (KeyError, ValueError, HTTPException):
+        raise ConfigError("--url takes an address such as http://127.0.0.1:9712") from None
+
+
+def _headers() -> dict[str, str | bytes]:
+    headers: dict[str, str | bytes] = {"Content-Type": "application/json"}
+    if token := os.environ.get("STREAMER_TOKEN", "").strip():
+        if not token.isprintable():
+            raise ConfigError("STREAMER_TOKEN holds a character that cannot be sent")
+        headers["Authorization"] = f"Bearer {token}".encode()
+    return headers
+
+
+def _failure(place: str, response: HTTPResponse) -> StreamerError:
+    if response.status == 401:
+        return StreamerError(f"{place} needs its token; put the right one in STREAMER_TOKEN")
+    try:
+        message = str(orjson.loads(response.read(1 << 16))["error"])
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return StreamerError(f"{place} answered {response.status}; is it a streamer's address?")
+    return _ERRORS.get(response.status, StreamerError)(message)
