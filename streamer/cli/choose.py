@@ -1,29 +1,26 @@
 """streamer choose"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from streamer.cli.answers import json_option, opened, show, state_option
+from streamer.cli.answers import ask, json_option, show, source_options
+from streamer.query.catalogue import Choose
 
 
 @click.command()
 @click.argument("model")
-@click.argument("keys", nargs=-1, required=True)
+@click.argument("key", metavar="KEYS...", nargs=-1, required=True)
 @click.option("--lowest", is_flag=True, help="Less is better, as with errors or latency.")
 @click.option("--seed", type=int, help="Make the draw repeatable.")
-@state_option
+@source_options
 @json_option
-def choose(
-    model: str, keys: tuple[str, ...], lowest: bool, seed: int | None, state: Path, as_json: bool
-) -> None:
+def choose(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None:
     """Pick a key to try next, by Thompson sampling. A new key draws from the prior.
 
     \b
     Example:
       streamer choose clicks banner-a banner-b banner-c
     """
-    from streamer.query.choose import choose
-
-    with opened(state) as source:
-        show(choose(source, model, keys, seed, lowest), as_json)
+    show(ask(Choose.of(arguments), state, url), as_json)

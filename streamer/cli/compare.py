@@ -1,22 +1,22 @@
 """streamer compare"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from streamer.cli.answers import json_option, level_option, opened, show, state_option
+from streamer.cli.answers import ask, json_option, level_option, show, source_options
+from streamer.query.catalogue import Compare
 
 
 @click.command()
 @click.argument("model")
-@click.argument("keys", nargs=-1, required=True)
+@click.argument("key", metavar="KEYS...", nargs=-1, required=True)
 @click.option("--lowest", is_flag=True, help="Less is better, as with errors or latency.")
-@state_option
+@source_options
 @level_option
 @json_option
-def compare(
-    model: str, keys: tuple[str, ...], lowest: bool, state: Path, level: float, as_json: bool
-) -> None:
+def compare(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None:
     """Say which key is best, and by how much. The first is the baseline.
 
     \b
@@ -24,7 +24,4 @@ def compare(
       streamer compare signups control green-button
       streamer compare latency v1 v2 v3 --lowest
     """
-    from streamer.query.compare import compare
-
-    with opened(state) as source:
-        show(compare(source, model, keys, level, lowest), as_json)
+    show(ask(Compare.of(arguments), state, url), as_json)

@@ -21,6 +21,7 @@ Q = TypeVar("Q", bound="Query")
 Key = Annotated[str | None, Meta(description="The key. A model without keys needs none.")]
 Keys = Annotated[list[str], Meta(min_length=1, description="The keys; repeat it in a URL.")]
 Level = Annotated[float, Meta(description="The mass inside each interval: above 0, below 1.")]
+Lowest = Annotated[bool, Meta(description="Less is better, as with errors or latency.")]
 At = Annotated[str | float | None, Meta(description="A value to score as the key's next: X[,X].")]
 
 
@@ -153,6 +154,34 @@ class Top(_OfModel, frozen=True, kw_only=True):
         return {"keys": top(state, self.model, *settings)}
 
 
+class Compare(_OfModel, frozen=True, kw_only=True):
+    """Which key is best, and by how much. The first is the baseline."""
+
+    path = "/v1/models/{model}/compare"
+    key: Keys
+    lowest: Lowest = False
+    level: Level = 0.95
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.compare import compare
+
+        return compare(state, self.model, self.key, self.level, self.lowest)
+
+
+class Choose(_OfModel, frozen=True, kw_only=True):
+    """A key to try next, by Thompson sampling. A new key draws from the prior."""
+
+    path = "/v1/models/{model}/choose"
+    key: Keys
+    lowest: Lowest = False
+    seed: Annotated[int | None, Meta(description="Makes the draw repeatable.")] = None
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.choose import choose
+
+        return choose(state, self.model, self.key, self.seed, self.lowest)
+
+
 class Export(_OfModel, frozen=True, kw_only=True):
     """Every key of a model, with its estimate and parameters."""
 
@@ -169,7 +198,17 @@ class Export(_OfModel, frozen=True, kw_only=True):
             WRITERS[self.format](pieces, file)
 
 
-QUERIES: list[type[Query]] = [Models, Fit, Posterior, Posteriors, Picture, Top, Export]
+QUERIES: list[type[Query]] = [
+    Models,
+    Fit,
+    Posterior,
+    Posteriors,
+    Picture,
+    Top,
+    Compare,
+    Choose,
+    Export,
+]
 
 
 def _key(state: "State", model: str, key: str | None) -> str:

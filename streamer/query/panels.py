@@ -26,6 +26,8 @@ from streamer.families.numeric import Transform, from_model
 Panel = dict[str, Any]
 
 MOST_BARS = 16
+TAILS = np.array([0.001, 0.05, 0.95, 0.999])
+
 _POINTS = 321
 _REACH = 3.0  # in widths of the drawing: how far it stretches to show a mark
 
@@ -94,7 +96,10 @@ def plane(
     circle = math.sqrt(-2 * math.log1p(-level)) * np.array([np.cos(angles), np.sin(angles)])
     regions = []
     for name, gaussian in gaussians.items():
-        centre, covariance = np.array(gaussian["mean"][:2]), np.array(gaussian["covariance"])[:2, :2]
+        centre, covariance = (
+            np.array(gaussian["mean"][:2]),
+            np.array(gaussian["covariance"])[:2, :2],
+        )
         if np.isfinite(centre).all() and np.isfinite(covariance).all():
             variances, axes = np.linalg.eigh(covariance)
             outline = centre[:, None] + axes * np.sqrt(np.maximum(variances, 0)) @ circle
@@ -131,11 +136,9 @@ def grid(
     return points if len(points) > 2 else None
 
 
-TAILS = np.array([0.001, 0.05, 0.95, 0.999])
-
-
 def density(belief: Belief, x: Floats, transform: Transform = None) -> Floats:
     """Return the mean density around each point, which is finite even where the density is not."""
     edges = np.concatenate((x[:1], x[:-1] / 2 + x[1:] / 2, x[-1:]))
     with np.errstate(all="ignore"):
-        return np.diff(belief.cdf(from_model(transform, edges))) / np.diff(edges)
+        heights: Floats = np.diff(belief.cdf(from_model(transform, edges))) / np.diff(edges)
+    return heights

@@ -117,7 +117,7 @@ class _Artist:
         span = panels.grid(quantiles, self.mark[:1], (0, min(most, 2.0**53)))
         if span is None:
             return panels.note(title, "Too few events so far.")
-        x = np.unique(np.round(np.linspace(span[0], span[-1], _MOST_COUNTS)))
+        x = np.unique(np.linspace(span[0], span[-1], _MOST_COUNTS).round())
         numbers = np.column_stack((x, np.full(len(x), exposure)))[:, : len(self.family.inputs)]
         series = [("predictive", "main", self._predictive(numbers))]
         marks = {"value": (self.mark or [math.nan])[0]}
@@ -128,7 +128,9 @@ class _Artist:
         count = len(self.facts["mean"])
         names = fields if len(fields) == count else [f"{fields[0]}[{i}]" for i in range(count)]
         gaussians = {f"component {i + 1}": each for i, each in enumerate(components)}
-        yield panels.plane("The components", names, gaussians, self.mark, self.level, self.transform)
+        yield panels.plane(
+            "The components", names, gaussians, self.mark, self.level, self.transform
+        )
         quantiles = np.array([self.family.quantile(*self.found, tail) for tail in TAILS])
         for column, name in enumerate(names[:_MOST_COLUMNS]):
             title, mark = f"The next {name}", self.mark[column : column + 1] or [math.nan]

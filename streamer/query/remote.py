@@ -16,6 +16,7 @@ from streamer.query.catalogue import Query
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 60
 _SCAN_SECONDS = 1800
+_CONNECTIONS: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 _ERRORS = {400: ConfigError, 404: NotFoundError}
 
 
@@ -58,7 +59,7 @@ def _connection(url: str) -> tuple[HTTPConnection, str]:
     full = f"http://127.0.0.1:{url}" if url.isdigit() else url if "://" in url else f"http://{url}"
     try:
         parts = urlsplit(full)
-        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        kind = _CONNECTIONS[parts.scheme]
         if not parts.hostname:
             raise ValueError
         port = parts.port or kind.default_port
