@@ -24,6 +24,7 @@ from streamer.families.inputs import Number
 from streamer.formats.batch import Wanted
 from streamer.formats.encode import encode_lines
 from streamer.formats.stream import RecordStream
+from streamer.transport.pipes import READ_SIZE
 
 BATCH = 16_384
 BATCHES_IN_A_RUN = 200
@@ -50,9 +51,11 @@ def decoder(text: bytes, header: bytes = b"") -> Callable[[], object]:
     stream = RecordStream("sample", bool(header), InputSettings())
     stream.want({"model": wanted}, [])
     stream.feed(header)
+    pieces = [text[at : at + READ_SIZE] for at in range(0, len(text), READ_SIZE)]
 
     def decode() -> None:
-        assert stream.feed(text).table.extract(wanted).usable.all()
+        for piece in pieces:
+            assert stream.feed(piece).table.extract(wanted).usable.all()
 
     return decode
 

@@ -36,18 +36,18 @@ class CsvRows:
         """Begin on the file that a rotation put in this one's place. It may lack a header."""
         self._awaits_header = True
 
-    def parse(self, data: Bytes, size: int, more: bool) -> Parsed | None:
+    def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
         """Decode the whole rows in data[:size]; None until the header has come."""
         skipped = self._read_header(data[:size].tobytes(), more) if self._awaits_header else (0, 0)
         if skipped is None or self.header is None:
             return None
         first, first_line = skipped
-        data, size = with_room(data[first:size], size - first), size - first
+        data, size, spare = data[first:], size - first, spare - first
         most = count_of(data, 0, size, NEWLINE)
         grid, faults = Grid.blank(len(self._columns), most), np.empty(most, np.uint8)
         places = np.empty((3, most), np.int64)
         count, used, lines, filled = scan(
-            data, size, size + SLACK, more, self._layout, places, *grid, faults
+            data, size, spare, more, self._layout, places, *grid, faults
         )
         data = data[: filled + SLACK]
         cells = {name: grid.column(data, row, count) for name, row in self._grid_rows.items()}

@@ -1,6 +1,5 @@
 """One pass over JSON records that checks them (RFC 8259) and finds the wanted fields."""
 
-
 import numpy as np
 
 from streamer.columns import Bytes, Ints

@@ -45,21 +45,23 @@ class JsonDecoder:
         if absent is not None:
             records = Texts(records.data, records.starts * ~absent, records.ends * ~absent)
         source, starts, ends = compact(records)
-        count = records.size
         data = with_room(source, int((ends - starts).sum()))
-        grid, faults = Grid.blank(len(self._fields), count), np.empty(count, np.uint8)
-        stack = new_stack(len(self._fields))
-        used = scan(data, starts, ends, len(source) + SLACK, self._paths, stack, *grid, faults)
-        data = data[: used + SLACK]
+        table = self.decode_in_place(Texts(data, starts, ends), len(source) + SLACK)
+        table.timestamps = timestamps
+        for name in extra.keys() & table.cells.keys():
+            texts = extra[name]
+            texts = repeated(texts, records.size) if isinstance(texts, str) else texts
+            table.cells[name] = text_cells(texts)
+        return table
 
-        cells = {name: grid.column(data, i, count) for i, name in enumerate(self._fields)}
-        for name, texts in extra.items():
-            if name in cells:
-                cells[name] = text_cells(
-                    repeated(texts, count) if isinstance(texts, str) else texts
-                )
-        raw = Texts(data, starts, ends)
-        return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw), timestamps)
+    def decode_in_place(self, records: Texts, spare: int) -> CellTable:
+        """Decode from a buffer with `SLACK` before `spare`, and then room for the records again."""
+        count, stack = records.size, new_stack(len(self._fields))
+        grid, faults = Grid.blank(len(self._fields), count), np.empty(count, np.uint8)
+        used = scan(*records, spare, self._paths, stack, *grid, faults)
+        raw = records._replace(data=records.data[: used + SLACK])
+        cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self._fields)}
+        return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw))
 
 
 def _field_names(records: Texts) -> list[str]:

@@ -10,6 +10,7 @@ from streamer.columns import Bytes, Ints, Texts
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.formats.batch import Wanted, wanted_fields
+from streamer.formats.faults import MAX_RECORD
 from streamer.formats.jsonl import JsonDecoder
 from streamer.formats.machine import byte_at
 from streamer.formats.spelling import Spelling
@@ -46,9 +47,9 @@ class JsonLines:
     def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
         self._decoder = JsonDecoder(wanted_fields(models, keep), self._settings)
 
-    def parse(self, data: Bytes, size: int, more: bool) -> Parsed | None:
-        """Decode the whole lines in data[:size], which `SLACK` follows."""
-        if not self._started and _DOCUMENT.match(data.data):
+    def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
+        """Decode the whole lines in data[:size]. At `spare` there is room for as much again."""
+        if not self._started and _DOCUMENT.match(data[:size].data):
             raise StreamerError(
                 f"{self._name} is a JSON array or indented JSON, but one object a line is due; "
                 "convert an array with `jq -c '.[]'`, and indented objects with `jq -c .`"
@@ -58,7 +59,7 @@ class JsonLines:
         starts, ends, lines = np.empty((3, total), np.int64)
         count = _split(data, starts, ends, lines)
         self._decoder.spelling = self.spelling
-        table = self._decoder.decode(Texts(data[:size], starts[:count], ends[:count]))
+        table = self._decoder.decode_in_place(Texts(data, starts[:count], ends[:count]), spare)
         return Parsed(table, lines[:count], size, total)
 
 
@@ -67,7 +68,7 @@ def _split(data: Bytes, starts: Ints, ends: Ints, lines: Ints) -> int:
     start = count = 0
     for line in range(len(lines)):
         end = find(data, start, len(data), NEWLINE)
-        if skip_space(data, skip_bom(data, start, end), end) < end:
+        if end - start > MAX_RECORD or skip_space(data, skip_bom(data, start, end), end) < end:
             starts[count], ends[count] = start, end - (byte_at(data, end - 1) == RETURN)
             lines[count] = line
             count += 1

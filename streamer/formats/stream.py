@@ -14,7 +14,7 @@ from streamer.formats.lines import JsonLines
 from streamer.formats.machine import SLACK
 from streamer.formats.table import CellTable
 
-_PADDING = bytes(SLACK)
+_PADDING = b"\n" + bytes(SLACK)  # the newline ends a line that is too long
 _LONGEST_LINE = MAX_RECORD + len(b"\r")
 
 
@@ -63,20 +63,22 @@ class RecordStream:
         if self.line_ending(text) == b"\r":
             text = text.replace(b"\r", b"\n")
         if self._overlong:
-            _, newline, text = text.partition(b"\n")
-            self._overlong = not newline
-        buffer = self._held
-        if more and b"\n" not in text and len(buffer) + len(text) <= _LONGEST_LINE:
-            buffer += text
+            _, ended, text = text.partition(b"\n")
+            self._overlong = not ended
+        start, end = len(self._held), len(self._held) + len(text)
+        newline = text.rfind(b"\n")
+        if more and newline < 0 and end <= _LONGEST_LINE:
+            self._held += text
             return None
 
-        buffer = bytearray().join((buffer, text, b"\n", _PADDING))
-        end = len(buffer) - SLACK - 1
-        size = buffer.rfind(b"\n", 0, end) + 1
+        size = 1 + (start + newline if newline >= 0 else self._held.rfind(b"\n"))
         if end - size > _LONGEST_LINE:  # refuse it now, and drop the rest as it comes
             size, more, self._overlong = end + 1, False, True
-        parsed = self.parser.parse(np.frombuffer(buffer, np.uint8), size, more) if size else None
-        self._held = buffer[parsed.bytes_used if parsed else 0 : end]
+        spare = end + len(_PADDING)
+        data = np.empty(2 * spare, np.uint8)
+        data.data[:start], data.data[start:end], data.data[end:spare] = self._held, text, _PADDING
+        parsed = self.parser.parse(data, size, spare, more) if size else None
+        self._held = bytearray(data.data[parsed.bytes_used if parsed else 0 : end])
         if parsed is None:
             return None
         lines = parsed.lines + self._line

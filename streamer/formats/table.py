@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -59,17 +59,16 @@ class CellTable:
         self,
         raw: Texts,
         faults: Bytes,
-        cells: Mapping[str, Cells],
+        cells: dict[str, Cells],
         spelling: Spelling,
         field_names: Callable[[], list[str]],
-        timestamps: Floats | None = None,
     ) -> None:
         self.raw = raw
         self.faults = faults
         self.cells = cells
         self.spelling = spelling
         self._field_names = field_names
-        self._timestamps = timestamps
+        self.timestamps: Floats | None = None  # from the transport
         self._readings: dict[tuple[object, str], Any] = {}
 
     @staticmethod
@@ -87,9 +86,7 @@ class CellTable:
         return self._read(as_json, name)
 
     def respelled(self, spelling: Spelling) -> "CellTable":
-        return CellTable(
-            self.raw, self.faults, self.cells, spelling, self._field_names, self._timestamps
-        )
+        return CellTable(self.raw, self.faults, self.cells, spelling, self._field_names)
 
     def extract(self, wanted: Wanted) -> Extract:
         verdicts = _Verdicts(self.faults)
@@ -156,8 +153,8 @@ class CellTable:
         if wanted.time:
             times, faults = self._read(read_times, wanted.time, self.spelling)
             verdicts.note(wanted.time, faults)
-        elif wanted.needs_time and self._timestamps is not None:
-            times = self._timestamps
+        elif wanted.needs_time and self.timestamps is not None:
+            times = self.timestamps
         else:
             times = np.full(self.raw.size, np.nan)
         if wanted.needs_time:

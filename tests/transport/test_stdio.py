@@ -73,6 +73,10 @@ def test_a_gigabyte_line_is_refused_in_bounded_memory():
     assert peak < 20 * 2**20
 
 
+def test_a_record_behind_megabytes_of_spaces_is_not_taken_for_a_blank_line():
+    assert piped([b" " * 2**22, GOOD]) == [(1, "limit")]
+
+
 def test_the_sink_delivers_more_than_a_non_blocking_pipe_holds():
     out, into = os.pipe()
     os.set_blocking(into, False)
