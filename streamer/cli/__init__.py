@@ -1,5 +1,7 @@
 """The command line: one file per command. Each imports its heavy parts only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -43,4 +45,7 @@ def main() -> None:
     """
     # Nothing here gains from BLAS's threads, and starting them costs time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # numba's imports leave many objects and no garbage; looking for some slows start and exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logs.configure("text")

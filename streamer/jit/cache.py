@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
@@ -90,10 +91,13 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         return signature, codegen.magic_tuple()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own method first imports the whole compiler, which doubles the time to start.
+        rtsys.initialize(context)
         with suppress(OSError):
-            if (loaded := super().load_overload(signature, context)) is not None:
+            if (loaded := self._load_overload(signature, context)) is not None:
                 return loaded
         _announce_compiling()
+        context.refresh()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
