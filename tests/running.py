@@ -24,10 +24,10 @@ def jsonl(events):
     return "".join(json.dumps(event) + "\n" for event in events).encode()
 
 
-def streamer(*arguments, stdin=b"", status=0, **options):
+def streamer(*arguments, stdin=b"", status=0, prefix=(), **options):
     """Run a command to its end. The result has `.lines` (parsed stdout) and `.log`."""
     result = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*prefix, *COMMAND, *map(str, arguments)],
         input=stdin if isinstance(stdin, bytes) else jsonl(stdin),
         capture_output=True,
         timeout=PATIENCE,
@@ -90,12 +90,12 @@ class Running:
 
 
 @contextmanager
-def running(*arguments, **options):
+def running(*arguments, command=COMMAND, **options):
     """Start a command with pipes for stdin and stdout, and kill it afterwards if need be."""
     log_path = Path(f"daemon-{time.monotonic_ns()}.log").resolve()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment()}
     with log_path.open("wb") as log:
-        process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=log, **pipes | options)
+        process = subprocess.Popen([*command, *map(str, arguments)], stderr=log, **pipes | options)
     try:
         yield Running(process, log_path)
     finally:

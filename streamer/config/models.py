@@ -60,11 +60,13 @@ class Definition:
     def conflicts(self, stored: "Definition") -> list[str]:
         """Describe each difference that would make the stored state mean something else."""
         old, new = stored._deciding(), self._deciding()
+        if not (self.family.uses_time and stored.family.uses_time):
+            new["time"] = old["time"]
         names = ["family"] if old["family"] != new["family"] else list(new)
         return [
             f"{name} was {json.dumps(old.get(name))} and is now {json.dumps(new[name])}"
             for name in names
-            if _ordered(name, old.get(name)) != _ordered(name, new[name])
+            if old.get(name) != new[name]
         ]
 
     def _deciding(self) -> dict[str, Any]:
@@ -72,11 +74,4 @@ class Definition:
         plain = {k: v for k, v in self.to_plain().items() if k not in settings.tunable}
         if settings.half_life is not None:
             plain["half_life"] = "a duration" if isinstance(settings.half_life, str) else "a count"
-        if not self.family.uses_time:
-            plain["time"] = None
         return plain
-
-
-def _ordered(name: str, value: Any) -> Any:
-    """A network's rows are laid out in the order of its nodes, which dicts ignore."""
-    return json.dumps(value) if name == "nodes" else value

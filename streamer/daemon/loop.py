@@ -49,6 +49,7 @@ class Daemon:
         self._writer: Writer | None = None
         self._durable = config.learn and config.state is not None
         self._stopped_at: str | None = None  # the record that ended a strict run
+        self._mid_batch = False  # some models have learned a batch, and others have not
         self.activity = Activity()
         if config.state is None:
             self.state = State(Engine(), None)
@@ -101,7 +102,9 @@ class Daemon:
 
     def _learn(self, batch: Batch) -> None:
         began, config = time.monotonic(), self.config
+        self._mid_batch = True
         outcome = self._engine.process(batch, config.learn, config.strict)
+        self._mid_batch = False
         self.activity.events += outcome.handled
         self.activity.batch_took(time.monotonic() - began)
         if self._durable:
@@ -218,10 +221,11 @@ class Daemon:
             try:
                 self._lane.drain()
             except StreamerError:
-                if not self._source.replayable:  # other input is read again, and then predicted
+                # Other input is read again, and then predicted.
+                if not (self._source.replayable or self._mid_batch):
                     self._salvage()
             else:
-                if self._durable:
+                if self._durable and not self._mid_batch:
                     self._checkpointer.save_now()
 
     def _salvage(self) -> None:

@@ -17,8 +17,8 @@ from xxhash import xxh32_intdigest
 
 from streamer.engine.engine import Engine
 from streamer.engine.events import Events, PackedEvents
+from streamer.errors import StreamerError
 from streamer.formats.batch import Positions
-from streamer.store.database import damaged
 from streamer.store.files import beside, open_private, writing
 from streamer.store.reader import Reader
 
@@ -84,7 +84,7 @@ def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
         for name, packed in entry.events.items():
             if name not in engine.models:
                 if not (definition := reader.definition(name)):
-                    raise damaged(reader.path, "the journal beside it belongs to another state")
+                    raise _stray(reader.path)
                 engine.models[name] = reader.model(definition)
             events = packed.unpack()
             engine.models[name].score(events, learn=True)
@@ -94,9 +94,10 @@ def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
 
 
 def _entries(state: Path, first_segment: int) -> Iterator[_Entry]:
-    for number, path in segments(state).items():
-        if number < first_segment:
-            continue
+    unsaved = {number: path for number, path in segments(state).items() if number >= first_segment}
+    for expected, (number, path) in enumerate(unsaved.items(), first_segment):
+        if number != expected:
+            raise _stray(state)
         with path.open("rb") as file:
             while len(header := file.read(_HEADER.size)) == _HEADER.size:
                 length, checksum = _HEADER.unpack(header)
@@ -112,3 +113,10 @@ def _entries(state: Path, first_segment: int) -> Iterator[_Entry]:
                     )
                     return
                 yield msgspec.msgpack.decode(body, type=_Entry)
+
+
+def _stray(state: Path) -> StreamerError:
+    return StreamerError(
+        f"{beside(state, 'journal')}.* does not continue {state}, which was deleted or replaced;"
+        " put that file back, or delete the journal and lose its events"
+    )

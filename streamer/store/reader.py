@@ -27,7 +27,8 @@ class Reader:
         self._lock = threading.RLock()
 
     def close(self) -> None:
-        self._connection.close()
+        with self._lock:
+            self._connection.close()
 
     def pin(self) -> None:
         """See the checkpoint as it is now until closed. The WAL cannot shrink meanwhile."""
