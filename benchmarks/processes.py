@@ -1,0 +1,51 @@
+"""Timing whole programs from outside."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+STREAMER = [sys.executable, "-m", "streamer"]
+
+
+class Timing(NamedTuple):
+    start_up: float  # until the first byte of output
+    total: float
+    cpu: float
+    peak_memory: int
+
+    @property
+    def working(self) -> float:
+        return self.total - self.start_up
+
+
+def timed(command: list[object], stdin: Path | str = os.devnull) -> Timing:
+    """Run a command with its output going through a pipe to nowhere."""
+    with Path(stdin).open("rb") as events, Path(os.devnull).open("wb") as nowhere:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=events, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
+        output = process.stdout.fileno()
+        with suppress(OSError):
+            fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, 1 << 20)
+        os.read(output, 1)
+        start_up = time.perf_counter() - began
+        while os.splice(output, nowhere.fileno(), 1 << 20):
+            pass
+        log = process.stderr.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+        total = time.perf_counter() - began
+    if status:
+        raise RuntimeError(f"{command} failed:\n{log}")
+    return Timing(start_up, total, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def fresh_state(folder: Path) -> Path:
+    for old in folder.glob("bench.db*"):
+        old.unlink()
+    return folder / "bench.db"

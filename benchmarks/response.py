@@ -1,0 +1,92 @@
+"""How soon streamer answers, and what it costs at rest: start-up, queries, latency and RAM."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import streams
+from benchmarks.processes import STREAMER, fresh_state, timed
+from tests.running import running
+
+KEYS = 1_000_000
+
+
+def report(what: str, figure: str) -> None:
+    print(f"| {what} | {figure} |", flush=True)
+
+
+def best(*arguments: object, stdin: str = os.devnull):
+    return min((timed([*STREAMER, *arguments], stdin) for _ in range(3)), key=lambda t: t.total)
+
+
+def latency() -> None:
+    with running("run", "--family", "normal", "--state", "lone.db") as daemon:
+        waits = []
+        for i in range(3000):
+            began = time.perf_counter()
+            daemon.predict({"key": f"k{i % 100}", "value": i % 17})
+            waits.append(time.perf_counter() - began)
+            time.sleep(0.002)
+        median, p99 = np.percentile(waits[1:], [50, 99]) * 1e3
+        report("a lone event on stdin, median and p99", f"{median:.2f} ms, {p99:.2f} ms")
+
+        def cpu_seconds() -> float:
+            threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/schedstat")
+            return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+        before = cpu_seconds()
+        time.sleep(10)
+        report("an idle daemon's share of a core", f"{(cpu_seconds() - before) / 10:.2%}")
+
+
+def memory(events: Path) -> None:
+    """The growth of peak RAM from one key to a million, checkpoint's copy included."""
+    for family in ("beta --true-when >130", "gmm", "auto", "normal"):
+        command = [*STREAMER, "run", "--family", *family.split(), "--memory", "16GB", "--state"]
+        timed([*command, fresh_state(Path())], "one.jsonl")
+        small = timed([*command, fresh_state(Path())], "one.jsonl")
+        large = timed([*command, fresh_state(Path())], events)
+        ram, disk = (
+            (large.peak_memory - small.peak_memory) / KEYS,
+            Path("bench.db").stat().st_size / KEYS,
+        )
+        name = family.split()[0]
+        report(f"a `{name}` key after five events: peak RAM, disk", f"{ram:.0f} B, {disk:.0f} B")
+
+
+def commands() -> None:
+    report("`--help`", f"{best('--help').total:.2f} s")
+    state = ["--state", "bench.db"]
+    first = best("run", "--family", "normal", *state, stdin="one.jsonl").start_up
+    report("the first prediction, restarting on a million keys", f"{first:.2f} s")
+    for command in (
+        "query",
+        "query value host-7 --at 120",
+        "compare value host-7 host-8",
+        "choose value host-7 host-8",
+        "top value --by lower",
+        "export value",
+        "export value --format csv",
+        "export value --format parquet",
+    ):
+        report(f"`{command}`, on a million keys", f"{best(*command.split(), *state).total:.2f} s")
+
+
+def main() -> None:
+    print("| what | measured |\n|---|--:|")
+    with TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("one.jsonl").write_text('{"key":"host-7","value":100}\n')
+        with Path("five.jsonl").open("wb") as file:
+            for seed in range(5):
+                streams.events(KEYS, KEYS, seed=seed).select("key", "value").write_ndjson(file)
+        latency()
+        memory(Path("five.jsonl"))
+        commands()
+
+
+if __name__ == "__main__":
+    main()

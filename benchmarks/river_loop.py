@@ -1,0 +1,115 @@
+"""The peer: the loop that a careful engineer would write with orjson and River.
+
+It keeps no checkpoint and validates nothing. Usage: river_loop.py JOB FORMAT [FILE]
+"""
+
+import csv
+import io
+import sys
+from collections import defaultdict
+from datetime import datetime
+
+import orjson
+from river import anomaly, proba, stats
+
+
+def gaussian(field="value", key="key"):
+    scorers = defaultdict(lambda: anomaly.GaussianScorer(grace_period=2))
+
+    def predict(event):
+        name, value = event[key], float(event[field])
+        scorer = scorers[name]
+        score = scorer.score_one(None, value)
+        scorer.learn_one(None, value)
+        return {"key": name, "value": value, "score": score, "alert": score > 0.9999}
+
+    return [predict]
+
+
+def nested():
+    (predict,) = gaussian()
+    return [lambda e: predict({"key": e["http"]["route"], "value": e["http"]["timing"]["ms"]})]
+
+
+def forgetting():
+    """River has no forgetting by the clock, so this weighs its running variance by hand."""
+    state = {}
+
+    def predict(event):
+        name, value = event["key"], event["value"]
+        now = datetime.fromisoformat(event["ts"]).timestamp()
+        normal, then = state.get(name) or (proba.Gaussian(), now)
+        score = 2 * abs(normal.cdf(value) - 0.5)
+        normal.update(value, 2 ** ((now - then) / 3600))
+        state[name] = normal, then
+        return {"key": name, "time": event["ts"], "value": value, "score": score}
+
+    return [predict]
+
+
+def beta():
+    posteriors = defaultdict(proba.Beta)
+
+    def predict(event):
+        name, outcome = event["key"], event["value"] > 130
+        posterior = posteriors[name]
+        alpha, beta = posterior.alpha, posterior.beta
+        posterior.update(outcome)
+        return {"key": name, "value": outcome, "predicted": alpha / (alpha + beta)}
+
+    return [predict]
+
+
+def poisson():
+    means = defaultdict(stats.Mean)
+
+    def predict(event):
+        name, count = event["key"], event["count"]
+        mean = means[name]
+        predicted = mean.get()
+        mean.update(count)
+        return {"key": name, "value": count, "predicted": predicted}
+
+    return [predict]
+
+
+def categorical():
+    posteriors = defaultdict(proba.Multinomial)
+
+    def predict(event):
+        name, label = event["key"], event["label"]
+        posterior = posteriors[name]
+        prediction = {"key": name, "value": label}
+        if posterior.n_samples:
+            prediction |= {
+                "predicted": posterior.mode,
+                "probs": {k: posterior(k) for k in posterior.counts},
+            }
+        posterior.update(label)
+        return prediction
+
+    return [predict]
+
+
+def five():
+    return [*gaussian(), *gaussian("count"), *gaussian(key="label"), *beta(), *poisson()]
+
+
+def main(job, form, path=None):
+    source = open(path, "rb") if path else sys.stdin.buffer  # noqa: SIM115, PTH123
+    if form == "avro":
+        import fastavro
+
+        events = fastavro.reader(source)
+    else:
+        events = (
+            csv.DictReader(io.TextIOWrapper(source)) if form == "csv" else map(orjson.loads, source)
+        )
+    models, write, dumps = globals()[job](), sys.stdout.buffer.write, orjson.dumps
+    for event in events:
+        for predict in models:
+            write(dumps(predict(event), option=orjson.OPT_APPEND_NEWLINE))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
