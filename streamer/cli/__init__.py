@@ -12,7 +12,19 @@ import click
 from streamer.cli import logs
 from streamer.errors import StreamerError
 
-COMMANDS = ["run", "check", "query", "top", "export", "serve", "backup", "forget"]
+COMMANDS = [
+    "run",
+    "check",
+    "evaluate",
+    "query",
+    "top",
+    "compare",
+    "choose",
+    "export",
+    "serve",
+    "backup",
+    "forget",
+]
 
 
 class _Commands(click.Group):

@@ -89,5 +89,8 @@ class Expiry:
                     shard = self._engine.models[model].shards[number]
                     shard.expire(before)
                     shard.recount(totals.key_count)
+        self.swept(due, began, rest)
+
+    def swept(self, due: dict[tuple[str, int], float], began: float, rest: float) -> None:
         self._swept_to |= due
         self._rest_until = began + max(rest, (time.monotonic() - began) / _SWEEP_SHARE)
