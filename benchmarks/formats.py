@@ -5,11 +5,10 @@ Times are CPU time on one thread. Each decoder gives the key and the value of ev
 
 import io
 import os
-import resource
-import subprocess
-import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 os.environ["POLARS_MAX_THREADS"] = "1"
 
@@ -18,6 +17,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from benchmarks.processes import STREAMER, timed
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
@@ -100,14 +100,10 @@ def encode_row(events: list[dict], rng: np.random.Generator) -> tuple:
 
 
 def run_seconds(lines: list[bytes]) -> float:
-    command = [sys.executable, "-m", "streamer", "run", "--family", "normal", "--no-state"]
-    text = b"\n".join([*lines, b""]) * BATCHES_IN_A_RUN
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(
-        command, input=text, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    with TemporaryDirectory() as folder:
+        events, state = Path(folder, "events.jsonl"), Path(folder, "state.db")
+        events.write_bytes(b"\n".join([*lines, b""]) * BATCHES_IN_A_RUN)
+        return timed([*STREAMER, "run", "--family", "normal", "--state", state], events).cpu
 
 
 def main() -> None:
@@ -126,7 +122,7 @@ def main() -> None:
 
     clean = list(map(orjson.dumps, events))
     spoiled = [BAD_RECORDS[i % 3] if i % 100 == 0 else line for i, line in enumerate(clean)]
-    start_up = min(run_seconds(clean[:1]) for _ in range(2))
+    start_up = min(run_seconds(clean[:2]) for _ in range(2))
     good, bad = (min(run_seconds(x) for _ in range(2)) - start_up for x in (clean, spoiled))
     print(f"\nWith 1% bad records, `streamer run` keeps {good / bad:.0%} of its speed.")
 
