@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 import orjson
 from click.core import ParameterSource
 
+from streamer.cli.cluster import state_from_config
 from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
@@ -19,11 +20,15 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-state_option = click.option(
+plain_state_option = click.option(
     "--state", type=Path, default="streamer.db", show_default=True, help="The checkpoint file."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, as when piped.")
 level_option = click.option("--level", default=0.95, show_default=True, help="Of the intervals.")
+
+
+def state_option(command: Command) -> Command:
+    return cast(Command, plain_state_option(state_from_config(command)))
 
 
 def source_options(command: Command) -> Command:

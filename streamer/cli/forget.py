@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from streamer.cli.answers import state_option
+from streamer.cli.answers import plain_state_option
+from streamer.cli.cluster import config_option, configured, own_state
 from streamer.cli.logs import log
 
 
@@ -12,8 +13,11 @@ from streamer.cli.logs import log
 @click.argument("model")
 @click.argument("keys", nargs=-1)
 @click.option("--all", "whole", is_flag=True, help="Delete the whole model.")
-@state_option
-def forget(model: str, keys: tuple[str, ...], whole: bool, state: Path) -> None:
+@plain_state_option
+@config_option
+def forget(
+    model: str, keys: tuple[str, ...], whole: bool, state: Path, config: Path | None
+) -> None:
     """Delete KEYS, or a whole model, from every file of the state, also while the daemon runs.
 
     \b
@@ -26,5 +30,12 @@ def forget(model: str, keys: tuple[str, ...], whole: bool, state: Path) -> None:
     from streamer.store import forgetting
 
     names = [key.encode(errors="replace").decode() for key in keys]
+    loaded = configured(config, state) if config else None
+    if loaded and loaded.kafka and loaded.clustered:
+        from streamer.cluster.forgetting import forget_in_cluster
+
+        forget_in_cluster(loaded.kafka, model, names)
+        return
+    state = own_state(loaded) if loaded else state
     deleted = forgetting.forget(state, forgetting.Request(model, names or None))
     log.info("deleted %s of %s's keys", f"{deleted:,}", model)

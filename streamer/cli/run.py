@@ -11,6 +11,8 @@ from streamer.cli import logs
 from streamer.cli.settings import load_config, model_options
 
 if TYPE_CHECKING:
+    from streamer.cluster.instance import Instance
+    from streamer.config.daemon import Config
     from streamer.daemon.loop import Daemon
 
 
@@ -47,10 +49,8 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
     """
     logs.configure(log_format)
     config = load_config(options)
-    from streamer.daemon.loop import Daemon
-
     with ExitStack() as stack:
-        daemon = Daemon(lambda: load_config(options), config, stack)
+        daemon = _open(config, options, stack)
         if config.listen:
             from streamer.serve import serving
 
@@ -60,7 +60,21 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
         _summarise(daemon, time.monotonic() - began)
 
 
-def _summarise(daemon: "Daemon", seconds: float) -> None:
+def _open(config: "Config", options: dict[str, Any], stack: ExitStack) -> "Daemon | Instance":
+    from streamer.daemon.loop import Daemon
+
+    if config.clustered:
+        from streamer.cluster.follower import catch_up
+        from streamer.cluster.instance import Instance
+
+        if config.learn:
+            return Instance(config, stack)
+        options = options | {"state": str(catch_up(config))}
+        config = load_config(options)
+    return Daemon(lambda: load_config(options), config, stack)
+
+
+def _summarise(daemon: "Daemon | Instance", seconds: float) -> None:
     activity = daemon.activity
     rejected = activity.rejected.total()
     logs.log.info(f"read {activity.events:,} records in {seconds:.1f} s; rejected {rejected:,}")

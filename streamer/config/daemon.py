@@ -48,6 +48,10 @@ class Config(InputSettings, frozen=True, kw_only=True):
             raise ValueError("--no-learn scores against a checkpoint, so it needs --state")
 
     @property
+    def clustered(self) -> bool:
+        return self.kafka is not None and self.kafka.changelog_topic is not None
+
+    @property
     def definitions(self) -> list[Definition]:
         return list(self.models.values())
 

@@ -61,8 +61,8 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
                 raise ValueError(f"topic {name!r} is named twice; each use needs its own topic")
         if self.start not in ("earliest", "latest"):
             self.start_milliseconds()
-        if seconds(self.commit_every) > 10:
-            raise ValueError("`commit_every` may be at most 10s")
+        if seconds(self.commit_every) > 5:
+            raise ValueError("`commit_every` may be at most 5s")
 
     def start_milliseconds(self) -> int:
         try:

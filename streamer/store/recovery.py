@@ -13,11 +13,18 @@ from streamer.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
+COPY_OF = ("", "changelog")  # the position that marks a copy of a cluster's state, and names it
+
 
 def take_over(path: Path) -> Writer:
     """Lock the state, and move what its journal holds into its checkpoint."""
     writer = Writer(path)
     try:
+        if COPY_OF in writer.reader.positions():
+            raise ConfigError(
+                f"{path} is a copy of a cluster's state, which only the cluster may change;"
+                " give the cluster's --config, or another --state"
+            )
         if journal.segments(path):
             engine = Engine()
             count, positions = journal.replay(writer.reader, engine)

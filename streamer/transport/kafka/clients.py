@@ -52,6 +52,10 @@ _KNOWN: dict[str, Any] = (
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
+class KafkaTroubleError(StreamerError):
+    """A failure that may pass."""
+
+
 def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
     return _connect(KafkaAdminClient, settings)
 
@@ -66,7 +70,7 @@ def new_consumer(settings: KafkaSettings, partitions: int, **options: Any) -> Ka
 
 def new_producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     producer = _connect(KafkaProducer, settings, **options)
-    internals.never_split_batches(producer)
+    internals.mend_producer(producer)
     return producer
 
 
@@ -101,8 +105,12 @@ def explained(doing: str) -> Iterator[None]:
         yield
     except errors.AuthorizationError as error:
         raise StreamerError(f"cannot {doing}: {error}; grant this Kafka user the right") from error
+    except errors.FencedInstanceIdError as error:
+        raise StreamerError(
+            "another instance has this group_instance_id; give each its own"
+        ) from error
     except errors.KafkaError as error:
-        raise StreamerError(f"cannot {doing}: {error}") from error
+        raise KafkaTroubleError(f"cannot {doing}: {error}") from error
 
 
 def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
@@ -122,14 +130,18 @@ def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
             "and sasl_plain_password in kafka.client"
         ) from None
     except errors.KafkaError as error:
-        raise StreamerError(
+        raise KafkaTroubleError(
             f"cannot reach Kafka at {servers}: {failures[-1] if failures else error}\n"
             "check the address, and security_protocol and its settings in kafka.client"
         ) from error
 
 
 def _convert(name: str, value: Any) -> Any:
-    if name in _FIXED or name in ("bootstrap_servers", "kafka_client"):
+    if name in _FIXED or name in (
+        "bootstrap_servers",
+        "kafka_client",
+        "partition_assignment_strategy",
+    ):
         raise ConfigError(f"kafka.client.{name} is set by streamer itself; remove it")
     if name not in _KNOWN:
         raise ConfigError(f"kafka.client.{name} is unknown; {suggest(name, _KNOWN)}")

@@ -1,12 +1,17 @@
 """Every use of kafka-python's private names. They are why its version is pinned."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import kafka
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import SaslAuthenticationFailedError
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaTimeoutError,
+    ProducerFencedError,
+    SaslAuthenticationFailedError,
+)
 from kafka.net.compat import KafkaNetClient
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
@@ -114,6 +119,31 @@ class _PartitionRecords:
         return [Fetched(records, self.next_fetch_offset, self.end)]
 
 
+class Coordinator:
+    """Takes rebalancing out of `poll`, which discards a join that ends between two calls."""
+
+    def __init__(self, consumer: KafkaConsumer) -> None:
+        self._coordinator = consumer._coordinator
+        self._coordinator.poll = self.keep_alive
+
+    def keep_alive(self, timeout_ms: float | None = None) -> bool:
+        self._coordinator.poll_heartbeat()
+        return True
+
+    def must_join(self) -> bool:
+        return bool(self._coordinator.need_rejoin())
+
+    def join(self, timeout_ms: int) -> bool:
+        try:
+            return bool(self._coordinator.ensure_active_group(timeout_ms))
+        except KafkaTimeoutError:
+            return False
+
+    def stable_offsets(self, partitions: list[TopicPartition], timeout_ms: int) -> None:
+        """As `committed`, for many partitions in one request."""
+        self._coordinator.fetch_committed_offsets(partitions, timeout_ms)
+
+
 def send_batch(
     producer: KafkaProducer, partition: TopicPartition, count: int, body: Bytes
 ) -> FutureRecordMetadata:
@@ -138,13 +168,45 @@ def send_batch(
     return future
 
 
+def commit(
+    producer: KafkaProducer, offsets: Mapping[TopicPartition, Any], membership: Any, timeout_ms: int
+) -> None:
+    """Commit a transaction with its offsets. The public calls for this never time out."""
+
+    def finish(request: Any) -> None:
+        wake_sender(producer)
+        if not request.wait(timeout_ms):
+            raise KafkaTimeoutError("no answer, so the outcome is not yet known")
+
+    if offsets:
+        finish(producer._transaction_manager.send_offsets_to_transaction(offsets, membership))
+    finish(producer._transaction_manager.begin_commit())
+
+
 def wake_sender(producer: KafkaProducer) -> None:
     producer._sender.wakeup()
 
 
-def never_split_batches(producer: KafkaProducer) -> None:
-    """A batch has one future, which would not follow the pieces of a batch that was too large."""
-    producer._sender._can_split = lambda batch, error: False
+def mend_producer(producer: KafkaProducer) -> None:
+    """Make sure that every request ends in an answer or an error that reaches its caller."""
+    sender, transactions = producer._sender, producer._transaction_manager
+    await_ready = sender._client.await_ready
+
+    def is_ready(node: object, timeout_ms: int) -> bool:
+        try:
+            return bool(await_ready(node, timeout_ms))
+        except KafkaConnectionError:
+            return False
+
+    # On that error the sender drops the transaction's request, where False makes it retry.
+    sender._client.await_ready = is_ready
+    # A batch has one future, which would not follow the pieces of a batch that was too large.
+    sender._can_split = lambda batch, error: False
+    if transactions.is_transactional():
+        # A new epoch would strand queued batches, and let the commit skip its request unnoticed.
+        transactions.bump_producer_id_and_epoch = lambda: transactions.transition_to_fatal_error(
+            ProducerFencedError("the transaction timed out, or was taken over")
+        )
 
 
 def abandon(producer: KafkaProducer) -> None:

@@ -13,6 +13,7 @@ from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Recor
 
 BATCH_RECORDS = 32_768
 _SMALLEST_SHARE = 2048
+_FOR_EVER = 2**63 - 1
 _PATIENCE = 5.0  # seconds for which a partition that delivers nothing holds the others back
 
 
@@ -20,6 +21,7 @@ class Taken(NamedTuple):
     records: Records  # their origins index `partitions`
     partitions: list[TopicPartition]
     offsets: dict[TopicPartition, int]  # the next offset of each partition that moved
+    urgent: bool = False
 
     def offsets_before(self, index: int) -> dict[TopicPartition, int]:
         """Return the offsets to go on from if only the records before this one are used."""
@@ -71,8 +73,10 @@ class _Queue:
 class Reader:
     """Reads a consumer's partitions. It holds at most about two fetches of each."""
 
-    def __init__(self, consumer: KafkaConsumer) -> None:
+    def __init__(self, consumer: KafkaConsumer, urgent_topic: str | None = None) -> None:
+        """An urgent topic's records go before all others, in batches of their own."""
         self._consumer = consumer
+        self._urgent_topic = urgent_topic
         self._enough = consumer.config["max_partition_fetch_bytes"] // 2 + 1
         self._queues: dict[TopicPartition, _Queue] = {}
 
@@ -84,6 +88,11 @@ class Reader:
     @property
     def ends(self) -> dict[TopicPartition, int]:
         return {partition: queue.end for partition, queue in self._queues.copy().items()}
+
+    def lag(self, ends: Mapping[TopicPartition, int]) -> int:
+        """Count offsets up to these ends, or to later ones that fetches have shown."""
+        queues = self._queues.copy().items()
+        return sum(max(0, max(it.end, ends.get(name, 0)) - it.taken_to) for name, it in queues)
 
     def seek(
         self, offsets: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int]
@@ -101,10 +110,10 @@ class Reader:
         share = max(_SMALLEST_SHARE, BATCH_RECORDS // max(1, len(self._queues)))
         if any(queue.behind and queue.nbytes < self._enough for queue in self._queues.values()):
             self._fetch(0)
-        if taken := self._merge(share):
+        if taken := self._take(share):
             return taken
         self._fetch(timeout)
-        return self._merge(share)
+        return self._take(share)
 
     def _fetch(self, timeout: float) -> None:
         wanted = {name for name, queue in self._queues.items() if queue.nbytes < self._enough}
@@ -114,31 +123,39 @@ class Reader:
             for fetched in fetches:
                 self._queues[partition].add(fetched)
 
-    def _horizon(self, share: int) -> int | None:
-        """Return the time up to which no partition can have more to come; None to wait."""
-        horizon = np.iinfo(np.int64).max
-        for queue in self._queues.values():
-            if queue.records.size > share or (queue.records.size and queue.behind):
-                horizon = min(horizon, int(queue.times[:share][-1]))
-            elif queue.behind and time.monotonic() - queue.heard < _PATIENCE:
-                return None
-        return horizon
+    def _take(self, share: int) -> Taken | None:
+        urgent = {it: queue for it, queue in self._queues.items() if it.topic == self._urgent_topic}
+        if taken := _merge(urgent, share, _FOR_EVER):
+            return taken._replace(urgent=True)
+        others = {name: queue for name, queue in self._queues.items() if name not in urgent}
+        horizon = _horizon(others.values(), share)
+        return None if horizon is None else _merge(others, share, horizon)
 
-    def _merge(self, share: int) -> Taken | None:
-        if (horizon := self._horizon(share)) is None:
+
+def _horizon(queues: Iterable[_Queue], share: int) -> int | None:
+    """Return the time up to which no partition can have more to come; None to wait."""
+    horizon = _FOR_EVER
+    for queue in queues:
+        if queue.records.size > share or (queue.records.size and queue.behind):
+            horizon = min(horizon, int(queue.times[:share][-1]))
+        elif queue.behind and time.monotonic() - queue.heard < _PATIENCE:
             return None
-        parts, times, offsets = [], [], {}
-        for origin, (partition, queue) in enumerate(self._queues.items()):
-            if queue.records.size:
-                part, ranks = queue.pop(int(queue.times[:share].searchsorted(horizon, "right")))
-                part.table[ORIGIN] = origin
-                parts.append(part)
-                times.append(ranks)
-            if queue.offset != queue.taken_to:
-                offsets[partition] = queue.taken_to = queue.offset
-        if not offsets:
-            return None
-        records = Records.join(parts)
-        if len(parts) > 1:
-            records = records.take(np.argsort(np.concatenate(times), kind="stable"))
-        return Taken(records, list(self._queues), offsets)
+    return horizon
+
+
+def _merge(queues: Mapping[TopicPartition, _Queue], share: int, horizon: int) -> Taken | None:
+    parts, times, offsets = [], [], {}
+    for origin, (partition, queue) in enumerate(queues.items()):
+        if queue.records.size:
+            part, ranks = queue.pop(int(queue.times[:share].searchsorted(horizon, "right")))
+            part.table[ORIGIN] = origin
+            parts.append(part)
+            times.append(ranks)
+        if queue.offset != queue.taken_to:
+            offsets[partition] = queue.taken_to = queue.offset
+    if not offsets:
+        return None
+    records = Records.join(parts)
+    if len(parts) > 1:
+        records = records.take(np.argsort(np.concatenate(times), kind="stable"))
+    return Taken(records, list(queues), offsets)

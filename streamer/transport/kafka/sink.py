@@ -3,13 +3,11 @@
 from contextlib import closing
 from threading import Lock
 
-import numpy as np
-
 from streamer.columns import Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import new_admin, new_producer
-from streamer.transport.kafka.writer import Writer, destinations
+from streamer.transport.kafka.writer import Writer, destinations, nulls
 
 
 class KafkaSink:
@@ -31,7 +29,7 @@ class KafkaSink:
     def reject(self, lines: Texts) -> None:
         if self._settings.dead_letter_topic:
             with self._lock:
-                self._writer.write(self._settings.dead_letter_topic, no_keys(lines.size), lines)
+                self._writer.write(self._settings.dead_letter_topic, nulls(lines.size), lines)
 
     def flush(self) -> None:
         with self._lock:
@@ -40,7 +38,3 @@ class KafkaSink:
     def close(self) -> None:
         """Drop whatever `flush` has not confirmed."""
         internals.abandon(self._producer)
-
-
-def no_keys(count: int) -> Texts:
-    return Texts.from_lengths(np.empty(0, np.uint8), np.zeros(count, np.int64))

@@ -4,15 +4,15 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from kafka import TopicPartition, errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.formats.batch import Batch, Positions, Wanted
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
-from streamer.transport.kafka.events import Events
 from streamer.transport.kafka.reader import Reader, Taken
 from streamer.transport.kafka.records import Records
+from streamer.transport.kafka.tables import RecordDecoder
 from streamer.transport.kafka.topics import (
     TIMEOUT_MS,
     Position,
@@ -58,15 +58,15 @@ class KafkaSource:
         self._settings = settings
         self._commit = commit
         self._stopped = self._unreported = False
-        self._events = Events(settings, input_settings)
-        admin = new_admin(settings)
+        self._decoder = RecordDecoder(settings, input_settings)
+        self._admin = admin = new_admin(settings)
         self._topics = await_topics(admin, settings.topics)
         self._consumer = new_consumer(settings, sum(topic.size for topic in self._topics.values()))
         self._reader = Reader(self._consumer)
         self._durable: dict[TopicPartition, int] = {}
         self._start(stored_positions(positions))
         self._first_ends = self._reader.ends
-        self._watch = Watch(admin, settings, self._topics)
+        self._watch = Watch(admin, self._topics, self._show_to_lag_tools)
 
     @property
     def finished(self) -> bool:
@@ -76,7 +76,7 @@ class KafkaSource:
         return all(offsets.get(name, end) >= end for name, end in self._first_ends.items())
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
-        self._events.want(models, keep)
+        self._decoder.want(models, keep)
 
     def read(self, timeout: float) -> Batch | None:
         if self._stopped:
@@ -89,7 +89,7 @@ class KafkaSource:
         elif (taken := self._take(timeout)) is None:
             return None
         return Batch(
-            *self._events.decode(taken),
+            *self._decoder.decode(taken),
             _as_positions(taken.offsets, topics),
             positions_before=lambda index: _as_positions(taken.offsets_before(index), topics),
         )
@@ -98,12 +98,7 @@ class KafkaSource:
         self._stopped = True
 
     def progress(self) -> dict[str, float]:
-        fetched, watched = self._reader.ends, self._watch.ends
-        behind = (
-            max(fetched.get(partition, 0), watched.get(partition, 0), offset) - offset
-            for partition, offset in self._reader.offsets.items()
-        )
-        return {"lag": sum(behind)}
+        return {"lag": self._reader.lag(self._watch.ends)}
 
     def checkpointed(self, positions: Mapping[tuple[str, str], object]) -> None:
         if self._commit:
@@ -116,7 +111,22 @@ class KafkaSource:
 
     def close(self) -> None:
         self._watch.close()
+        self._admin.close()
         self._consumer.close(timeout_ms=1000)
+
+    def _show_to_lag_tools(self, offsets: Mapping[TopicPartition, int]) -> str | None:
+        group = self._settings.group_id
+        commits = {name: OffsetAndMetadata(offset, "", -1) for name, offset in offsets.items()}
+        try:
+            for outcome in self._admin.alter_group_offsets(group, commits).values():
+                if outcome is not errors.NoError:
+                    raise outcome
+        except (errors.AuthorizationError, errors.UnknownMemberIdError) as error:
+            return (
+                f"group {group!r} refused our offsets ({type(error).__name__}), which only lag "
+                "tools need; is another consumer using this group_id?"
+            )
+        return None
 
     def _take(self, timeout: float) -> Taken | None:
         with explained("read from Kafka"):

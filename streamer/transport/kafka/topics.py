@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
-from kafka.admin import ConfigResource
+from kafka.admin import ConfigResource, OffsetSpec
 
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError, suggest
@@ -68,6 +68,17 @@ def topic_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
         found = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")
         return {key: entry["value"] for key, entry in found["topic"][name].items()}
     return {}
+
+
+def end_offsets(
+    admin: KafkaAdminClient, partitions: Iterable[TopicPartition], *, settled: bool
+) -> dict[TopicPartition, int]:
+    """The `settled` end of a partition is where its first open transaction begins."""
+    isolation = "read_committed" if settled else "read_uncommitted"
+    with explained("find the ends of topics"):
+        latest = dict.fromkeys(partitions, OffsetSpec.LATEST)
+        found = admin.list_partition_offsets(latest, isolation, timeout_ms=5000)
+    return {partition: end.offset for partition, end in found.items()}
 
 
 def first_offsets(

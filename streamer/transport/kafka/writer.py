@@ -33,6 +33,10 @@ def destinations(admin: KafkaAdminClient, names: Iterable[str | None]) -> dict[s
     return found
 
 
+def nulls(count: int) -> Texts:
+    return Texts.from_lengths(np.empty(0, np.uint8), np.zeros(count, np.int64))
+
+
 class Writer:
     """After one failure every call fails, so nothing can be built on records that were lost."""
 
@@ -43,14 +47,18 @@ class Writer:
         self._space = np.empty(_BATCH_BYTES, np.uint8)
         self._pending: deque[tuple[str, list[Any]]] = deque()
         self._patience = producer.config["delivery_timeout_ms"] / 1000 + 5
+        for topic in topics:
+            with explained(f"find topic {topic!r}"):
+                producer.partitions_for(topic)
 
     def write(self, topic: str, keys: Texts, values: Texts, partitions: Ints | None = None) -> None:
         """Send records, by default to their keys' partitions. An empty key or value is null."""
+        if not keys.size:
+            return
         count, batch_bytes = self._topics[topic]
         if partitions is None:
             partitions = partitions_of(keys, count)
         with explained(f"write to topic {topic!r}"):
-            self._producer.partitions_for(topic)
             futures = [
                 internals.send_batch(self._producer, TopicPartition(topic, partition), *batch)
                 for partition, which in group(partitions, count)

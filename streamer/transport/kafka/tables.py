@@ -15,7 +15,7 @@ from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.registry import Registry
 
 
-class Events:
+class RecordDecoder:
     def __init__(self, settings: KafkaSettings, input_settings: InputSettings) -> None:
         self._topics = settings.topics
         self._input_settings = input_settings

@@ -1,0 +1,102 @@
+"""Records of the repartition topic. Each is msgpack, and holds many events of one model."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamer.columns import Column, Ints, Json, Texts, take
+from streamer.engine.events import Events, PackedEvents
+from streamer.errors import StreamerError
+
+_LARGEST_BLOCK = 900_000  # unless it is a single event
+
+
+class Parcel(NamedTuple):
+    """Events of one model, with the fields that their predictions copy."""
+
+    model: str
+    events: Events
+    origin: Mapping[str, Column]
+
+    @property
+    def size(self) -> int:
+        return self.events.keys.size
+
+    def take(self, which: Ints) -> "Parcel":
+        origin = {name: take(column, which) for name, column in self.origin.items()}
+        return Parcel(self.model, self.events.take(which), origin)
+
+
+class _Integers(msgspec.Struct, array_like=True, tag=0):
+    values: memoryview  # little-endian int64
+
+
+class _Strings(msgspec.Struct, array_like=True, tag=1):
+    lengths: memoryview  # little-endian uint32
+    data: memoryview
+    is_json: bool
+
+
+_Packed: TypeAlias = str | _Integers | _Strings
+
+
+class _Block(msgspec.Struct, array_like=True, tag=0):
+    model: str
+    events: PackedEvents
+    origin: dict[str, _Packed]
+
+
+class Forget(msgspec.Struct, array_like=True, tag=1):
+    """Asks a shard's owner to delete keys."""
+
+    model: str
+    keys: list[str]
+
+
+_decode = msgspec.msgpack.Decoder(_Block | Forget).decode
+
+
+def pack(parcel: Parcel) -> Iterator[bytes]:
+    origin = {name: _pack_column(column) for name, column in parcel.origin.items()}
+    block = msgspec.msgpack.encode(_Block(parcel.model, PackedEvents.of(parcel.events), origin))
+    pieces = min(parcel.size, len(block) // _LARGEST_BLOCK + 1)
+    if pieces <= 1:
+        yield block
+        return
+    for which in np.array_split(np.arange(parcel.size), pieces):
+        yield from pack(parcel.take(which))
+
+
+def unpack(value: bytes) -> Parcel | Forget:
+    try:
+        block: _Block | Forget = _decode(value)
+        if isinstance(block, Forget):
+            return block
+        origin = {name: _unpack_column(column) for name, column in block.origin.items()}
+        return Parcel(block.model, block.events.unpack(), origin)
+    except (msgspec.DecodeError, ValueError):
+        raise StreamerError(
+            "the repartition topic holds a record that this streamer did not write; "
+            "the topic must be streamer's alone"
+        ) from None
+
+
+def _pack_column(column: Column) -> _Packed:
+    if isinstance(column, str):
+        return column
+    if isinstance(column, Json | Texts):
+        texts = (column.texts if isinstance(column, Json) else column).packed()
+        return _Strings(texts.lengths.astype("<u4").data, texts.data.data, isinstance(column, Json))
+    return _Integers(np.ascontiguousarray(column, "<i8").data)
+
+
+def _unpack_column(packed: _Packed) -> Column:
+    if isinstance(packed, str):
+        return packed
+    if isinstance(packed, _Integers):
+        return np.frombuffer(packed.values, "<i8").copy()
+    lengths = np.frombuffer(packed.lengths, "<u4").astype(np.int64)
+    texts = Texts.from_lengths(np.frombuffer(packed.data, np.uint8).copy(), lengths)
+    return Json(texts) if packed.is_json else texts

@@ -1,0 +1,138 @@
+"""Before an instance joins: found the cluster if it is new, and enter what this config adds."""
+
+import logging
+import random
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from kafka import KafkaAdminClient, TopicPartition
+
+from streamer.cluster.layout import Layout
+from streamer.cluster.ledger import Ledger
+from streamer.cluster.seed import Seed
+from streamer.cluster.tail import Tail
+from streamer.cluster.transactions import TIMEOUT, Transactions
+from streamer.config.daemon import Config
+from streamer.config.kafka import KafkaSettings
+from streamer.config.models import Definition
+from streamer.errors import ConfigError
+from streamer.transport.kafka.clients import KafkaTroubleError, new_consumer
+from streamer.transport.kafka.topics import Position, Topic, await_topics, first_offsets
+from streamer.transport.kafka.writer import destinations
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 8
+
+
+class Founding:
+    def __init__(
+        self,
+        config: Config,
+        settings: KafkaSettings,
+        admin: KafkaAdminClient,
+        layout: Layout,
+        ledger: Ledger,
+    ) -> None:
+        self._config, self._settings = config, settings
+        self._admin, self._layout, self._ledger = admin, layout, ledger
+        self._inputs = list(await_topics(admin, settings.topics).values())
+
+    def ensure(self, changelog: Tail) -> None:
+        state = Path(self._config.state or "")
+        seed_path = state if state.is_file() else None
+        for attempt in range(_ATTEMPTS):
+            if not self._has_work():
+                break
+            try:
+                self._write(changelog, seed_path)
+            except KafkaTroubleError:  # as when another instance took the lock from us
+                if attempt == _ATTEMPTS - 1:
+                    raise
+                time.sleep(random.uniform(0, 0.2 * 2**attempt))
+        self._ledger.refresh()
+        if seed_path and not self._ledger.seeded:
+            log.warning("%s is not used: the cluster was founded without it", seed_path)
+
+    def _has_work(self) -> bool:
+        self._ledger.refresh()
+        if not self._ledger.founded:
+            return True
+        if self._ledger.group_id != self._settings.group_id:
+            raise ConfigError(
+                f"topic {self._layout.changelog.name!r} belongs to group "
+                f"{self._ledger.group_id!r}; use that group_id, or another changelog_topic"
+            )
+        return bool(self._changed_models(self._ledger.definitions()) or self._unread_topics({}))
+
+    def _write(self, changelog: Tail, seed_path: Path | None) -> None:
+        layout, ledger = self._layout, self._ledger
+        with ExitStack() as stack:
+            seed = None
+            if seed_path and not ledger.founded:
+                seed = stack.enter_context(closing(Seed(seed_path)))
+            # All instances use this one name, which makes it a lock: the last to ask holds it.
+            name, timeout = (
+                f"{layout.changelog.name}-founding",
+                TIMEOUT + (seed.seconds if seed else 0),
+            )
+            topics = destinations(self._admin, [layout.changelog.name, layout.ledger.name])
+            transactions = Transactions(self._settings, name, topics, timeout)
+            stack.callback(transactions.close)
+            if not self._has_work():
+                return
+            known, positions = ledger.definitions(), {}
+            if not ledger.founded:
+                self._refuse_leftovers(changelog)
+                # First, so that other instances wait for this transaction rather than end it.
+                ledger.found(transactions, self._settings.group_id, seeded=seed is not None)
+                if seed:
+                    known, positions = seed.definitions, seed.positions
+                    self._changed_models(known)
+                    ledger.define(transactions, known.values())
+                    seed.write(transactions, layout)
+            changed = self._changed_models(known)
+            ledger.define(transactions, changed)
+            ledger.move(transactions, positions | self._starts(self._unread_topics(positions)))
+            transactions.commit({})
+        for definition in changed:
+            if known and definition.name not in known:
+                log.info("model %s is new, and starts at the cluster's position", definition.name)
+
+    def _changed_models(self, known: dict[str, Definition]) -> list[Definition]:
+        changed = []
+        for definition in self._config.definitions:
+            old = next(
+                (it for it in known.values() if it.name.lower() == definition.name.lower()), None
+            )
+            conflicts = definition.conflicts(old) if old else []
+            if old and old.name != definition.name:
+                conflicts.append(f"its name was spelled {old.name}")
+            if conflicts:
+                raise ConfigError(
+                    f"model {definition.name} was learned with other settings: "
+                    f"{'; '.join(conflicts)}.\nPut them back, or use another model name; "
+                    "to start anew, use another changelog_topic and state"
+                )
+            if not old or old.to_json() != definition.to_json():
+                changed.append(definition)
+        return changed
+
+    def _unread_topics(self, seeded: dict[TopicPartition, Position]) -> list[Topic]:
+        read = {partition.topic for partition in self._ledger.positions() | seeded}
+        return [topic for topic in self._inputs if topic.name not in read]
+
+    def _starts(self, topics: list[Topic]) -> dict[TopicPartition, Position]:
+        identities = {name: topic.identity for topic in topics for name in topic.partitions}
+        with closing(new_consumer(self._settings, 1)) as consumer:
+            offsets = first_offsets(consumer, self._settings, list(identities))
+        return {name: Position(offset, identities[name]) for name, offset in offsets.items()}
+
+    def _refuse_leftovers(self, changelog: Tail) -> None:
+        ends = changelog.ends(range(self._layout.shards), settled=False)
+        if any(part.records.size for _, part in changelog.read(dict.fromkeys(ends, 0), ends)):
+            raise ConfigError(
+                f"topic {self._layout.changelog.name!r} holds records, but "
+                f"{self._layout.ledger.name!r} does not say whose; choose another changelog_topic"
+            )

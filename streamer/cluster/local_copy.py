@@ -1,0 +1,125 @@
+"""A checkpoint file that trails the changelog. It only ever holds what Kafka has committed."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from streamer.cluster.changelog import Change, latest_of_each
+from streamer.columns import Texts
+from streamer.config.models import Definition
+from streamer.engine.shard import Snapshot, Totals
+from streamer.families.rows import Rows
+from streamer.formats.batch import Positions
+from streamer.store.recovery import COPY_OF
+from streamer.store.writer import Writer
+
+
+def _place(shard: int) -> tuple[str, str]:
+    """Where a shard's [changelog offset, time] is among the file's positions."""
+    return "", f"changelog:{shard}"
+
+
+class LocalCopy:
+    def __init__(
+        self, path: Path, identity: str, definitions: Iterable[Definition], shelf_life: float
+    ) -> None:
+        """A shard older than `shelf_life` seconds may have missed deletions, and is dropped."""
+        self._writer = Writer(path)
+        self.reader = self._writer.reader
+        self.pending_bytes = 0
+        self._identity = identity
+        self._shelf_life = shelf_life
+        self._definitions: dict[str, Definition] = {}
+        self._pending: defaultdict[tuple[str, int], list[Change]] = defaultdict(list)
+        self._offsets: dict[int, int] = {}
+        self._thread = ThreadPoolExecutor(1, "local-copy")
+        self._saving: Future[None] | None = None
+
+        stored = filter(None, map(self.reader.definition, self.reader.model_names()))
+        wanted = {(it.name, it.to_json()) for it in definitions}
+        same_models = {(it.name, it.to_json()) for it in stored} <= wanted
+        if self.reader.positions().get(COPY_OF) != identity or not same_models:
+            self._writer.save({}, dict.fromkeys(self.reader.positions()))
+            for name in self.reader.model_names():
+                self._writer.delete_model(name)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._writer.close()
+
+    @property
+    def busy(self) -> bool:
+        return self._saving is not None and not self._saving.done()
+
+    def define(self, definition: Definition) -> None:
+        self.save(wait=True)
+        if not self.reader.definition(definition.name):
+            self._writer.define([definition])
+        self._definitions[definition.name] = definition
+
+    def open_shard(self, shard: int, end: int) -> int:
+        """Return the changelog offset that the file has reached for a shard."""
+        self.save(wait=True)
+        offset, when = self.reader.positions().get(_place(shard), (0, 0))
+        if offset <= end and time.time() - when < self._shelf_life:
+            return int(offset)
+        self._writer.save({}, {_place(shard): None})
+        for name in self.reader.model_names():
+            if shard in self.reader.totals(name):
+                self._writer.delete_shard(name, shard)
+        return 0
+
+    def add(self, changes: Iterable[Change], offsets: Mapping[int, int]) -> None:
+        for change in changes:
+            place = change.model, change.shard
+            self._pending[place].append(change)
+            self.pending_bytes += change.rows.data.nbytes + change.keys.size * 32
+            self.pending_bytes += len(change.keys.data)
+            if change.deleted.size:  # at once, or a look-up would bring the key back
+                self.save(wait=True)
+                self._writer.delete_keys(change.model, change.deleted.to_strings())
+                # Deleting has counted the keys anew, which in mid-restore is not the true count.
+                self._pending[place].append(Change.of_totals(*place, change.totals))
+        self._offsets |= offsets
+
+    def save(self, wait: bool) -> None:
+        """Write what is pending, once the previous write has ended."""
+        self._finish()
+        if self._pending or self._offsets:
+            positions: Positions = {_place(n): [at, time.time()] for n, at in self._offsets.items()}
+            positions[COPY_OF] = self._identity
+            self._saving = self._thread.submit(self._write, self._pending, positions)
+            self._pending, self._offsets, self.pending_bytes = defaultdict(list), {}, 0
+        if wait:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _write(self, pending: Mapping[tuple[str, int], list[Change]], positions: Positions) -> None:
+        generation = {place: self._merged(changes) for place, changes in pending.items()}
+        self._writer.save(generation, positions)
+
+    def _merged(self, changes: list[Change]) -> Snapshot:
+        keys = Texts.from_lengths(
+            np.concatenate([change.keys.data for change in changes]),
+            np.concatenate([change.keys.lengths for change in changes]),
+        )
+        rows = Rows.from_lengths(
+            np.concatenate([change.rows.data for change in changes]),
+            np.concatenate([change.rows.lengths for change in changes]),
+        )
+        model, shard = changes[0].model, changes[0].shard
+        totals = next((change.totals for change in reversed(changes) if change.totals), None)
+        totals = totals or self.reader.totals(model).get(shard)
+        latest = latest_of_each(keys)
+        return Snapshot(
+            keys.take(latest),
+            rows.take(latest),
+            totals or Totals.new(self._definitions[model].family),
+        )

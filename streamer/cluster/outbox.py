@@ -1,0 +1,151 @@
+"""All that an instance writes, on a thread of its own, one transaction after another."""
+
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from kafka import TopicPartition
+
+from streamer.cluster.blocks import Parcel, pack
+from streamer.cluster.changelog import Change, write_change
+from streamer.cluster.links import Links
+from streamer.cluster.transactions import Transactions
+from streamer.columns import Ints, Texts
+from streamer.config.daemon import Config
+from streamer.config.kafka import KafkaSettings
+from streamer.daemon.lane import Lane
+from streamer.daemon.output import Output
+from streamer.daemon.rejections import Rejections
+from streamer.engine.engine import Outcome
+from streamer.errors import StreamerError
+from streamer.query.activity import Activity
+from streamer.transport.kafka.encode import group
+from streamer.transport.kafka.topics import Position
+from streamer.transport.kafka.writer import destinations, nulls
+from streamer.transport.stdout import StdoutSink
+
+
+class Commit(NamedTuple):
+    changes: list[Change]
+    moved: Mapping[TopicPartition, Position]
+    offsets: Mapping[TopicPartition, int]  # of all that is owned: they are the fence
+    membership: Any
+
+
+class _TopicSink:
+    def __init__(self, settings: KafkaSettings, transactions: Transactions) -> None:
+        self._settings, self._transactions = settings, transactions
+
+    def write(self, keys: Texts, lines: Texts) -> None:
+        self._transactions.write(str(self._settings.output_topic), keys, lines)
+
+    def reject(self, lines: Texts) -> None:
+        self._transactions.write(str(self._settings.dead_letter_topic), nulls(lines.size), lines)
+
+    def flush(self) -> None:
+        """The commit does that."""
+
+    def close(self) -> None:
+        pass
+
+
+class Outbox:
+    def __init__(
+        self,
+        config: Config,
+        settings: KafkaSettings,
+        links: Links,
+        rejections: Rejections,
+        activity: Activity,
+        stopping: Callable[[], bool],
+    ) -> None:
+        # Each commit that has succeeded, with the changelog offsets that it reached.
+        self.committed: deque[tuple[Commit, dict[int, int]]] = deque()
+        self._config, self._settings, self._links = config, settings, links
+        self._config_for_parcels = msgspec.structs.replace(config, time=None, keep=[])
+        self._rejections, self._activity, self._stopping = rejections, activity, stopping
+        instance = settings.client.get("group_instance_id") or uuid.uuid4()
+        self._name = f"{settings.changelog_topic}-{instance}"
+        written = [topic.name for topic in links.layout]
+        self._topics = destinations(
+            links.admin, [*written, settings.output_topic, settings.dead_letter_topic]
+        )
+        self._transactions: Transactions | None = None
+        self._lane = self._new_lane()
+
+    def open(self) -> None:
+        """Get a producer, if there is none. That settles what became of the last transaction."""
+        if self._transactions is None:
+            settings = self._settings
+            self._transactions = Transactions(settings, self._name, self._topics)
+            topics = _TopicSink(settings, self._transactions)
+            self._output = Output(
+                topics if settings.output_topic else StdoutSink(),
+                self._rejections,
+                self._activity,
+                dead_letters=topics if settings.dead_letter_topic else None,
+            )
+
+    def close(self) -> None:
+        """Give up the producer and its open transaction."""
+        try:
+            self._lane.drain()
+        except StreamerError:
+            self._lane = self._new_lane()
+        finally:
+            if self._transactions:
+                self._transactions.close()
+            self._transactions = None
+
+    def write(self, outcome: Outcome, parcels: list[tuple[Parcel, Ints]]) -> None:
+        def job(transactions: Transactions, output: Output) -> None:
+            output.write(outcome, self._config)
+            for parcel, shards in parcels:
+                self._forward(transactions, parcel, shards)
+
+        self._submit(job)
+
+    def write_received(self, outcome: Outcome) -> None:
+        self._submit(lambda _, output: output.write(outcome, self._config_for_parcels))
+
+    def commit(self, commit: Commit) -> None:
+        def job(transactions: Transactions, output: Output) -> None:
+            began, changelog = time.monotonic(), self._links.layout.changelog.name
+            for change in commit.changes:
+                write_change(transactions, changelog, change)
+            self._links.ledger.move(transactions, commit.moved)
+            output.flush()
+            ends = transactions.commit(commit.offsets, commit.membership)
+            reached = {name.partition: end for name, end in ends.items() if name.topic == changelog}
+            self.committed.append((commit, reached))
+            self._activity.checkpoint_took(time.monotonic() - began)
+
+        self._submit(job)
+
+    def check(self) -> None:
+        self._lane.check()
+
+    def drain(self) -> None:
+        self._lane.drain()
+
+    def _submit(self, job: Callable[[Transactions, Output], None]) -> None:
+        transactions, output = self._transactions, self._output
+        assert transactions is not None
+        self._lane.submit(lambda: job(transactions, output))
+
+    def _forward(self, transactions: Transactions, parcel: Parcel, shards: Ints) -> None:
+        topic = self._links.layout.repartition
+        addressed = [
+            (shard, block)
+            for shard, which in group(shards, topic.size)
+            for block in pack(parcel.take(which))
+        ]
+        partitions, blocks = zip(*addressed, strict=True)
+        transactions.write(topic.name, nulls(len(blocks)), Texts.of(blocks), np.array(partitions))
+
+    def _new_lane(self) -> Lane:
+        return Lane(self._stopping, lambda: self._activity.limits_reached.update(["output"]))

@@ -1,0 +1,144 @@
+"""The shards that an instance owns: in RAM, over a local copy, behind the changelog."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from streamer.cluster.changelog import Change
+from streamer.cluster.links import Links
+from streamer.cluster.local_copy import LocalCopy
+from streamer.columns import Texts
+from streamer.config.daemon import Config, size_in_bytes
+from streamer.config.models import Definition
+from streamer.daemon import upkeep
+from streamer.engine.engine import Engine
+from streamer.engine.model import Model
+from streamer.engine.shard import Shard, Totals
+from streamer.families.rows import CLOCK
+from streamer.query.activity import Activity
+
+log = logging.getLogger(__name__)
+
+_PENDING_SHARE = 1 / 12  # of the memory budget; writing makes a few copies
+
+
+class Replica:
+    def __init__(self, config: Config, links: Links, copy: LocalCopy, activity: Activity) -> None:
+        self.engine = Engine()
+        self.offsets: dict[int, int] = {}  # how far each owned shard has the changelog
+        self._links, self._copy, self._activity = links, copy, activity
+        self._memory = size_in_bytes(config.memory)
+        self._doomed: dict[tuple[str, int], set[str]] = {}
+        # A model that only other instances have in their config is still learned here.
+        for definition in links.ledger.definitions().values():
+            self._add(definition).tune(config.models.get(definition.name, definition))
+
+    def model(self, name: str) -> Model:
+        return self.engine.models.get(name) or self._add(self._links.definition(name))
+
+    def own(self, shards: Collection[int]) -> None:
+        """Hold just these shards, as committed. Their former owners must have finished."""
+        began, restored = time.monotonic(), 0
+        self._release(self.offsets.keys() - shards)
+        ends = self._links.changelog.ends(shards, settled=False)
+        for number in set(shards) - self.offsets.keys():
+            self.offsets[number] = self._copy.open_shard(number, ends[number])
+            for model in self.engine.models.values():
+                self._open(model, number)
+        for changes, offsets in self._links.changes(self.offsets.copy(), ends):
+            for change in changes:
+                self._apply(change)
+                restored += change.keys.size
+            self.committed(changes, offsets)
+            if self.is_over_budget:
+                self.make_room()
+        log.info(
+            "holding shards %s of %d; restored %s rows in %.1f s",
+            sorted(shards),
+            self._links.layout.shards,
+            f"{restored:,}",
+            time.monotonic() - began,
+        )
+
+    def discard(self) -> None:
+        """Drop what may be ahead of the last commit. Aborting does not undo learning."""
+        self._release(list(self.offsets))
+        self._doomed = {}
+
+    def freeze(self) -> list[Change]:
+        """Return what the next commit must write. After one that deletes, wait for `committed`."""
+        doomed, self._doomed = self._doomed, {}
+        with self.engine.lock:
+            deletions = [self._delete(*place, keys) for place, keys in doomed.items()]
+            changes = [Change(model, n, *it) for (model, n), it in self.engine.freeze().items()]
+        return changes + deletions
+
+    def committed(self, changes: Iterable[Change], offsets: Mapping[int, int]) -> None:
+        self.offsets |= offsets
+        self._copy.add(changes, self.offsets)
+        if self._copy.pending_bytes > self._memory * _PENDING_SHARE:
+            self._copy.save(wait=False)
+
+    def doom(self, model: str, shard: int, keys: Iterable[str]) -> None:
+        """Have the next commit delete these keys."""
+        self._doomed.setdefault((self.model(model).name, shard), set()).update(keys)
+
+    def doom_expired(self, model: str, shard: int, before: float) -> None:
+        """Everything learned must have been committed."""
+        self._copy.save(wait=True)
+        for keys, rows in self._copy.reader.scan(model, shard):
+            clocks = rows.field(CLOCK)
+            if (expired := (clocks != 0) & (clocks < before)).any():
+                self.doom(model, shard, keys.take(expired).to_strings())
+
+    @property
+    def is_over_budget(self) -> bool:
+        return upkeep.is_over_budget(self.engine, self._memory)
+
+    def make_room(self) -> None:
+        """Everything learned must have been committed."""
+        self._copy.save(wait=True)
+        self.engine.saved()
+        upkeep.evict(self.engine, self._copy.reader, self._memory, self._activity)
+
+    def _add(self, definition: Definition) -> Model:
+        self._copy.define(definition)
+        model = Model(definition, {})
+        for number in self.offsets:
+            self._open(model, number)
+        with self.engine.lock:
+            self.engine.models = self.engine.models | {model.name: model}
+        return model
+
+    def _open(self, model: Model, number: int) -> None:
+        reader = self._copy.reader
+        stored = reader.totals(model.name).get(number)
+        cold = reader.cold_rows(model.name) if stored else None
+        with self.engine.lock:
+            model.shards[number] = Shard(stored or Totals.new(model.family), cold)
+
+    def _release(self, numbers: Iterable[int]) -> None:
+        with self.engine.lock:
+            for number in numbers:
+                del self.offsets[number]
+                for model in self.engine.models.values():
+                    model.shards.pop(number, None)
+
+    def _apply(self, change: Change) -> None:
+        shard = self.model(change.model).shards[change.shard]
+        with self.engine.lock:
+            shard.install(change.keys, change.rows)
+            if change.deleted.size:
+                shard.forget(change.deleted)
+            if change.totals:
+                shard.adopt(change.totals)
+
+    def _delete(self, model: str, number: int, names: set[str]) -> Change:
+        shard, keys = self.engine.models[model].shards[number], Texts.of(names)
+        # A key that is not in RAM has not changed since the local copy had it.
+        held = keys.take(np.union1d(shard.find(keys)[0], self._copy.reader.find(model, keys)[0]))
+        shard.forget(held)
+        shard.recount(shard.totals.key_count - held.size)
+        return Change.of_totals(model, number, shard.totals)._replace(deleted=held)

@@ -1,0 +1,107 @@
+"""Send each event to its key's shard, and learn those that arrive for ours."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.cluster.blocks import Parcel
+from streamer.cluster.replica import Replica
+from streamer.columns import Ints, take
+from streamer.config.daemon import Config
+from streamer.config.kafka import KafkaSettings
+from streamer.engine.engine import Outcome, Rejection, Scored
+from streamer.engine.events import Events
+from streamer.engine.render import origin_of
+from streamer.families.loop import REFUSED
+from streamer.formats.batch import Batch, Problem
+from streamer.formats.spelling import Spelling
+from streamer.formats.table import CellTable
+from streamer.transport.kafka.encode import group, partitions_of
+from streamer.transport.kafka.reader import Taken
+from streamer.transport.kafka.tables import RecordDecoder
+from streamer.transport.kafka.writer import nulls
+
+
+class Routed(NamedTuple):
+    outcome: Outcome  # what was learned here, and what was rejected
+    parcels: list[tuple[Parcel, Ints]]  # the other events, with the shard of each
+    stopped_at: int | None  # the record that a strict run must read again
+
+
+class Router:
+    """A key's shard is always its murmur2 partition, so a key can never have two posteriors."""
+
+    def __init__(
+        self, config: Config, settings: KafkaSettings, replica: Replica, shards: int
+    ) -> None:
+        self._config, self._replica, self._shards = config, replica, shards
+        self._direct = settings.partitioned_by_key
+        self._decoder = RecordDecoder(settings, config)
+        self._decoder.want(
+            {name: replica.model(name).wanted for name in config.models}, config.keep
+        )
+        self._spelling = Spelling.of(config)
+
+    def route(self, taken: Taken) -> Routed:
+        """Handle input records. With `strict`, only those before the first rejected one."""
+        config = self._config
+        batch = Batch(*self._decoder.decode(taken), models=frozenset(config.models))
+        readings, rejections = self._replica.engine.read(batch)
+        handled, first = taken.records.size, None
+        if config.strict and rejections:
+            first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
+            readings = {name: reading.before(first) for name, reading in readings.items()}
+            handled = first + 1
+
+        scored, parcels = [], []
+        for name, (records, events, skipped, _) in readings.items():
+            self._replica.model(name).skipped += len(skipped)
+            shards = partitions_of(events.keys, self._shards)
+            stays = self._stays(shards, np.asarray(batch.place["partition"])[records])
+            for shard, which in group(shards[stays], self._shards):
+                chosen = stays[which]
+                part = records[chosen], events.take(chosen)
+                scored.append(self._learn(name, shard, *part, batch, rejections))
+            if len(stays) < len(records):
+                leaves = np.delete(np.arange(len(records)), stays)
+                origin = origin_of(batch, config.time, config.keep)
+                origin = {field: take(column, records[leaves]) for field, column in origin.items()}
+                parcels.append((Parcel(name, events.take(leaves), origin), shards[leaves]))
+        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, first)
+
+    def receive(self, shard: int, parcel: Parcel) -> Outcome:
+        """Learn routed events. Their records stayed behind; the place holds all that is copied."""
+        size = parcel.size
+        rejections: list[Rejection] = []
+        batch = Batch(
+            CellTable(nulls(size), np.zeros(size, np.uint8), {}, self._spelling, list),
+            parcel.origin,
+        )
+        scored = self._learn(parcel.model, shard, np.arange(size), parcel.events, batch, rejections)
+        return Outcome(batch, size, [scored], rejections, {})
+
+    def _stays(self, shards: Ints, partitions: Ints) -> Ints:
+        """Events from one partition for one key always go the same way, which keeps their order."""
+        if not self._direct:
+            return np.zeros(0, np.int64)
+        owned = np.zeros(self._shards, np.bool_)
+        owned[list(self._replica.offsets)] = True
+        return np.flatnonzero((shards == partitions) & owned[shards])
+
+    def _learn(
+        self,
+        name: str,
+        shard: int,
+        records: Ints,
+        events: Events,
+        batch: Batch,
+        rejections: list[Rejection],
+    ) -> Scored:
+        model = self._replica.model(name)
+        with self._replica.engine.lock:
+            part = Scored(name, records, events, model.score(events, True, shard))
+        if (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
+            unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
+            rejections.append(Rejection(name, Problem(unfit, "type", model.family.refusal)))
+            part = part.take(np.flatnonzero(~refused))
+        return part

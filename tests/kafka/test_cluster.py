@@ -1,0 +1,213 @@
+"""Scale-out, as users run it."""
+
+import json
+import random
+import shutil
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from streamer.cluster.follower import following
+from streamer.config.daemon import load
+from streamer.query.state import State
+from tests.kafka.helpers import wait_until
+from tests.running import running, sql, streamer
+
+NORMAL = {"family": "normal"}
+
+
+class Cluster:
+    def __init__(self, topics):
+        self.topics, self.sent = topics, []
+        self.input, self.output = topics.create("in", 3), topics.create("out", 2)
+        self.kafka = {
+            "bootstrap_servers": [topics.address],
+            "topics": [self.input],
+            "group_id": topics.prefix,
+            "output_topic": self.output,
+            "changelog_topic": topics.name("state"),
+            "commit_every": "20ms",
+        }
+        self.configure()
+
+    def configure(self, kafka=(), **settings):
+        config = {"kafka": self.kafka | dict(kafka), "models": {"m": NORMAL}} | settings
+        Path("c.yaml").write_text(json.dumps(config))
+
+    def send(self, events):
+        """Events keep their order, on a partition that is not their key's shard as a rule."""
+        self.sent += events
+        self.topics.fill(self.input, [{"value": json.dumps(it), "partition": 0} for it in events])
+
+    def __call__(self, *arguments, **options):
+        return streamer(*arguments, "--config", "c.yaml", **options)
+
+    def run(self, *flags, **options):
+        return self("run", "--stop-at-end", *flags, **options)
+
+    def export(self, model="m"):
+        return {line["key"]: line for line in self("export", model).lines}
+
+    def predictions(self):
+        return [json.loads(message.value()) for message in self.topics.read(self.output)]
+
+
+@pytest.fixture
+def cluster(
+    topics,
+):
+    return Cluster(topics)
+
+
+def events(count, keys=20, seed=0):
+    rng = random.Random(seed)
+    return [{"key": f"k:{rng.randrange(keys)}", "value": rng.gauss(0, 1)} for _ in range(count)]
+
+
+def alone(sent, models, **settings):
+    """Return the predictions of one process that reads these events from stdin."""
+    Path("alone.yaml").write_text(json.dumps({"models": models, **settings}))
+    return streamer("run", "--config", "alone.yaml", "--state", "alone.db", stdin=sent).lines
+
+
+def exported_alone(model="m"):
+    return {it["key"]: it for it in streamer("export", model, "--state", "alone.db").lines}
+
+
+def comparable(predictions):
+    place = ("line", "topic", "partition", "offset")
+    kept = ({name: it[name] for name in it if name not in place} for it in predictions)
+    return sorted(kept, key=lambda it: (it["model"], it["key"], it["n"]))
+
+
+def test_models_with_different_keys_predict_as_one_process_does(cluster):
+    models = {
+        "m": NORMAL | {"half_life": "1m"},
+        "m2": {"family": "beta", "key": ["route", "key"], "true_when": "> 0"},
+    }
+    settings = {"time": "at", "keep": ["note"]}
+    cluster.configure(models=models, **settings)
+    more = ({"at": 1.7e9 + i, "route": i % 3, "note": {"i": [i, "é" * 400]}} for i in range(4000))
+    cluster.send([event | extra for event, extra in zip(events(4000), more, strict=True)])
+    cluster.run()
+    predictions = cluster.predictions()
+    assert comparable(predictions) == comparable(alone(cluster.sent, models, **settings))
+    assert all(it["offset"] == it["note"]["i"][0] and it["topic"] for it in predictions)
+    assert cluster.export("m2") == exported_alone("m2")
+
+
+def test_a_checkpoint_seeds_the_cluster_and_an_empty_disk_restores_it(cluster):
+    cluster.configure({"changelog_topic": None})
+    cluster.send(events(500))
+    cluster.run()
+    cluster.configure()
+    cluster.send(events(500, seed=1))
+    assert "seeding m with 20 keys" in cluster.run().log
+    cluster.send(events(500, seed=2))
+    assert "restored 0 rows" in cluster.run().log
+    cluster.send(events(500, seed=3))
+    assert "restored 0 rows" not in cluster.run("--no-state").log
+    assert comparable(cluster.predictions()) == comparable(alone(cluster.sent, {"m": NORMAL}))
+    assert cluster.export() == exported_alone()
+
+    scored = cluster.run("--no-learn")
+    assert "read 2,000 records" in scored.log
+    assert cluster.export() == exported_alone()
+    shutil.copy("streamer.db.cluster", "copy.db")
+    cluster.configure({"changelog_topic": None})
+    assert "only the cluster may change" in cluster.run("--state", "copy.db", status=2).log
+
+
+def test_two_instances_share_the_work_and_a_follower_sees_all_of_it(cluster):
+    def count(state):
+        state.refresh()
+        return sum(chunk.rows.field(0).sum() for chunk in state.scan("m"))
+
+    flags = "run", "--config", "c.yaml", "--state"
+    with running(*flags, "a.db") as first:
+        wait_until(lambda: "holding shards [0, 1, 2]" in first.log)
+        # A model that only the second instance knows of is learned wherever its keys live.
+        cluster.configure(models={"m": NORMAL, "added": NORMAL})
+        with running(*flags, "b.db") as second, following(load(Path("c.yaml"), {}, {})) as path:
+            wait_until(lambda: "holding shards" in second.log and first.log.count("holding") > 1)
+            cluster.topics.fill(cluster.input, map(json.dumps, events(3000)))
+            with closing(State.open(path)) as state:
+                wait_until(lambda: count(state) == 3000)
+            assert sum(it["n"] for it in cluster.export().values()) == 3000
+            assert first.stop() == second.stop() == 0
+    predictions = Counter(it["model"] for it in cluster.predictions())
+    assert predictions["m"] == 3000
+    assert sum(it["n"] for it in cluster.export("added").values()) == predictions["added"]
+    assert 0 < sql("a.db.shards", "SELECT count(*) FROM posterior_m")[0][0] < 20
+
+
+def test_cold_keys_leave_memory_and_come_back(cluster):
+    cluster.configure(memory="1MB")
+    for seed in (0, 1):
+        cluster.send(events(20_000, keys=15_000, seed=seed))
+        assert "memory is full" in cluster.run("--state", f"{seed}.db").log
+    assert comparable(cluster.predictions()) == comparable(alone(cluster.sent, {"m": NORMAL}))
+
+
+def test_forgotten_and_expired_keys_leave_the_changelog(cluster):
+    cluster.configure(
+        time="at", models={"m": NORMAL | {"expire_after": "1h"}}, checkpoint_every="50ms"
+    )
+    cluster.send([{"key": f"old{i}", "value": 1, "at": 1.7e9} for i in range(10)])
+    cluster.run("--state", "stale.db")
+    assert len(cluster.export()) == 10
+    with running("run", "--config", "c.yaml") as instance:
+        cluster.send([it | {"at": 1.7e9 + 7200} for it in events(400)])
+        wait_until(lambda: cluster.export().keys() == {f"k:{i}" for i in range(20)})
+        cluster("forget", "m", "k:3", "k:4", "unknown")
+        assert instance.stop() == 0
+    assert cluster("query").lines[0]["models"][0]["keys"] == 18
+    cluster.send([{"key": key, "value": 1, "at": 1.7e9 + 7200} for key in ("k:3", "old1")])
+    cluster.run("--state", "stale.db")
+    found = cluster.export()
+    assert (len(found), found["k:3"]["n"], found["old1"]["n"]) == (20, 1, 1)
+
+
+def test_strict_stops_before_a_bad_record_and_loses_nothing(cluster):
+    cluster.send([*events(5), {"key": "k", "value": "bad"}, *events(4)])
+    assert "offset 5" in cluster.run("--strict", status=1).log
+    cluster.run()
+    assert sorted(it["offset"] for it in cluster.predictions()) == [0, 1, 2, 3, 4, 6, 7, 8, 9]
+
+
+def test_positions_outlive_the_group_s_offsets_but_not_the_records(cluster):
+    topics = cluster.topics
+    cluster.send(events(50))
+    cluster.run()
+    assert topics.committed(cluster.input) == [50, 0, 0]
+    topics.admin.delete_consumer_groups([topics.prefix])[topics.prefix].result()
+    cluster.send(events(30))
+    topics.expire(cluster.input, 75)
+    log = cluster.run(status=1).log
+    assert "offset 50, but its log now starts at 75" in log
+    cluster.configure({"accept_gaps": True})
+    cluster.run()
+    assert sorted(it["offset"] for it in cluster.predictions()) == [*range(50), *range(75, 80)]
+
+
+def test_what_would_corrupt_the_state_is_refused(cluster):
+    topics, changelog = cluster.topics, cluster.kafka["changelog_topic"]
+    cluster.send(events(5))
+    with running("run", "--config", "c.yaml", "--state", "first.db") as instance:
+        wait_until(lambda: "holding shards" in instance.log)
+        for kafka, message in [
+            ({"group_id": "other"}, "belongs to group"),
+            ({"shards": 5}, "cannot change"),
+            ({"changelog_topic": topics.name("second")}, "choose another group_id"),
+            ({"changelog_topic": topics.create("plain", 3)}, "cleanup.policy=delete"),
+        ]:
+            cluster.configure(kafka)
+            assert message in cluster.run(status=2).log
+        cluster.configure(models={"m": NORMAL | {"transform": "log"}})
+        assert "transform was null" in cluster.run(status=2).log
+        assert instance.stop() == 0
+    cluster.configure()
+    topics.delete(changelog)
+    assert "deleted and made again" in cluster.run(status=2).log
