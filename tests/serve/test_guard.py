@@ -1,0 +1,130 @@
+"""The token rule, the Host check and the limits, on a server in this process."""
+
+import base64
+import socket
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
+
+import pytest
+
+from streamer.query.activity import Activity
+from streamer.query.state import State
+from streamer.serve import server, serving
+from streamer.serve.guard import Access
+from tests.running import until
+from tests.serve.helpers import Client
+
+PRIVATE = ["/", "/app.js", "/openapi.json", "/v1/models", "/v1/models/beta/export", "/v1/status"]
+OPEN = ["/metrics", "/healthz", "/readyz"]
+
+
+@pytest.fixture
+def serve(live):
+    @contextmanager
+    def start(token=None, activity=None):
+        with closing(State.open(live.state)) as state, serving(state, activity, "0", token) as url:
+            assert url.startswith("http://127.0.0.1:")
+            yield Client(int(url.rpartition(":")[2]))
+
+    return start
+
+
+def statuses(client, paths, **headers):
+    return {client.request(path, headers=headers).status for path in paths}
+
+
+def connect(client):
+    return socket.create_connection(("127.0.0.1", client.port), timeout=60)
+
+
+def is_dropped(connection):
+    with suppress(ConnectionResetError):
+        while connection.recv(1 << 20):
+            pass
+    return True
+
+
+def test_a_token_guards_all_but_metrics_and_probes(serve):
+    with serve("sécret") as client:
+        assert statuses(client, OPEN) == {200}
+        assert statuses(client, PRIVATE) == {401}
+        for wrong in (b"Bearer", b"Bearer s", "sécret".encode(), b"Basic \xff", b"Basic czpz"):
+            assert statuses(client, PRIVATE, Authorization=wrong) == {401}
+        for right in ("bearer sécret".encode(), b"Basic " + base64.b64encode("u:sécret".encode())):
+            assert statuses(client, PRIVATE, Authorization=right, Host="proxied.example") == {200}
+
+
+@pytest.mark.parametrize("bound", ["0.0.0.0", "::", "192.0.2.1"])
+@pytest.mark.parametrize(("token", "status"), [(None, 403), ("s", 401)])
+def test_off_loopback_the_rest_needs_a_token(bound, token, status):
+    access, local = Access(bound, bound, token), {b"host": b"localhost"}
+    assert {access.refusal(path, local).status_code for path in PRIVATE} == {status}
+    assert not any(access.refusal(path, {b"host": b"pod.example"}) for path in OPEN)
+    assert bool(access.refusal("/", {b"authorization": b"Bearer s"})) == (token is None)
+    assert access.refusal("/", {b"authorization": b"Bearer "})
+
+
+def test_on_loopback_other_host_names_are_refused(live):
+    for host in ("localhost:1", "LOCALHOST", "127.0.0.1", "[::1]:9712"):
+        assert statuses(live, PRIVATE + OPEN, Host=host) == {200}
+    for host in ("site.example", "localhost.site.example", "127.0.0.1.site.example:80", "[", ""):
+        assert statuses(live, [*PRIVATE, "/metrics"], Host=host) == {403}
+
+
+def test_the_page_allows_only_its_own_files(live):
+    policy = live.request("/").getheader("content-security-policy")
+    assert "default-src 'none'" in policy
+    assert "unsafe" not in policy
+
+
+def test_readiness_follows_the_daemon(serve):
+    activity = Activity()
+    with serve(activity=activity) as client:
+        assert [client.request(path).status for path in ("/healthz", "/readyz")] == [200, 503]
+        activity.ready = True
+        assert client.request("/readyz").status == 200
+
+
+def test_long_requests_are_refused(live):
+    assert live.request("/v1/models/beta/posterior", body=b" " * (3 << 20)).status == 413
+    assert live.request("/v1/models/beta/posterior", key="k" * 70_000).status in (400, 414)
+    with connect(live) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: " + b"x" * 70_000)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"GET / HTTP/1.1\r\nHo", b"POST /v1/models HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"],
+)
+def test_a_client_that_stops_sending_is_dropped(serve, monkeypatch, caplog, sent):
+    monkeypatch.setattr(server, "PATIENCE", 0.5)
+    with serve() as client, connect(client) as connection:
+        connection.sendall(sent)
+        assert is_dropped(connection)
+    assert "failed" not in caplog.text
+
+
+def test_probes_pass_however_many_connections_are_held(serve, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
+    with serve() as client, ExitStack() as stack:
+        held = [stack.enter_context(connect(client)) for _ in range(12)]
+        assert client.request("/healthz").status == 200
+        assert is_dropped(held[0])
+
+
+def test_a_client_that_stops_reading_holds_up_nothing_and_is_dropped(serve, monkeypatch):
+    def write_plenty(_, __, file):
+        file.truncate(file.seek(64 << 20))
+
+    monkeypatch.setattr("streamer.query.catalogue.Export.write", write_plenty)
+    monkeypatch.setattr(server, "PATIENCE", 3.0)
+    path = "/v1/models/beta/export"
+    with serve() as client, ExitStack() as stack:
+        for _ in range(4):
+            stalled = stack.enter_context(closing(HTTPConnection("127.0.0.1", client.port)))
+            stalled.request("GET", path)
+            stack.enter_context(stalled.getresponse())
+        assert client.request(path, method="HEAD").status == 503
+        assert len(client.get("/v1/models/beta/top", limit=2)["keys"]) == 2
+        until(lambda: client.request(path, method="HEAD").status == 200)
