@@ -46,7 +46,9 @@ def write_parquet(pieces: Iterator[Columns], file: IO[bytes]) -> None:
     except ImportError:
         raise StreamerError("Parquet needs polars: install streamer's `parquet` extra") from None
     frames = [polars.DataFrame(plain(piece), nan_to_null=True) for piece in pieces]
-    polars.concat(frames, how="vertical_relaxed").write_parquet(file)
+    encoded = io.BytesIO()  # polars would hide a failed write in an error of its own
+    polars.concat(frames, how="vertical_relaxed").write_parquet(encoded)
+    file.write(encoded.getbuffer())
 
 
 def plain(piece: Columns) -> dict[str, Any]:

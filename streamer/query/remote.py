@@ -32,7 +32,10 @@ def pieces(url: str, query: Query) -> Iterator[bytes]:
     connection, prefix = _connection(url)
     place = f"{connection.host}:{connection.port}"
     arguments = msgspec.structs.asdict(query)
-    path = prefix + query.path.format(model=quote(arguments.pop("model", ""), safe=""))
+    model = arguments.pop("model", None)
+    if model is not None and not model.isidentifier():  # it could not be one step of a path
+        raise NotFoundError(f"there is no model {model!r}")
+    path = prefix + query.path.format(model=quote(model or ""))
     try:
         with closing(connection):
             connection.connect()

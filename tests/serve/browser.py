@@ -19,7 +19,12 @@ QUIET = [
 
 @contextmanager
 def chromium():
-    names = (os.environ.get("STREAMER_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome")
+    names = (
+        os.environ.get("STREAMER_TEST_BROWSER"),
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+    )
     program = next(filter(None, map(shutil.which, filter(None, names))), None)
     if program is None:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip

@@ -113,7 +113,7 @@ def test_serve_keeps_up_with_the_checkpoint_and_stops_cleanly():
         assert client.get("/v1/models/value/posterior", key="sky")["n"] == 7
         streamer("run", "--family", "beta", stdin=RAIN)
         until(lambda: client.get("/v1/models/value/posterior", key="sky")["n"] == 14)
-        assert client.value("observations_total") == 14
+        until(lambda: client.value("observations_total") == 14)
         assert client.get("/v1/status")["live"] is False
         assert client.daemon.stop() == 0
 

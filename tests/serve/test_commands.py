@@ -14,9 +14,16 @@ import pytest
 from click.testing import CliRunner
 
 from streamer.cli import main
+from streamer.cli.logs import log
 from streamer.cli.tables import print_answer
 from tests.running import COMMAND, environment, free_port, streamer
 from tests.serve.helpers import AWKWARD, NAMES, served
+
+
+@pytest.fixture(autouse=True)
+def _keep_logging_as_it_is(monkeypatch):
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, name, getattr(log, name))
 
 
 def invoke(*arguments):
@@ -38,7 +45,6 @@ def invoke(*arguments):
         (0, ["export", "network", "--format", "csv"]),
         (1, ["query", "normal", "nobody"]),
         (1, ["export", "nobody"]),
-        (1, ["query", "no/body", "a"]),
         (2, ["query", "normal"]),
         (2, ["query", "normal", "a", "--quantile", "nan"]),
         (2, ["query", "normal", "\udcff"]),
@@ -53,8 +59,8 @@ def test_url_answers_as_the_checkpoint_does(live, status, arguments):
 
 def test_url_takes_its_token_from_the_environment(live, monkeypatch):
     with served("serve", "--state", live.state, env=environment(STREAMER_TOKEN="s3")) as client:
-        status, _, log = invoke("query", "--url", client.port)
-        assert (status, "STREAMER_TOKEN" in log) == (1, True)
+        status, _, message = invoke("query", "--url", client.port)
+        assert (status, "STREAMER_TOKEN" in message) == (1, True)
         monkeypatch.setenv("STREAMER_TOKEN", "s3\n")
         assert invoke("query", "--url", f"localhost:{client.port}")[0] == 0
 
@@ -62,6 +68,7 @@ def test_url_takes_its_token_from_the_environment(live, monkeypatch):
 def test_a_bad_url_is_explained(live):
     for arguments, status, words in [
         ([free_port()], 1, "Connection refused"),
+        ([live.url, "/cart"], 1, "no model '/cart'"),
         (["ftp://localhost"], 2, "--url takes"),
         (["http://localhost:port"], 2, "--url takes"),
         ([live.url, "--state", live.state], 2, "not both"),
@@ -106,7 +113,7 @@ def test_an_export_that_cannot_be_written_ends_cleanly(live, style):
 
     reading, writing = os.pipe()
     os.close(reading)
-    with open(writing, "wb") as closed:
+    with os.fdopen(writing, "wb") as closed:
         assert export(stdout=closed) == (0, "")
     if Path("/dev/full").exists():
         with Path("/dev/full").open("wb") as full:
