@@ -1,0 +1,135 @@
+"""A model that learns in this process, through the daemon's kernels."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamer.api.arguments import named_columns
+from streamer.api.posteriors import Posteriors
+from streamer.api.predictions import Part, Predictions, RejectedWarning
+from streamer.api.table import ArrayTable
+from streamer.columns import take
+from streamer.config.daemon import load as load_config
+from streamer.config.models import DEFAULT_FAMILY
+from streamer.engine import model as engine_model
+from streamer.engine.engine import Engine
+from streamer.engine.shard import Shard, Totals
+from streamer.errors import ConfigError, StreamerError
+from streamer.families.loop import REFUSED
+from streamer.query.state import State
+from streamer.store.reader import Reader
+from streamer.store.recovery import take_over
+
+_BATCH = 32768  # small enough that its columns stay in the processor's cache
+
+
+class Model(Posteriors):
+    """Takes the settings of a model in a config file. `time` names the field with event times.
+
+    It is also a mapping from key to `Posterior`. Any thread may use it.
+    """
+
+    def __init__(
+        self,
+        family: str = DEFAULT_FAMILY,
+        *,
+        name: str | None = None,
+        time: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if isinstance(settings.get("value"), str):
+            settings["value"] = [settings["value"]]
+        try:
+            config = load_config(None, {"time": time}, {"family": family, "name": name, **settings})
+        except ConfigError as error:
+            raise ConfigError(str(error).removeprefix("the flags: ")) from None
+        (definition,) = config.definitions
+        self._model = engine_model.Model(definition, {0: Shard(Totals.new(definition.family))})
+        super().__init__(State(Engine(), None), definition.name)
+        self._state.engine.models[self.name] = self._model
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], name: str) -> "Model":
+        """Copy one of a checkpoint's models into memory, to score with or to go on learning."""
+        with closing(Reader(Path(path))) as reader:
+            reader.pin()
+            state = State(Engine(), reader)
+            state.refresh()
+            stored = state.model(name)
+            if len(stored.shards) > 1:
+                raise StreamerError(f"model {name} is split between shards; use streamer.load")
+            ((number, journalled),) = stored.shards.items()
+            model = cls(name=name, **stored.definition.to_plain())
+            shard, latest = model._model.shards[0], journalled.snapshot()
+            for keys, rows in reader.scan(name, number):
+                shard.install(keys, rows)
+            shard.install(latest.keys, latest.rows)
+            shard.adopt(latest.totals)
+        return model
+
+    def update(self, keys: Any = None, values: Any = None, **fields: Any) -> Predictions:
+        """Predict each event, then learn it, in order.
+
+        Give `keys` and `values`, and any other field by its name; or give one data frame or dict
+        that has the model's fields.
+        """
+        return self._run(keys, values, fields, learn=True)
+
+    def score(self, keys: Any = None, values: Any = None, **fields: Any) -> Predictions:
+        """As `update`, but learn nothing: each event is scored as if it were its key's next."""
+        return self._run(keys, values, fields, learn=False)
+
+    def save(self, path: str | PathLike[str], *, replace: bool = False) -> None:
+        """Write the model into a checkpoint, new or not, from which `streamer run` goes on.
+
+        The checkpoint's other models are kept. `replace` deletes one that has this one's name.
+        """
+        with self._state.engine.lock:
+            snapshot = self._model.shards[0].snapshot()
+        with closing(take_over(Path(path))) as writer:
+            if stored := writer.reader.definition(self.name):
+                if not replace:
+                    raise ConfigError(
+                        f"{path} has a model {stored.name} already;"
+                        " pass replace=True, or choose another path or name"
+                    )
+                writer.delete_model(stored.name)
+            writer.define([self._model.definition])
+            writer.save({(self.name, 0): snapshot}, {})
+
+    def _run(self, keys: Any, values: Any, fields: Mapping[str, Any], learn: bool) -> Predictions:
+        model = self._model
+        columns, size = named_columns(model.definition, model.wanted, keys, values, fields)
+        parts, rejected = [], dict[int, str]()
+        with self._state.engine.lock:
+            for start in range(0, max(size, 1), _BATCH):
+                batch = {name: column[start : start + _BATCH] for name, column in columns.items()}
+                table = ArrayTable(batch, min(_BATCH, size - start))
+                parts.append(self._run_batch(table, start, learn, rejected))
+        if rejected:
+            first = min(rejected)
+            message = (
+                f"rejected {len(rejected):,} of {size:,} events; at {first}, {rejected[first]}"
+            )
+            warnings.warn(message, RejectedWarning, stacklevel=3)
+        return Predictions(size, parts, dict(sorted(rejected.items())))
+
+    def _run_batch(
+        self, table: ArrayTable, start: int, learn: bool, rejected: dict[int, str]
+    ) -> Part:
+        model = self._model
+        records, events, _, problems = model.read(table)
+        for problem in problems:
+            rows = start + np.flatnonzero(problem.records)
+            rejected |= dict.fromkeys(rows.tolist(), problem.message)
+        rows, columns = start + records, model.shards[0].score(model.family, *events, learn)
+        if (refused := np.asarray(columns["n"]) == REFUSED).any():
+            rejected |= dict.fromkeys(rows[refused].tolist(), model.family.refusal)
+            kept = np.flatnonzero(~refused)
+            return Part(rows[kept], {name: take(column, kept) for name, column in columns.items()})
+        return Part(rows, columns)

@@ -1,0 +1,91 @@
+"""One key's posterior."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamer.families.base import Family
+from streamer.families.rows import N
+from streamer.query.posterior import Question, answer
+from streamer.query.state import Found
+
+
+class Posterior:
+    """A copy of what one key had learned when it was looked up. NaN stands for undefined."""
+
+    def __init__(self, key: str, family: Family[Any], found: Found) -> None:
+        self.key = key
+        self.family = family.name
+        self.n = int(found.row[N])
+        self._family, self._found = family, found
+
+    def __repr__(self) -> str:
+        return f"<Posterior of {self.key!r}: {self.family}, n={self.n}>"
+
+    def describe(self, level: float = 0.95) -> dict[str, Any]:
+        """Return all that `streamer query MODEL KEY` prints."""
+        return {"key": self.key} | self._ask(level=level)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self._facts["posterior"])
+
+    @property
+    def mean(self) -> Any:
+        return self._facts["mean"]
+
+    @property
+    def mle(self) -> Any:
+        return self._facts["mle"]
+
+    @property
+    def map(self) -> Any:
+        return self._facts["map"]
+
+    def interval(self, level: float = 0.95) -> Any:
+        """Return the equal-tailed credible interval of `mean`."""
+        return self._ask(level=level)["interval"]
+
+    def predictive_interval(self, level: float = 0.95) -> Any:
+        """Return the interval in which the next value falls with this probability."""
+        return self._ask(level=level)["predictive_interval"]
+
+    def quantile(self, probability: float) -> Any:
+        """Return a quantile of the next value."""
+        return self._ask(quantile=probability)["quantile"]
+
+    def at(self, *value: object) -> dict[str, float]:
+        """Return the `log_prob`, `p_value` and `cdf` that this value would get as the next."""
+        if not value:
+            raise TypeError("at() needs a value")
+        return dict(self._ask(at=list(map(_text, value)))["at"])
+
+    def given(self, target: str, evidence: Mapping[str, object] | None = None) -> dict[str, Any]:
+        """Return the distribution of one field, given the values of others."""
+        known = {name: _text(value) for name, value in (evidence or {}).items()}
+        return self._family.given(*self._found, target, known)
+
+    def distribution(self) -> Any:
+        """Return the posterior of `mean` as a frozen scipy.stats distribution."""
+        from streamer.api.distributions import posterior_of
+
+        return posterior_of(self._family, self._found, self.parameters)
+
+    def predictive(self, size: float = 1) -> Any:
+        """Return the next value's scipy.stats distribution. `size` is its trials or exposure."""
+        from streamer.api.distributions import predictive_of
+
+        return predictive_of(self._family, self._found, self.parameters, size)
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        return self._ask()
+
+    def _ask(self, **question: Any) -> dict[str, Any]:
+        return answer(self._family, self._found, Question(**question))
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

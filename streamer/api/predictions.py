@@ -1,0 +1,116 @@
+"""What `Model.update` and `Model.score` return."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from streamer.columns import Bools, Column, Floats, Ints, Json, LabelProbs, Texts
+
+
+class RejectedWarning(UserWarning):
+    """Some events could not be used. `Predictions.rejected` says which, and why."""
+
+
+class Part(NamedTuple):
+    """The predictions for some consecutive events."""
+
+    rows: Ints  # where each is in the input
+    columns: Mapping[str, Column]
+
+
+class Predictions(Mapping[str, NDArray[Any]]):
+    """The fields of the daemon's predictions, as arrays with an entry for each input event.
+
+    An event that was skipped or rejected has NaN, None or False, and an `n` of -1.
+    """
+
+    def __init__(self, size: int, parts: Sequence[Part], rejected: dict[int, str]) -> None:
+        self.size = size
+        self.rejected = rejected  # the reason, by the event's position
+        self._parts = parts
+        self._columns: dict[str, NDArray[Any]] = {}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._columns:
+            self._columns[name] = self._assemble(name)
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts[0].columns)
+
+    def __len__(self) -> int:
+        return len(self._parts[0].columns)
+
+    def __repr__(self) -> str:
+        return f"<Predictions for {self.size:,} events: {', '.join(self)}>"
+
+    @property
+    def n(self) -> Ints:
+        return self["n"]
+
+    @property
+    def predicted(self) -> NDArray[Any]:
+        return self["predicted"]
+
+    @property
+    def log_prob(self) -> Floats:
+        return self["log_prob"]
+
+    @property
+    def p_value(self) -> Floats:
+        return self["p_value"]
+
+    @property
+    def alert(self) -> Bools:
+        return self["alert"]
+
+    @cached_property
+    def used(self) -> Bools:
+        """False for the events that were skipped, rejected, or left out by `where`."""
+        return self.n >= 0
+
+    def table(self) -> dict[str, Any]:
+        """Return columns for `pandas.DataFrame` or `polars.DataFrame`."""
+        return {
+            name: column if column.ndim == 1 and column.dtype != object else column.tolist()
+            for name, column in self.items()
+        }
+
+    def _assemble(self, name: str) -> NDArray[Any]:
+        parts = [part for part in self._parts if len(part.rows)] or self._parts[:1]
+        pieces = [_as_array(part.columns[name], len(part.rows)) for part in parts]
+        if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
+            pieces = [_objects(piece.tolist()) for piece in pieces]
+        column = np.concatenate(pieces)
+        if len(column) == self.size:
+            return column
+        blank = {"f": np.nan, "i": -1, "b": False}.get(column.dtype.kind)
+        whole = np.full((self.size, *column.shape[1:]), blank, column.dtype)
+        whole[np.concatenate([part.rows for part in parts])] = column
+        return whole
+
+
+def _as_array(column: Column, count: int) -> NDArray[Any]:
+    match column:
+        case str() | int():
+            return _objects([column] * count)
+        case Texts():
+            return _objects([text or None for text in column.to_strings()])
+        case Json(texts):
+            return _objects([orjson.loads(text or b"null") for text in texts.to_bytes()])
+        case LabelProbs(labels, probs, bounds):
+            entries = list(zip(labels.to_strings(), probs.tolist(), strict=True))
+            spans = pairwise(bounds.tolist())
+            return _objects([dict(entries[start:end]) or None for start, end in spans])
+    if column.ndim == 2 and np.isposinf(column).any():  # the padding of shorter vectors
+        return _objects([row[row != np.inf].tolist() for row in column])
+    return column
+
+
+def _objects(items: list[Any]) -> NDArray[Any]:
+    return np.fromiter(items, object, len(items))
