@@ -1,6 +1,6 @@
 """A batch whose fields came as Python columns. The rules for events are `CellTable`'s."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -10,7 +10,6 @@ from streamer.api.fields import as_cells, as_field
 from streamer.columns import Floats, Texts
 from streamer.families.inputs import MAX_DIMENSIONS
 from streamer.formats import faults
-from streamer.formats.cells import Cells
 from streamer.formats.numbers import Reading, read_flags, read_numbers, read_vectors
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
@@ -19,31 +18,21 @@ from streamer.formats.times import read_times
 T = TypeVar("T")
 
 
-class _LazyCells(Mapping[str, Cells]):
-    def __init__(self, columns: Mapping[str, Any]) -> None:
-        self.fields = {name: as_field(column) for name, column in columns.items()}
-
-    def __getitem__(self, name: str) -> Cells:
-        return as_cells(self.fields[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.fields)
-
-    def __len__(self) -> int:
-        return len(self.fields)
-
-
 class ArrayTable(CellTable):
+    """A field gets its cells only if some reader needs its text."""
+
     def __init__(self, columns: Mapping[str, Any], size: int) -> None:
-        cells, nowhere = _LazyCells(columns), np.zeros(size, np.int64)
-        self._fields = cells.fields
+        self._fields = {name: as_field(column) for name, column in columns.items()}
+        nowhere = np.zeros(size, np.int64)
         raw = Texts(np.zeros(0, np.uint8), nowhere, nowhere)
-        super().__init__(raw, np.zeros(size, np.uint8), cells, Spelling(), lambda: list(columns))
+        super().__init__(raw, np.zeros(size, np.uint8), {}, Spelling(), lambda: list(columns))
 
     def _read(self, reader: Callable[..., T], name: str, *arguments: object) -> T:
         field = self._fields.get(name)
         if isinstance(field, np.ndarray) and (reading := _without_text(reader, field)):
             return cast(T, reading)
+        if field is not None and name not in self.cells:
+            self.cells[name] = as_cells(field)
         return super()._read(reader, name, *arguments)
 
 
