@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
+from streamer.cli.progress import showing_progress
 from streamer.cli.settings import load_config, model_options
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
 
             stack.enter_context(serving(daemon.state, daemon.activity, config.listen, config.token))
         began = time.monotonic()
-        daemon.run(files)
+        with showing_progress(daemon.activity, daemon.state.engine, config, files, log_format):
+            daemon.run(files)
         _summarise(daemon, time.monotonic() - began)
 
 
