@@ -21,9 +21,11 @@ COMMANDS = [
     "compare",
     "choose",
     "export",
+    "plot",
     "serve",
     "backup",
     "forget",
+    "compile",
 ]
 
 

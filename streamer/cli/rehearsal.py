@@ -1,0 +1,120 @@
+"""A small run of every family, format and query. Its purpose is to have their kernels compiled."""
+
+import csv
+import random
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from kafka.record import MemoryRecordsBuilder
+
+from streamer.config.daemon import Config, load
+from streamer.engine.engine import Engine
+from streamer.engine.render import origin_of, prediction_lines, rejected_records
+from streamer.errors import StreamerError
+from streamer.evaluate.replay import replay
+from streamer.evaluate.report import report
+from streamer.formats.labels import text_cells
+from streamer.query.posterior import Question, posterior
+from streamer.query.state import State
+from streamer.query.table import table, top
+from streamer.store.writer import Writer
+from streamer.transport.files import FileSource
+from streamer.transport.kafka import decode, encode
+
+# One for each loop, and for each way of reading a field.
+MODELS: dict[str, dict[str, Any]] = {
+    "auto": {"family": "auto", "value": "x", "prior": "pooled"},
+    "normal": {"family": "normal", "value": "x", "key": ["key", "label"], "prior": "pooled"},
+    "robust": {"family": "normal", "value": "x", "robust": True, "where": {"label": "red"}},
+    "beta": {"family": "beta", "value": "flag"},
+    "trials": {"family": "beta", "value": "count", "trials": "trials", "prior": "pooled"},
+    "poisson": {"family": "poisson", "value": "count", "prior": "pooled"},
+    "gmm": {"family": "gmm", "value": "x", "key": []},
+    "vectors": {"family": "gmm", "value": "vector", "key": []},
+    "categorical": {"family": "categorical", "value": "label"},
+    "classifier": {"family": "classifier", "value": ["x", "count"], "label": "label"},
+    "network": {"family": "network", "nodes": {"label": [], "flag": ["label"]}},
+}
+_QUESTIONS = (
+    Question(),
+    Question(at=["1"]),
+    Question(at=["1", "1"]),
+    Question(quantile=0.9),
+    Question(target="label"),
+)
+
+
+def rehearse(folder: Path) -> None:
+    models = {name: settings | {"half_life": "1d"} for name, settings in MODELS.items()}
+    config = load(None, {"time": "ts", "keep": ["label"], "models": models}, {})
+    with closing(Writer(folder / "state.db")) as writer:
+        writer.define(config.definitions)
+        engine = Engine()
+        engine.models = {each.name: writer.reader.model(each) for each in config.definitions}
+        for sample in _write_samples(folder):
+            _learn(engine, config, sample)
+            writer.save(engine.freeze(), {})
+            engine.saved()
+            for model, _, shard in engine.shards():
+                shard.evict(0.5, writer.reader.cold_rows(model.name))
+        _ask(State(engine, writer.reader))
+    with closing(FileSource([sample], config, None)) as source:
+        report(replay(source, [config.models["beta"]], limit=100))
+    _use_kafka_format()
+
+
+def _write_samples(folder: Path) -> list[Path]:
+    chance = random.Random(0)
+    events = [
+        {
+            "ts": 1_700_000_000 + number,
+            "key": "a" if number % 2 else chance.randrange(60),
+            "x": chance.gauss(10, 1),
+            "flag": chance.random() < 0.3,
+            "count": chance.randrange(9),
+            "trials": 10,
+            "label": chance.choice(["red", "green"]),
+            "vector": [chance.random(), chance.random()],
+        }
+        for number in range(1200)
+    ]
+    events[-1] |= {"ts": "2023-11-15 00:00", "x": "many"}
+    lines, rows = folder / "events.jsonl", folder / "events.csv"
+    lines.write_bytes(b"\n".join(map(orjson.dumps, events)))
+    with rows.open("w", newline="") as file:
+        csv.writer(file).writerows([events[0].keys(), *(event.values() for event in events)])
+    return [lines, rows]
+
+
+def _learn(engine: Engine, config: Config, sample: Path) -> None:
+    with closing(FileSource([sample], config, {})) as source:
+        source.want({name: model.wanted for name, model in engine.models.items()}, config.keep)
+        while not source.finished:
+            if batch := source.read(0):
+                outcome = engine.process(batch)
+                rejected_records(outcome)
+                for scored in outcome.scored:
+                    origin = origin_of(batch, config.time, config.keep)
+                    prediction_lines(scored, origin, batch.table.raw.size)
+
+
+def _ask(state: State) -> None:
+    for name in MODELS:
+        list(table(state, name))
+        key = top(state, name, by="n")[0]["key"]
+        for question in _QUESTIONS:
+            with suppress(StreamerError):  # no family answers them all
+                posterior(state, name, key, question)
+
+
+def _use_kafka_format() -> None:
+    builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=1024)
+    builder.append(0, b"key", b"{}")
+    builder.close()
+    records = decode.decode(bytes(builder.buffer()), 0).records
+    text_cells(records.keys)
+    for _, which in encode.group(encode.partitions_of(records.keys, 1), 1):
+        list(encode.encode(records.keys, records.values, which, np.empty(1024, np.uint8)))

@@ -1,0 +1,66 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import streamer
+from streamer.cli.plot import plot
+from tests import running
+
+KEY = r"$\frac{ <script> & $"
+RANDOM = np.random.default_rng(0)
+LABELS = RANDOM.choice(["_red", "$green$"], 300)
+POINTS = RANDOM.normal(size=(300, 2)) + 5 * (LABELS == "_red")[:, None]
+
+
+def texts(path):
+    return [node.text for node in ElementTree.parse(path).findall(".//{*}text")]
+
+
+@pytest.mark.parametrize(
+    ("settings", "columns", "at", "expected"),
+    [
+        ({"family": "beta"}, {"value": LABELS == "_red"}, "true", "posterior"),
+        ({"family": "poisson"}, {"value": RANDOM.poisson(4, 300)}, "12", "value 12"),
+        ({"family": "auto"}, {"value": POINTS[:, 0]}, "1e9", "value 1e+09, off the scale"),
+        ({"family": "normal", "transform": "log"}, {"value": np.exp(POINTS[:, 0])}, "3", "100"),
+        ({"family": "normal"}, {"value": np.ones(300)}, "1", "It is 1, with no spread so far."),
+        ({"family": "gmm"}, {"value": POINTS}, "1,2", "component 2"),
+        ({"family": "categorical"}, {"value": LABELS}, "blue", "not seen"),
+        ({"family": "classifier"}, {"value": POINTS, "label": LABELS}, "1,2", "_red, "),
+        ({"family": "network", "nodes": {"colour": []}}, {"colour": LABELS}, "_red", "$green$"),
+    ],
+)
+def test_each_family_is_drawn_and_text_stays_text(settings, columns, at, expected):
+    model = streamer.Model(name="model", **settings)
+    model.update(columns | {"key": [KEY] * 300})
+    model.save("streamer.db")
+    result = CliRunner().invoke(
+        plot, ["model", KEY, "--at", at, "-o", "a.svg"], catch_exceptions=False
+    )
+    assert result.exit_code == 0
+    drawn = texts("a.svg")
+    assert any(KEY in text for text in drawn)
+    assert any(text.startswith(expected) for text in drawn), drawn
+
+
+def test_a_running_daemon_is_drawn_as_its_state_is():
+    port = running.free_port()
+    with running.running("run", "--family", "categorical", "--listen", port) as daemon:
+        daemon.predict({"key": "a", "value": "red"})
+        asked = "plot", "value", "a", "--at", "blue", "-o"
+        running.streamer(*asked, "live.svg", "--url", f"http://127.0.0.1:{port}")
+        daemon.stop()
+    running.streamer(*asked, "saved.svg")
+    assert texts("live.svg") == texts("saved.svg")
+
+
+def test_files_and_mistakes():
+    running.streamer("run", "--family", "beta", "--no-key", stdin=[{"value": True}])
+    running.streamer("plot", "value", "-o", "a.png")
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    assert "no key" in running.streamer("plot", "value", "b", "-o", "b.png", status=1).log
+    assert "cannot write" in running.streamer("plot", "value", "-o", "no/a.png", status=1).log
+    assert ".svg" in running.streamer("plot", "value", "-o", "a.txt", status=2).log
