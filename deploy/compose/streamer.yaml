@@ -1,0 +1,24 @@
+state: /var/lib/streamer/state.db
+listen: 0.0.0.0:9712  # inside the container; compose.yaml publishes it on loopback
+token: ${STREAMER_TOKEN}
+time: ts
+emit: alerts
+kafka:
+  bootstrap_servers: [kafka:9092]
+  topics: [requests]
+  output_topic: alerts
+models:
+  errors:
+    family: beta
+    key: route
+    value: status
+    true_when: ">= 500"
+    half_life: 1h
+    alert_on: high
+    export_keys: {top: 20}
+  latency:
+    family: auto
+    key: route
+    value: latency_ms
+    alert_on: high
+    export_keys: {top: 20}
