@@ -55,7 +55,10 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
         if config.listen:
             from streamer.serve import serving
 
-            stack.enter_context(serving(daemon.state, daemon.activity, config.listen, config.token))
+            whole = not (config.clustered and config.learn)
+            stack.enter_context(
+                serving(daemon.state, daemon.activity, config.listen, config.token, queries=whole)
+            )
         began = time.monotonic()
         with showing_progress(daemon.activity, daemon.state.engine, config, files, log_format):
             daemon.run(files)

@@ -1,13 +1,18 @@
 """streamer serve"""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from streamer.cli import logs
 from streamer.cli.answers import opened
 from streamer.errors import ConfigError, StreamerError
+
+if TYPE_CHECKING:
+    from streamer.config.daemon import Config
 
 _DEFAULT_LISTEN = "127.0.0.1:9712"
 _REFRESH_SECONDS = 0.2
@@ -21,6 +26,7 @@ _REFRESH_SECONDS = 0.2
 def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
     """Serve the API, the page and metrics over a checkpoint, keeping up with its writer.
 
+    Given a cluster's config, it serves the whole cluster's state.
     Off loopback it needs a token, from the config or from STREAMER_TOKEN.
 
     \b
@@ -35,10 +41,12 @@ def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
 
     signals = Signals()
     settings = load(config, {name: v for name, v in flags.items() if v is not None}, {})
-    if settings.state is None:
-        raise ConfigError("the config keeps no checkpoint; name one with --state")
     listen, reported = settings.listen or _DEFAULT_LISTEN, ""
-    with opened(Path(settings.state)) as state, serving(state, None, listen, settings.token):
+    with (
+        _checkpoint(settings) as path,
+        opened(path) as state,
+        serving(state, None, listen, settings.token),
+    ):
         while not signals.stop:
             time.sleep(_REFRESH_SECONDS)
             try:
@@ -46,3 +54,13 @@ def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
             except StreamerError as error:
                 if reported != (reported := str(error)):
                     logs.log.warning("cannot catch up with the checkpoint: %s", error)
+
+
+def _checkpoint(settings: "Config") -> AbstractContextManager[Path]:
+    if settings.clustered:
+        from streamer.cluster.follower import following
+
+        return following(settings)
+    if settings.state is None:
+        raise ConfigError("the config keeps no checkpoint; name one with --state")
+    return nullcontext(Path(settings.state))

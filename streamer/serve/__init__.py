@@ -18,17 +18,20 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def serving(
-    state: State, activity: Activity | None, listen: str, token: str | None
+    state: State, activity: Activity | None, listen: str, token: str | None, queries: bool = True
 ) -> Iterator[str]:
-    """Serve from background threads, and yield the URL. A bare checkpoint has no `activity`."""
+    """Serve from background threads, and yield the URL.
+
+    A bare checkpoint has no `activity`. A cluster's instance takes no `queries`.
+    """
     host, port = address(listen)
     token = token or os.environ.get("STREAMER_TOKEN") or None
     with bind(host, port) as listener, closing(Watch(state, activity)) as watch:
         bound, port = listener.getsockname()[:2]
         access = Access(host, bound, token)
-        with running(application(watch, access), listener):
+        with running(application(watch, access, queries), listener):
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             log.info("serving on %s", url)
-            if not (access.on_loopback or token):
+            if queries and not (access.on_loopback or token):
                 log.info("only /metrics, /healthz and /readyz: off loopback the rest needs `token`")
             yield url

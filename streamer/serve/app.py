@@ -1,7 +1,7 @@
 """The routes."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -36,26 +36,19 @@ _FILE_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+_METHODS = ["GET", "POST"]
 _MAX_EXPORTS = 4  # each is a temporary file until its client has read it
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def application(watch: Watch, access: Access) -> ASGIApp:
+def application(watch: Watch, access: Access, queries: bool) -> ASGIApp:
     api = _Api(watch)
     routes = [
-        *(Route(kind.path, api.endpoint(kind), methods=["GET", "POST"]) for kind in QUERIES),
-        Route("/v1/models/{model}/alerts", api.alerts),
-        Route("/v1/status", api.status),
         Route("/metrics", api.metrics),
         Route("/healthz", _fixed(b"ok\n", "text/plain")),
         Route("/readyz", api.ready),
-        Route("/openapi.json", _fixed(to_json(description()), "application/json")),
-        *(
-            Route(f"/{file.name}".removesuffix("index.html"), _fixed(file.read_bytes(), kind))
-            for file in _PAGE.iterdir()
-            if (kind := _FILE_TYPES.get(file.suffix))
-        ),
+        *(api.routes() if queries else [Route("/{path:path}", _ask_elsewhere, methods=_METHODS)]),
     ]
     failures = (HTTPException, StreamerError, ClientDisconnect, Exception)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
@@ -74,14 +67,17 @@ class _Api:
         self._scrapes = Worker("scrapes", 16)
         self._exports: WeakSet[IO[bytes]] = WeakSet()
 
-    def endpoint(self, kind: type[Query]) -> Endpoint:
-        return self._export if kind is Export else partial(self._answer, kind)
-
-    async def alerts(self, request: Request) -> Response:
-        return _json(to_json(self._watch.alerts(request.path_params["model"])))
-
-    async def status(self, _: Request) -> Response:
-        return _json(to_json(self._watch.status()))
+    def routes(self) -> Iterator[Route]:
+        for kind in QUERIES:
+            endpoint = self._export if kind is Export else partial(self._answer, kind)
+            yield Route(kind.path, endpoint, methods=_METHODS)
+        yield Route("/v1/models/{model}/alerts", self._alerts)
+        yield Route("/v1/status", self._status)
+        yield Route("/openapi.json", _fixed(to_json(description()), "application/json"))
+        for file in _PAGE.iterdir():
+            if file.suffix in _FILE_TYPES:
+                path = f"/{file.name}".removesuffix("index.html")
+                yield Route(path, _fixed(file.read_bytes(), _FILE_TYPES[file.suffix]))
 
     async def ready(self, _: Request) -> Response:
         ready = self._watch.ready
@@ -90,6 +86,12 @@ class _Api:
     async def metrics(self, request: Request) -> Response:
         encode, kind = choose_encoder(request.headers.get("accept", ""))
         return Response(await self._scrapes.run(lambda: encode(self._registry)), media_type=kind)
+
+    async def _alerts(self, request: Request) -> Response:
+        return _json(to_json(self._watch.alerts(request.path_params["model"])))
+
+    async def _status(self, _: Request) -> Response:
+        return _json(to_json(self._watch.status()))
 
     async def _answer(self, kind: type[Query], request: Request) -> Response:
         query = await read_query(kind, request)
@@ -144,6 +146,10 @@ def _fixed(body: bytes, kind: str) -> Endpoint:
         return Response(body, media_type=kind)
 
     return endpoint
+
+
+async def _ask_elsewhere(_: Request) -> Response:
+    return failure(404, "this instance holds only part of the state; ask `streamer serve --config`")
 
 
 async def _explain(_: Request, error: Exception) -> Response:

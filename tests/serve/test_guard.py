@@ -21,8 +21,11 @@ OPEN = ["/metrics", "/healthz", "/readyz"]
 @pytest.fixture
 def serve(live):
     @contextmanager
-    def start(token=None, activity=None):
-        with closing(State.open(live.state)) as state, serving(state, activity, "0", token) as url:
+    def start(token=None, activity=None, queries=True):
+        with (
+            closing(State.open(live.state)) as state,
+            serving(state, activity, "0", token, queries) as url,
+        ):
             assert url.startswith("http://127.0.0.1:")
             yield Client(int(url.rpartition(":")[2]))
 
@@ -83,6 +86,13 @@ def test_readiness_follows_the_daemon(serve):
         assert [client.request(path).status for path in ("/healthz", "/readyz")] == [200, 503]
         activity.ready = True
         assert client.request("/readyz").status == 200
+
+
+def test_an_instance_of_a_cluster_gives_no_partial_answer(serve):
+    with serve(queries=False) as client:
+        assert statuses(client, OPEN) == {200}
+        assert statuses(client, PRIVATE) == {404}
+        assert "streamer serve" in client.get("/v1/models", 404, body="{}")["error"]
 
 
 def test_long_requests_are_refused(live):
