@@ -1,6 +1,5 @@
 """Any answer as tables for a terminal. Users' text is shown, never obeyed."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from rich import box
@@ -19,14 +18,14 @@ def print_answer(answer: Any) -> None:
         console.print(block)
 
 
-def _blocks(answer: dict[str, Any]) -> Iterator[RenderableType]:
-    """Yield the single facts as one block, and each list of records as its own."""
+def _blocks(answer: dict[str, Any]) -> list[Table]:
+    """Return the single facts as one block, and each list of records as its own."""
     lists = {name: value for name, value in answer.items() if _is_records(value)}
     facts = {name: value for name, value in answer.items() if name not in lists}
+    blocks = [_records(records) for records in lists.values()]
     if facts:
-        yield _facts(facts)
-    for records in lists.values():
-        yield _records(records)
+        blocks.insert(len(blocks) if next(iter(answer)) in lists else 0, _facts(facts))
+    return blocks
 
 
 def _cell(value: Any) -> RenderableType:
@@ -67,11 +66,12 @@ def _text(value: Any) -> str:
         case int():
             return f"{value:,}"
         case float():
-            # Large values keep their units digit: 1,000,000.2 and 1,000,000.7 differ.
-            return f"{value:,.1f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+            # Large values keep all their whole digits.
+            return f"{value:.1f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        case [list(), *_]:
+            return "[" + "\n".join(map(_text, value)).replace("\n", "\n ") + "]"
         case list():
-            # With separators inside numbers, a comma between them would mislead.
-            return f"[{'  '.join(map(_text, value))}]" if value else "none"
+            return f"[{', '.join(map(_text, value))}]"
         case dict():
             return "  ".join(f"{_text(name)}={_text(each)}" for name, each in value.items()) or "-"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in value)
