@@ -54,7 +54,7 @@ def _styles(models: list[dict[str, Any]]) -> list[dict[str, Any]]:
         else {
             "color": _COLOURS[names.index(model["model"]) % len(_COLOURS)],
             "marker": "o",
-            "markersize": 3.5,
+            "markersize": 3.5 + 0.9 * rank,  # so that one that is covered still shows
             "zorder": 3 + len(models) - rank,
         }
         for rank, model in enumerate(models)
@@ -62,21 +62,27 @@ def _styles(models: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _learning(axes: Any, models: list[dict[str, Any]], styles: list[dict[str, Any]]) -> None:
-    heights = []
-    for model, style in zip(models, styles, strict=True):
+    curves = []
+    for model in models:
         points = [point for point in model["learning_curve"] if point["events"] >= _FEWEST_EVENTS]
-        x, y = ([point[name] for point in points] for name in ("n", "mean_log_prob"))
-        axes.plot(np.maximum(x, 1), y, **style)
-        heights += [] if model["plug_in"] else y
-    # A plug-in's first predictions can be thousands of nats worse; they leave by the floor.
-    if heights:
-        high, usual = max(heights), float(np.quantile(heights, 0.1))
-        span = max(high - usual, 0.05)
-        axes.set_ylim(high - 2.2 * span, high + 0.1 * span)
-    axes.set_xscale("log")
+        curves.append([np.array([p[name] for p in points]) for name in ("n", "mean_log_prob")])
+    bayesian = [y for model, (_, y) in zip(models, curves, strict=True) if not model["plug_in"]]
+    heights, floor = np.concatenate(bayesian), -np.inf
+    if len(heights):  # a plug-in's first predictions can be thousands of nats worse
+        span = max(heights.max() - np.quantile(heights, 0.1), 0.05)
+        floor = heights.max() - 2 * span
+        axes.set_ylim(floor - 0.05 * span, heights.max() + 0.1 * span)
+    for (x, y), style in zip(curves, styles, strict=True):
+        x = np.maximum(x, 1)
+        axes.plot(x, np.maximum(y, floor), **style)
+        axes.plot(x[y < floor], np.maximum(y, floor)[y < floor], "v", color=style["color"])
+    axes.set_xscale("log", subs=[])
+    if np.log10(axes.get_xlim()[1]) < 2.5:
+        axes.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.tick_params(axis="x", which="minor", labelbottom=False)
-    axes.set(title="Learning: higher is better", ylabel="mean log-probability")
+    axes.set(
+        title="Learning: higher is better, and ▼ is off the scale", ylabel="mean log-probability"
+    )
     axes.set_xlabel("events that the key had seen")
 
 

@@ -20,7 +20,8 @@ _TIE = 1e-9
 def plug_ins(family: Family[Any], scores: Scores, seen: Seen) -> Iterator[tuple[str, Scores]]:
     """Yield the MLE and MAP predictions for a family's events, if it has any such estimates."""
     settings = family.settings
-    if family.name not in _PLUG_INS or getattr(settings, "trial_when", None):
+    is_variant = any(getattr(settings, name, None) for name in ("robust", "trial_when"))
+    if family.name not in _PLUG_INS or is_variant or settings.prior == "pooled":
         return
     prior = family.describe(family.new_row(), family.new_shared(), 0.95)["posterior"]
     with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamer.columns import Bools, Floats, Ints
 from streamer.config.models import Definition
+from streamer.engine.doubts import Doubts
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
 from streamer.engine.shard import Shard, Totals
@@ -74,6 +75,13 @@ class Run:
         self._parts.append((scores, Seen(self._keys.add(keys), numbers, observations.times)))
 
 
+class _NoDoubts(Doubts):
+    """The report says once, for all models, that the sample is of no use."""
+
+    def watch(self, *_: object) -> None:
+        pass
+
+
 class Replay(NamedTuple):
     runs: list[Run]
     records: int
@@ -82,6 +90,8 @@ class Replay(NamedTuple):
 
 def replay(source: Source, definitions: Sequence[Definition], limit: int) -> Replay:
     runs = [Run(Model(each, {0: Shard(Totals.new(each.family))})) for each in definitions]
+    for run in runs:
+        run.model.doubts = _NoDoubts(run.model.definition)
     source.want({run.model.name: run.model.wanted for run in runs}, [])
     records = 0
     fields: list[str] = []

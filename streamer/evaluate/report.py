@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.columns import Bools, Ints
+from streamer.columns import Bools, Floats, Ints
 from streamer.errors import StreamerError
 from streamer.evaluate.plugins import plug_ins
 from streamer.evaluate.replay import Replay, Run, Scores
@@ -57,7 +57,9 @@ def _subject(run: Run) -> str:
 def _compare(subject: str, runs: Sequence[Run]) -> dict[str, Any]:
     bayesian = {run.model.name: run.scores for run in runs}
     plugged: dict[str, Scores] = {}
-    for run in runs:
+    # Plug-ins get the best of the models that have them.
+    fits = {name: _mean(s.log_prob[~np.isnan(s.log_prob)]) for name, s in bayesian.items()}
+    for run in sorted(runs, key=lambda run: -np.nan_to_num(fits[run.model.name], nan=-math.inf)):
         if not plugged:
             found = plug_ins(run.model.family, bayesian[run.model.name], run.seen)
             plugged = {f"{run.model.name} (plug-in {name})": scores for name, scores in found}
@@ -87,10 +89,16 @@ def _summarise(scores: Scores, common: Ints) -> dict[str, Any]:
     return {
         "mean_log_prob": _mean(scores.log_prob[compared]),
         "impossible": int(np.isneginf(scores.log_prob).sum()),
-        "calibration": {f"{level:g}": _mean(p_values < level) for level in LEVELS},
+        "calibration": {f"{level:g}": _share_below(p_values, level) for level in LEVELS},
         "alerts": int(scores.alert.sum()),
         "learning_curve": _learning_curve(scores, compared),
     }
+
+
+def _share_below(p_values: Floats, level: float) -> float:
+    """NaN where none is below, and there are too few to have expected one."""
+    below = p_values < level
+    return _mean(below) if below.any() or len(below) * level >= 1 else math.nan
 
 
 def _learning_curve(scores: Scores, compared: Bools) -> list[dict[str, float]]:

@@ -108,6 +108,21 @@ def _fade(row: Floats, keep: float) -> None:
 
 
 @inline_kernel
+def _weight_up_to(row: Floats, weight: float, total: float, other: float) -> float:
+    """Return the weight of all labels that are no heavier than a listed one."""
+    entry, rest = LABELS + ENTRIES, total
+    while row[entry + WEIGHT] > weight:
+        rest -= row[entry + WEIGHT]
+        entry = next_entry(row, entry, WIDTH)
+    if rest < total / 1000:  # the subtraction has lost digits, so add the tail up
+        rest = other
+        while entry < list_end(row, LABELS):
+            rest += row[entry + WEIGHT]
+            entry = next_entry(row, entry, WIDTH)
+    return rest
+
+
+@inline_kernel
 def _predict(call: Call, i: int, row: Floats) -> float:
     count = int(row[LABELS + COUNT])
     if call.found[0] >= count:  # it has faded out since `room` found it
@@ -116,17 +131,14 @@ def _predict(call: Call, i: int, row: Floats) -> float:
     total = row[TOTAL] + call.strength
     other = row[UNLISTED] + call.strength
 
-    no_likelier = other
     entry = LABELS + ENTRIES
-    for rank in range(count):
-        if rank < call.max_probs:
-            place = write_entry(call.sheet, i, row, entry, WIDTH, row[entry + WEIGHT] / total)
-            if rank == 0:
-                choose_entry(call.sheet, i, place)
-        if row[entry + WEIGHT] <= weight:
-            no_likelier += row[entry + WEIGHT]
+    for rank in range(min(count, call.max_probs)):
+        place = write_entry(call.sheet, i, row, entry, WIDTH, row[entry + WEIGHT] / total)
+        if rank == 0:
+            choose_entry(call.sheet, i, place)
         entry = next_entry(row, entry, WIDTH)
 
+    no_likelier = other if weight == 0 else _weight_up_to(row, weight, total, other)
     p_value: float = min(no_likelier / total, 1.0)
     call.log_prob[i] = min(math.log((weight if weight > 0 else other) / total), 0.0)
     call.p_value[i] = p_value
@@ -195,7 +207,7 @@ class Categorical(SheetFamily[CategoricalSettings]):
             settings.max_labels,
             settings.max_probs,
             np.empty(2, np.int64),
-            Sheet.blank(events, np.empty(0)),
+            Sheet.blank(events, min(settings.max_probs, 20), np.empty(0)),
             np.empty(events),
             np.empty(events),
         )

@@ -31,9 +31,9 @@ class Sheet(NamedTuple):
     used: Ints
 
     @staticmethod
-    def blank(events: int, preface: Floats) -> "Sheet":
-        """`preface` is text that the kernel may choose although no row holds it."""
-        entries = 4 * events + 64
+    def blank(events: int, labels_each: int, preface: Floats) -> "Sheet":
+        """`labels_each` is a guess. `preface` is text that may be chosen though no row holds it."""
+        entries = labels_each * events + 64
         text = np.empty(len(preface) + 2 * entries)
         text[: len(preface)] = preface
         return Sheet(

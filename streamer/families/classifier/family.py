@@ -69,7 +69,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
             Losses(self._names, self._costs, np.empty(settings.max_labels, np.int64)),
             Work.blank(features.shape[1], settings.max_labels),
             np.empty(3, np.int64),
-            Sheet.blank(len(slots), self._names.data.view(np.float64)),
+            Sheet.blank(len(slots), 4, self._names.data.view(np.float64)),
             expected_loss,
             log_prob,
             p_value,
