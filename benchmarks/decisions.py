@@ -22,7 +22,7 @@ def integrated(a, b):
     Each is evaluated to 30 digits at Gauss-Legendre nodes, and no distribution function is used.
     """
     laws = [belief.scipy() for belief in (a, b)]
-    marks = [law.mean() + law.std() * np.arange(-12, 30, 0.75) for law in laws]
+    marks = [law.mean() + law.std() * np.arange(-30, 30, 0.75) for law in laws]
     edges = np.unique(np.clip(marks, 0, 1))
     nodes, weights = np.polynomial.legendre.leggauss(12)
     basis = np.linalg.inv(np.polynomial.legendre.legvander(nodes, 11))

@@ -36,6 +36,7 @@ def draw(figure: Any, report: dict[str, Any], path: Path) -> None:
         _calibration(calibration, models, styles)
         for axes in (learning, calibration):
             axes.spines[["top", "right"]].set_visible(False)
+            axes.title.set_fontsize(10.5)
             axes.grid(color="0.92")
         calibration.legend(
             title="best first", loc="center left", bbox_to_anchor=(1.02, 0.5), frameon=False

@@ -17,6 +17,8 @@ from streamer.jit import inline_kernel
 # From `room`: a length that no heap has, so the loop returns before it touches the event's row.
 SHEET_FULL = 1 << 60
 
+_LARGEST_GUESS = 1 << 19  # entries
+
 _ENTRIES_USED = 0
 _TEXT_USED = 1
 
@@ -33,7 +35,7 @@ class Sheet(NamedTuple):
     @staticmethod
     def blank(events: int, labels_each: int, preface: Floats) -> "Sheet":
         """`labels_each` is a guess. `preface` is text that may be chosen though no row holds it."""
-        entries = labels_each * events + 64
+        entries = min(labels_each * events, _LARGEST_GUESS) + 64
         text = np.empty(len(preface) + 2 * entries)
         text[: len(preface)] = preface
         return Sheet(

@@ -1,0 +1,59 @@
+"""compare and choose, from a checkpoint."""
+
+from contextlib import closing
+
+import pytest
+
+from streamer.errors import ConfigError, NotFoundError, StreamerError
+from streamer.query.choose import choose
+from streamer.query.compare import compare
+from streamer.query.state import State
+from tests.running import streamer
+
+CONFIG = """
+models:
+  wins: {family: beta, value: won}
+  size: {family: normal}
+  kinds: {family: categorical}
+"""
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("decisions")
+    (folder / "c.yaml").write_text(CONFIG)
+    events = [{"key": "a", "won": False, "value": 1}]
+    events += [{"key": "b", "won": True, "value": x} for x in (1, 2, 4)]
+    streamer("run", "--config", "c.yaml", stdin=events, cwd=folder)
+    with closing(State.open(folder / "streamer.db")) as opened:
+        yield opened
+
+
+def test_compare_names_the_best_key_either_way_up(state):
+    answer = compare(state, "wins", ["a", "b"])
+    assert answer["best"] == "b"
+    assert [key["prob_best"] for key in answer["keys"]] == pytest.approx([1 / 15, 14 / 15])
+    assert (answer["lift"][0]["key"], answer["lift"][0]["over"]) == ("b", "a")
+    assert compare(state, "wins", ["a", "b"], lowest=True)["best"] == "a"
+
+
+def test_choose_draws_a_new_key_from_the_prior_and_repeats_with_a_seed(state):
+    draws = [choose(state, "wins", ["b", "new"], seed) for seed in range(600)]
+    assert sum(draw["key"] == "new" for draw in draws) / 600 == pytest.approx(1 / 5, abs=0.05)
+    assert draws[7] == choose(state, "wins", ["b", "new"], 7)
+    assert choose(state, "size", ["b", "new"])["key"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "error", "message"),
+    [
+        ("wins", ["a"], ConfigError, "from 2 to 50"),
+        ("wins", ["a", "a"], ConfigError, "different keys"),
+        ("wins", ["a", "c"], NotFoundError, "no key 'c'"),
+        ("size", ["a", "b"], StreamerError, "'a' has too few events"),
+        ("kinds", ["a", "b"], ConfigError, "no posterior over a single number"),
+    ],
+)
+def test_compare_refuses_clearly(state, model, keys, error, message):
+    with pytest.raises(error, match=message):
+        compare(state, model, keys)
