@@ -1,7 +1,7 @@
 """A number of unknown shape: an average of models, and one alert for each incident."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -41,6 +41,12 @@ def _refit(shared: Floats) -> None:
 
 def _prior(pool: Floats) -> Nig:
     return Nig(*pool[pooling.PRIOR : pooling.PRIOR + 4].tolist()) if len(pool) else REFERENCE
+
+
+def _predictive(row: Floats, forecasts: Floats) -> "Predictive":
+    from streamer.families.auto.predictive import Predictive  # a run does not wait for scipy
+
+    return Predictive.of(row, forecasts)
 
 
 class Auto(Family[AutoSettings]):
@@ -141,8 +147,9 @@ class Auto(Family[AutoSettings]):
         answer = self._normal.describe(row, shared, level)
         answer["posterior"]["alerting"] = float(row[at.QUIET] > 0)
         tails = (1 - level) / 2, (1 + level) / 2
-        answer["predictive_interval"] = [self.quantile(row, shared, tail) for tail in tails]
-        weights = self.forecasts(row, shared)[:, at.WEIGHT].tolist()
+        forecasts = self.forecasts(row, shared)
+        answer["predictive_interval"] = self._quantiles(row, forecasts, tails)
+        weights = forecasts[:, at.WEIGHT].tolist()
         ranked = sorted(zip(at.NAMES, weights, strict=True), key=lambda member: -member[1])
         answer["members"] = {name: weight for name, weight in ranked if weight > 0}
         answer["last_alert"] = self._last_alert(row)
@@ -165,14 +172,12 @@ class Auto(Family[AutoSettings]):
         }
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
-        modelled = numeric.to_model(self.settings.transform, value[0])
-        return self._predictive(row, shared).cdf(modelled)
+        modelled = float(numeric.to_model(self.settings.transform, value[0]))
+        return _predictive(row, self.forecasts(row, shared)).cdf(modelled)
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
-        modelled = self._predictive(row, shared).quantile(probability)
-        return float(numeric.from_model(self.settings.transform, modelled))
+        return self._quantiles(row, self.forecasts(row, shared), [probability])[0]
 
-    def _predictive(self, row: Floats, shared: Floats) -> "Predictive":
-        from streamer.families.auto.predictive import Predictive  # a run does not wait for scipy
-
-        return Predictive.of(row, self.forecasts(row, shared))
+    def _quantiles(self, row: Floats, forecasts: Floats, levels: Iterable[float]) -> list[float]:
+        predictive, transform = _predictive(row, forecasts), self.settings.transform
+        return [float(numeric.from_model(transform, predictive.quantile(q))) for q in levels]

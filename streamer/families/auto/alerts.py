@@ -5,16 +5,15 @@ in nats, is the highest of three:
 
     improbable  the surprise of this value and the last few, less on a key that often surprises
     record      how far the value is outside the key's range, as far as it is also improbable
-    run         the same for a short average of the gaps between the values and the usual ones
+    run         the same for a short average of the values, or of their gaps from the season's
 """
 
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian
-from streamer.families.auto import envelope
+from streamer.families.auto import bursts, envelope, routine, runs
 from streamer.families.auto import layout as at
-from streamer.families.gaussian import REFERENCE
+from streamer.families.auto.envelope import RARE
 from streamer.families.numeric import on_side
 from streamer.families.rows import CLOCK, N
 from streamer.jit import inline_kernel, kernel
@@ -22,39 +21,38 @@ from streamer.jit import inline_kernel, kernel
 REASONS = (
     ("improbable", "the value was improbably {} for this key"),
     ("record", "the value was a record {}, well outside this key's range"),
-    ("run", "a run of values was {}, further from the usual than this key has been"),
+    ("run", "a run of values averaged a record {} for this key"),
+    ("season", "a run of values was {} for the time of day or week"),
 )
-_IMPROBABLE, _RECORD, _RUN = 1.0, 2.0, 3.0
+_IMPROBABLE, _RECORD, _RUN, _SEASON = 1.0, 2.0, 3.0, 4.0
 
-_RARE = -math.log(1e-4)
-
-# A CUSUM carries surprise over to the next event. A steady key's surprises average 1.
-_DRIFT, _MOST_CARRIED, _CARRIED_SHARE = 2.0, 10.0, 0.7
-
-_MARGIN = 0.08  # widths outside an envelope that are worth _RARE
-_NATS_PER_WIDTH = 20.0  # about what a Normal's tail would give
-_MOST_LENIENCY = 3.0  # nats that a record is spared, on a key whose surprises are discounted
-_RUN_EVENTS = 32.0
-_MOST_DEVIATIONS = 3.0  # that one value can add to a run
-
+_JOLT = -math.log(2e-3)
+_MOST_LENIENCY = 3.5  # nats
 _CALM_EVENTS = 24.0  # end an episode
+_SETTLING_EVENTS = 64.0  # until then, staying at the level that alerted is not calm
+_LULL = 4.0  # events
 _LONGEST_EPISODE = 7 * 86400.0
 _ENVELOPE_EVENTS, _ENVELOPE_SECONDS = 20_000.0, 14 * 86400.0  # a record lasts the longer of these
 
 
 @inline_kernel
-def _novelty(excess: float) -> float:
-    return _RARE + _NATS_PER_WIDTH * (abs(excess) - 0.5 - _MARGIN)
+def _run(notes: Floats) -> tuple[int, float]:
+    """Return the run that an event joins, and its reading there: by the season if there is one."""
+    if math.isnan(notes[at.GAP]):
+        return at.LEVEL_RUN, notes[at.TAME]
+    return at.SEASON_RUN, notes[at.GAP]
 
 
 @inline_kernel
-def _runs(row: Floats, gap: float) -> tuple[float, float]:
-    """Return RUN and STANDARD_RUN as this gap leaves them."""
-    centre, scale, dof = gaussian.predictive(row, at.GAP_STATS, REFERENCE)
-    deviations = (gap - centre) / scale if scale > 0 and dof > at.GROWN_AT else 0.0
-    deviations = min(max(deviations, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-    run, standard = row[at.RUN], row[at.STANDARD_RUN]
-    return run + (gap - run) / _RUN_EVENTS, standard + (deviations - standard) / _RUN_EVENTS
+def _keeps_routine(row: Floats, notes: Floats) -> bool:
+    return len(row) >= at.DAILY_LENGTH and not math.isnan(notes[at.TIME])
+
+
+@inline_kernel
+def _leniency(novelty: float, trust: float) -> float:
+    """A record need not be quite so improbable if it is a big one, or if surprises count less."""
+    size = max(novelty - RARE, 0.0)
+    return min(0.05 * size + (1 - trust) * (_MOST_LENIENCY + size), _MOST_LENIENCY)
 
 
 @kernel
@@ -62,86 +60,103 @@ def assess(
     row: Floats, notes: Floats, value: float, expected: float, p_value: float, side: float
 ) -> None:
     """Note the event's evidence and its reason, which is negative if the value is low."""
-    wanted = on_side(side, value - expected)
-    surprise = notes[at.OWN_SURPRISE] = abs(math.log(max(p_value, 1e-300))) if wanted else 0.0
-    evidence, reason = surprise, math.copysign(_IMPROBABLE, value - expected)
     if math.isnan(p_value):
-        notes[at.OWN_SURPRISE], evidence = 0.0, math.nan
-    elif len(row) >= at.GROWN_LENGTH:
-        surprise += _CARRIED_SHARE * row[at.CARRIED] * wanted
-        trust = 1 / (1 + (row[at.BURSTS] / 2) ** 2)
+        notes[at.OWN_SURPRISE], notes[at.EVIDENCE] = 0.0, math.nan
+        return
+    surprise = notes[at.OWN_SURPRISE] = abs(math.log(max(p_value, 1e-300)))
+    wanted = on_side(side, value - expected)
+    evidence, reason = surprise * wanted, math.copysign(_IMPROBABLE, value - expected)
+    if len(row) >= at.GROWN_LENGTH:
+        history = row[at.BURSTS :]
+        explained = bursts.is_recovery(history, value, expected)
+        if _keeps_routine(row, notes):
+            explained |= routine.covers(row[at.ROUTINE :], notes[at.TIME], abs(value - expected))
+        notes[at.EXPLAINED] = explained
+        surprise = bursts.with_carried(history, surprise, side) if wanted and not explained else 0.0
+        trust = bursts.trust(history)
         evidence = surprise * trust
 
-        run, standard = _runs(row, notes[at.TAME] - notes[at.USUAL])
-        run_surprise = standard * standard * (_RUN_EVENTS - 0.5)
-        place = envelope.place(row, at.VALUE_ENVELOPE, value)
-        record = min(_novelty(place), max(surprise + _MOST_LENIENCY * (1 - trust), run_surprise))
-        if record > evidence and on_side(side, place):
-            evidence, reason = record, math.copysign(_RECORD, place)
-        place = envelope.place(row, at.RUN_ENVELOPE, run)
-        record = min(_novelty(place), run_surprise)
-        if record > evidence and on_side(side, place):
-            evidence, reason = record, math.copysign(_RUN, place)
+        run, reading = _run(notes)
+        run_surprise, novelty, direction = runs.assess(row, run, reading)
+        if min(novelty, run_surprise) > evidence and on_side(side, direction):
+            evidence = min(novelty, run_surprise)
+            reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
+
+        novelty, direction = envelope.novelty(row, at.VALUE_ENVELOPE, value)
+        record = min(novelty, max(surprise + _leniency(novelty, trust), run_surprise))
+        if record > evidence and on_side(side, direction):
+            evidence, reason = record, math.copysign(_RECORD, direction)
     notes[at.EVIDENCE], notes[at.REASON] = evidence, reason
 
 
 @inline_kernel
-def _in_episode(row: Floats) -> bool:
-    age = abs(row[CLOCK] - row[at.ALERT + at.ALERT_TIME])
-    return bool(row[at.QUIET] > 0 and age < _LONGEST_EPISODE)
+def _calm_needed(row: Floats) -> float:
+    return float(min(_CALM_EVENTS, 2 + row[N] // 4))
 
 
 @inline_kernel
-def score(row: Floats, evidence: float, threshold: float) -> float:
+def _in_episode(row: Floats, notes: Floats) -> bool:
+    """Whether this is old news. Far stronger evidence, after a lull, is a new incident."""
+    alert = row[at.ALERT :]
+    if abs(row[CLOCK] - alert[at.ALERT_TIME]) > _LONGEST_EPISODE:
+        return False
+    lull = row[at.QUIET] < _calm_needed(row) - _LULL
+    return bool(row[at.QUIET] > 0 and not (lull and notes[at.EVIDENCE] > 2 * alert[at.ALERT_SCORE]))
+
+
+@inline_kernel
+def score(row: Floats, notes: Floats, threshold: float) -> float:
     """Within an episode the news is out, so the score stays under the threshold."""
-    return evidence * threshold / (evidence + threshold) if _in_episode(row) else evidence
+    evidence: float = notes[at.EVIDENCE]
+    return evidence * threshold / (evidence + threshold) if _in_episode(row, notes) else evidence
 
 
 @kernel
 def follow_episode(
     row: Floats, notes: Floats, value: float, expected: float, threshold: float
 ) -> None:
+    alert = row[at.ALERT :]
     if not notes[at.EVIDENCE] > threshold:
-        row[at.QUIET] = max(row[at.QUIET] - 1, 0.0)
+        jump = alert[at.ALERT_VALUE] - alert[at.ALERT_EXPECTED]
+        displaced = (value - alert[at.ALERT_EXPECTED] - jump / 3) * jump > 0
+        if not (displaced and row[N] - alert[at.ALERT_N] < min(_SETTLING_EVENTS, row[N] / 4)):
+            row[at.QUIET] = max(row[at.QUIET] - 1, 0.0)
         return
-    if not _in_episode(row):
-        alert = row[at.ALERT :]
+    if not _in_episode(row, notes):
         alert[at.ALERT_N], alert[at.ALERT_TIME] = row[N], row[CLOCK]
         alert[at.ALERT_VALUE], alert[at.ALERT_EXPECTED] = value, expected
         alert[at.ALERT_SCORE], alert[at.ALERT_REASON] = notes[at.EVIDENCE], notes[at.REASON]
-    row[at.QUIET] = min(_CALM_EVENTS, 2 + row[N] // 4)
+    row[at.QUIET] = _calm_needed(row)
 
 
 @kernel
-def watch(row: Floats, notes: Floats) -> None:
+def watch(row: Floats, notes: Floats, value: float, expected: float) -> None:
     """Learn what a grown key has been through."""
-    surprise, tame = notes[at.OWN_SURPRISE], notes[at.TAME]
-    row[at.BURSTS] *= at.KEEP_LONG
-    row[at.BURST] = max(row[at.BURST] - 1, 0.0)
-    if surprise + _CARRIED_SHARE * row[at.CARRIED] > _RARE:
-        row[at.BURSTS] += row[at.BURST] == 0
-        row[at.BURST] = _CALM_EVENTS
-    row[at.CARRIED] = min(max(row[at.CARRIED] + surprise - _DRIFT, 0.0), _MOST_CARRIED)
+    if not math.isnan(notes[at.EVIDENCE]):
+        history, surprise = row[at.BURSTS :], notes[at.OWN_SURPRISE]
+        if _keeps_routine(row, notes):
+            jolted = bursts.with_carried(history, surprise, 0.0) > _JOLT
+            routine.learn(row[at.ROUTINE :], notes[at.TIME], abs(value - expected) * jolted)
+        history[bursts.COUNT] *= at.KEEP_LONG
+        news = not (notes[at.EXPLAINED] or notes[at.GLITCH])
+        bursts.learn(history, surprise, value - expected, expected, news)
 
     share = 1 / _ENVELOPE_EVENTS
     if row[CLOCK]:
         share = min(share, abs(row[CLOCK] - row[at.WATCHED_AT]) / _ENVELOPE_SECONDS)
         row[at.WATCHED_AT] = row[CLOCK]
     envelope.fade(row, at.VALUE_ENVELOPE, 1 - share)
-    envelope.learn(row, at.VALUE_ENVELOPE, tame)
-    gap = tame - notes[at.USUAL]
-    if not math.isnan(gap):
-        row[at.RUN], row[at.STANDARD_RUN] = _runs(row, gap)
-        envelope.fade(row, at.RUN_ENVELOPE, 1 - share)
-        envelope.learn(row, at.RUN_ENVELOPE, row[at.RUN])
-        gaussian.fade(row, at.GAP_STATS, at.KEEP_LONG)
-        gaussian.learn(row, at.GAP_STATS, gap)
+    envelope.learn(row, at.VALUE_ENVELOPE, notes[at.TAME])
+    run, reading = _run(notes)
+    runs.fade(row, run, at.KEEP_LONG, 1 - share)
+    runs.learn(row, run, reading)
 
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
     """For a grown key."""
-    row[at.BURSTS] *= keep
+    row[at.BURSTS + bursts.COUNT] *= keep
     envelope.fade(row, at.VALUE_ENVELOPE, keep)
-    envelope.fade(row, at.RUN_ENVELOPE, keep)
-    gaussian.fade(row, at.GAP_STATS, keep)
+    runs.fade(row, at.LEVEL_RUN, keep, keep)
+    if len(row) >= at.DAILY_LENGTH:
+        runs.fade(row, at.SEASON_RUN, keep, keep)

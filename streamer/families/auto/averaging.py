@@ -5,13 +5,15 @@ import math
 from streamer.columns import Floats
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, DOF, LOG_DENSITY, SCALE, WEIGHT
-from streamer.families.auto.members import LARGEST_LOG, in_logs
+from streamer.families.auto.members import LARGEST_LOG
 from streamer.families.special import student_log_density, student_tail
 from streamer.jit import inline_kernel, kernel
 
-_DISCOUNT = 0.5 ** (1 / 128)
+_DISCOUNT = 0.5 ** (1 / 512)
+_HEAVY_PRIOR = 0.05  # even a small weight on heavy tails blunts every far value
 _MOST_GAIN = 5.0  # nats an event, so that no single value decides who leads
-_LEAST_CREDIT = -30.0  # so that any member can come back within a few events
+# Credits under the knee are squeezed: any member can come back, yet those far behind stay in order.
+_KNEE, _SQUEEZE = -25.0, 0.9
 _NEGLIGIBLE = 1e-3  # a member's share of the density
 _VOTES_KEPT = 2000.0
 
@@ -34,7 +36,7 @@ def weigh(row: Floats, forecasts: Floats, shared: Floats, value: float, log_valu
         forecast[WEIGHT] = 0.0
         if not forecast[SCALE] > 0:
             continue
-        logs = in_logs(row, member)
+        logs = forecast[at.OF_LOG] > 0
         if member != at.MIXTURE:
             t = ((log_value if logs else value) - forecast[CENTRE]) / forecast[SCALE]
             forecast[LOG_DENSITY] = student_log_density(t, forecast[DOF]) - math.log(
@@ -43,7 +45,9 @@ def weigh(row: Floats, forecasts: Floats, shared: Floats, value: float, log_valu
         if logs:
             forecast[LOG_DENSITY] = forecast[LOG_DENSITY] - log_value if value > 0 else -math.inf
         forecast[WEIGHT] = math.exp(row[at.CREDITS + member])
-        if len(shared) and member <= at.LOG_NORMAL:
+        if member == at.HEAVY:
+            forecast[WEIGHT] *= _HEAVY_PRIOR
+        elif len(shared) and member <= at.LOG_NORMAL:
             votes = shared[at.VOTES + member] + 1
             forecast[WEIGHT] *= 2 * votes / (shared[at.VOTES] + shared[at.VOTES + 1] + 2)
         total += forecast[WEIGHT]
@@ -69,7 +73,7 @@ def matters(forecast: Floats, log_density: float) -> bool:
 
 @kernel
 def centre_and_tail(
-    row: Floats, forecasts: Floats, value: float, log_value: float, log_density: float, tail: float
+    forecasts: Floats, value: float, log_value: float, log_density: float, tail: float
 ) -> tuple[float, float]:
     """Return the weighted means of the members' centres and p-values. `tail` is the mixture's."""
     centre = centre_weight = p_value = weight = 0.0
@@ -77,7 +81,7 @@ def centre_and_tail(
         forecast = forecasts[member]
         if not matters(forecast, log_density):
             continue
-        logs = in_logs(row, member)
+        logs = forecast[at.OF_LOG] > 0
         weight += forecast[WEIGHT]
         if member == at.MIXTURE:
             p_value += forecast[WEIGHT] * tail
@@ -92,17 +96,22 @@ def centre_and_tail(
 
 
 @kernel
-def reward(row: Floats, forecasts: Floats, log_density: float) -> None:
-    """Apply Bayes' rule to the weights. A member that made no forecast neither gains nor loses."""
-    best = _LEAST_CREDIT
-    for member in range(present(row)):
+def reward(row: Floats, forecasts: Floats, log_density: float, settled: bool) -> None:
+    """Apply Bayes' rule to the weights. A member that made no forecast neither gains nor loses.
+
+    Nor does the heavy one while the key is unsettled: a change of level is not a heavy tail.
+    """
+    count = min(present(row), at.MEMBERS if settled else at.HEAVY)
+    best = -math.inf
+    for member in range(count):
         if forecasts[member, WEIGHT] > 0:
             gain = min(max(forecasts[member, LOG_DENSITY] - log_density, -_MOST_GAIN), _MOST_GAIN)
             row[at.CREDITS + member] = _DISCOUNT * row[at.CREDITS + member] + gain
             best = max(best, row[at.CREDITS + member])
-    for member in range(present(row)):
+    for member in range(count):
         if forecasts[member, WEIGHT] > 0:
-            row[at.CREDITS + member] = max(row[at.CREDITS + member] - best, _LEAST_CREDIT)
+            credit = row[at.CREDITS + member] - best
+            row[at.CREDITS + member] = max(credit, _KNEE + _SQUEEZE * (credit - _KNEE))
 
 
 @inline_kernel

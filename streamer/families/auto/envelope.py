@@ -1,11 +1,19 @@
 """The range that a quantity has been known to cover, and where a new reading lies against it."""
 
+import math
+
 from streamer.columns import Floats
 from streamer.jit import inline_kernel
 
 # From the offset `at`. The edges trail the records, so that a climb is measured from its foot.
 WEIGHT, LOWEST, HIGHEST, LOW_EDGE, HIGH_EDGE = range(5)
 LENGTH = 5
+
+RARE = -math.log(1e-4)
+_MARGIN = 0.09  # widths outside the edges that count as RARE
+_SETTLING = 70.0  # readings; a young range is still growing, so its margin is wider
+_NATS_PER_WIDTH = 20.0  # about what a Normal's tail would give
+_FARTHEST = 30.0  # widths
 
 _TRAIL = 16.0  # readings
 _TAME_WIDTHS = 2.0
@@ -33,10 +41,12 @@ def learn(row: Floats, at: int, reading: float) -> None:
 
 
 @inline_kernel
-def place(row: Floats, at: int, reading: float) -> float:
-    """Return the distance from the middle, in widths, so that the edges are at -1/2 and 1/2."""
+def novelty(row: Floats, at: int, reading: float) -> tuple[float, float]:
+    """Return how new a reading is, on the scale of -ln p, and a number that has its direction."""
     low, high = row[at + LOW_EDGE], row[at + HIGH_EDGE]
-    return float((reading - 0.5 * (low + high)) / (high - low + 1e-200))
+    place = (reading - 0.5 * (low + high)) / (high - low + 1e-200)
+    margin = _MARGIN + (_SETTLING / (row[at + WEIGHT] + 1e-9)) ** 2
+    return RARE + _NATS_PER_WIDTH * (min(abs(place), _FARTHEST) - 0.5 - margin), place
 
 
 @inline_kernel

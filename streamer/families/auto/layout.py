@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from streamer.columns import Bools, Floats
 from streamer.families import gaussian, pooling
-from streamer.families.auto import calibration, envelope, line, season
+from streamer.families.auto import bursts, calibration, envelope, line, routine, runs, season
 from streamer.families.gmm import mixture
 from streamer.families.rows import HEADER
 
 GROWN_AT, MIXED_AT, WEEKLY_AT = 16, 48, 128
 
-NAMES = ("normal", "log_normal", "recent", "step", "mixture", "day", "week", "season_step")
-NORMAL, LOG_NORMAL, RECENT, STEP, MIXTURE, DAY, WEEK, SEASON_STEP = range(len(NAMES))
+NAMES = ("normal", "log_normal", "recent", "step", "mixture", "day", "week", "season_step", "heavy")
+NORMAL, LOG_NORMAL, RECENT, STEP, MIXTURE, DAY, WEEK, SEASON_STEP, HEAVY = range(len(NAMES))
 MEMBERS = len(NAMES)
 
 PLAN = mixture.Plan(most=4, fewest=1, slots=32)
@@ -39,15 +39,10 @@ YOUNG_LENGTH = CREDITS + 2
 MISSES = CREDITS + MEMBERS  # for each member, the values in a row that it has had to clip
 NEXT_PARDON = MISSES + MEMBERS  # the `n` from which a wild value may be set aside as a glitch
 CALIBRATION = NEXT_PARDON + 1
-CARRIED = CALIBRATION + calibration.LENGTH  # surprise that is left from the last few events
-BURST = CARRIED + 1  # as QUIET, for a burst of surprise, whether or not it alerted
-BURSTS = BURST + 1  # a fading count of them
-VALUE_ENVELOPE = BURSTS + 1
-RUN = VALUE_ENVELOPE + envelope.LENGTH  # a short average of the gaps from the usual value
-RUN_ENVELOPE = RUN + 1
-GAP_STATS = RUN_ENVELOPE + envelope.LENGTH  # those gaps, in the long run
-STANDARD_RUN = GAP_STATS + gaussian.LENGTH  # RUN again, of gaps in standard deviations
-WATCHED_AT = STANDARD_RUN + 1  # the key's clock at its previous event
+BURSTS = CALIBRATION + calibration.LENGTH
+VALUE_ENVELOPE = BURSTS + bursts.LENGTH
+LEVEL_RUN = VALUE_ENVELOPE + envelope.LENGTH
+WATCHED_AT = LEVEL_RUN + runs.LENGTH  # the key's clock at its previous event
 IN_LOGS = WATCHED_AT + 1  # 1 if all that follows is of the logs of the values
 RECENT_STATS = IN_LOGS + 1
 STEP_LINE = RECENT_STATS + gaussian.LENGTH
@@ -56,7 +51,9 @@ GROWN_LENGTH = STEP_LINE + line.LENGTH
 # From MIXED_AT.
 MIXTURE_STATE = GROWN_LENGTH
 MIXED_LENGTH = MIXTURE_STATE + mixture.full_length(PLAN, 1)
-LAST_RESIDUAL = MIXED_LENGTH  # the previous value less its season's forecast
+ROUTINE = MIXED_LENGTH
+SEASON_RUN = ROUTINE + routine.LENGTH
+LAST_RESIDUAL = SEASON_RUN + runs.LENGTH  # the previous value less its season's forecast
 SEASON_STEP_LINE = LAST_RESIDUAL + 1
 DAY_STATE = SEASON_STEP_LINE + line.LENGTH
 DAILY_LENGTH = DAY_STATE + season.length(season.DAY)
@@ -71,20 +68,21 @@ VOTES = 2 * pooling.LENGTH  # for the normal and the log-normal member
 SHARED_LENGTH = VOTES + 2
 
 # Call.forecasts has a row for each member. One that cannot forecast has a scale of NaN or 0.
-CENTRE, SCALE, DOF, LOG_DENSITY, WEIGHT = range(5)
+CENTRE, SCALE, DOF, OF_LOG, LOG_DENSITY, WEIGHT = range(6)  # OF_LOG: 1 if it forecasts ln(value)
 
 # Call.notes: what predicting an event leaves for learning it.
 MODELLED = 0  # the value on the scale of the grown members, as the mixture takes it
 LOG_VALUE = 1  # NaN unless the value is positive
 TIME = 2
 RAW_P_VALUE = 3  # before calibration
-USUAL = 4  # the value that is usual for the key at this time
+GAP = 4  # of TAME from the value that is usual at this time of day or week, or NaN
 TAME = 5  # the value, pulled in if it is far outside the key's range
 GLITCH = 6  # 1 if the members are not to learn it
-OWN_SURPRISE = 7  # -ln p, or 0 on the side that does not alert
+OWN_SURPRISE = 7  # -ln p
 EVIDENCE = 8  # the score, before what has been reported is taken off
 REASON = 9
-NOTES = 10
+EXPLAINED = 10  # 1 if any surprise is a daily routine, or the end of an incident
+NOTES = 11
 
 
 class Call(NamedTuple):

@@ -8,22 +8,18 @@ from streamer.families.auto import layout as at
 from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.gaussian import REFERENCE
-from streamer.families.rows import CLOCK
+from streamer.families.rows import CLOCK, N
 from streamer.jit import inline_kernel, kernel
 
 _KEEP_RECENT = 0.5 ** (1 / 16)
 _KEEP_STEP = 0.5 ** (1 / 256)
-_FEWEST_DOF = 3.0  # for a grown member to have a say
+_FEWEST_DOF = 2.0  # for a grown member to have a say
 _RESTART_AFTER = 6  # clipped values in a row
-_SEASONED = 21 * 86400.0
+# Before these ages a season says only what has just happened, or what one odd day did.
+_DAY, _WEEKS = 86400.0, 21 * 86400.0
 LARGEST_LOG = math.log(1e100)
+_HEAVY_DOF, _HEAVY_SCALE = 4.0, 0.75
 _FLAT = 1e-300  # the ridge that leaves a slope free
-
-
-@inline_kernel
-def in_logs(row: Floats, member: int) -> bool:
-    """Whether this member's forecast is of the log of the value."""
-    return member == at.LOG_NORMAL or (member > at.LOG_NORMAL and row[at.IN_LOGS] > 0)
 
 
 @inline_kernel
@@ -38,23 +34,39 @@ def _put_line(forecast: Floats, floor: float, centre: float, square: float, dof:
 
 
 @inline_kernel
-def season_centre(row: Floats, forecasts: Floats) -> float:
-    """Return the forecast of the day or the week, whichever has done better, or NaN."""
-    day, week = forecasts[at.DAY, CENTRE], forecasts[at.WEEK, CENTRE]
-    weekly = row[at.CREDITS + at.WEEK] > row[at.CREDITS + at.DAY] and not math.isnan(week)
-    return float(week if weekly or math.isnan(day) else day)
+def is_coarse(row: Floats, forecasts: Floats) -> bool:
+    """Whether the key's values are rounded so far that most of them are one of a few."""
+    step = row[at.NORMAL_STATS + gaussian.TIED] * row[at.NORMAL_STATS + gaussian.STEP]
+    return bool(4 * step > forecasts[at.NORMAL, SCALE])
 
 
 @inline_kernel
-def usual(row: Floats, forecasts: Floats) -> float:
-    """Return the value to expect of the key at this time, whatever it has been doing of late."""
-    centre = forecasts[at.DAY, CENTRE]
-    # Until then, one odd day would be half of what the week expects.
-    if len(row) >= at.WEEKLY_LENGTH and row[CLOCK] - row[at.WEEK_STATE + season.SINCE] > _SEASONED:
-        centre = season_centre(row, forecasts)
-    if math.isnan(centre):
-        return float(forecasts[at.NORMAL, CENTRE])
-    return math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else float(centre)
+def _better_season(row: Floats, forecasts: Floats) -> int:
+    day, week = forecasts[at.DAY, CENTRE], forecasts[at.WEEK, CENTRE]
+    weekly = row[at.CREDITS + at.WEEK] > row[at.CREDITS + at.DAY] and not math.isnan(week)
+    return at.WEEK if weekly or math.isnan(day) else at.DAY
+
+
+@inline_kernel
+def seasonal_gap(row: Floats, forecasts: Floats, value: float) -> float:
+    """Return how far a value is from what is usual at this time of day or week, or NaN."""
+    if len(row) < at.DAILY_LENGTH:
+        return math.nan
+    if len(row) >= at.WEEKLY_LENGTH and season.age(row[at.WEEK_STATE :], row[CLOCK]) > _WEEKS:
+        member = _better_season(row, forecasts)
+    elif season.age(row[at.DAY_STATE :], row[CLOCK]) > _DAY:
+        member = at.DAY
+    else:
+        return math.nan
+    centre, scale = forecasts[member, CENTRE], forecasts[member, SCALE]
+    if not scale > 0:
+        return math.nan
+    # A slot that is wider than the rest may hold an old incident, so its centre gives way.
+    state = row[at.DAY_STATE if member == at.DAY else at.WEEK_STATE :]
+    slack = max(scale - math.sqrt(state[season.SQUARED_ERROR]), 0.0)
+    modelled = math.log(value) if row[at.IN_LOGS] else value
+    centre = min(max(modelled, centre - slack), centre + slack)
+    return float(value - (math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else centre))
 
 
 @kernel
@@ -69,6 +81,8 @@ def forecast(
     """Fill in each member's Student-t, bar the mixture's. A time of NaN leaves its season out."""
     for member in range(at.MEMBERS):
         _put(forecasts[member], math.nan, math.nan, math.nan)
+        forecasts[member, at.OF_LOG] = row[at.IN_LOGS] if len(row) >= at.GROWN_LENGTH else 0.0
+    forecasts[at.NORMAL, at.OF_LOG], forecasts[at.LOG_NORMAL, at.OF_LOG] = 0.0, 1.0
     centre, scale, dof = gaussian.predictive(row, at.NORMAL_STATS, prior)
     _put(forecasts[at.NORMAL], centre, scale, dof)
     if scale == 0:
@@ -93,11 +107,23 @@ def forecast(
     if len(row) >= at.WEEKLY_LENGTH and not math.isnan(weekly_time):
         centre, square, dof = season.predictive(row[at.WEEK_STATE :], season.WEEK, weekly_time)
         _put_line(forecasts[at.WEEK], floor, centre, square, dof)
-    seasonal = season_centre(row, forecasts)
+    seasonal = forecasts[_better_season(row, forecasts), CENTRE]
     if not math.isnan(seasonal):
         last = row[at.LAST_RESIDUAL]
         centre, square, dof = line.predictive(row, at.SEASON_STEP_LINE, last, _FLAT, 0.0, 0.0)
         _put_line(forecasts[at.SEASON_STEP], floor, seasonal + centre, square, dof)
+
+
+@kernel
+def forecast_heavy(row: Floats, forecasts: Floats) -> None:
+    """Copy the best Student-t, with heavier tails and about the same variance."""
+    best = -math.inf
+    for member in range(at.HEAVY):
+        own = forecasts[member]
+        if member != at.MIXTURE and own[SCALE] > 0 and row[at.CREDITS + member] > best:
+            best, heavy = row[at.CREDITS + member], forecasts[at.HEAVY]
+            _put(heavy, own[CENTRE], _HEAVY_SCALE * own[SCALE], min(own[DOF], _HEAVY_DOF))
+            heavy[at.OF_LOG] = own[at.OF_LOG]
 
 
 @inline_kernel
@@ -123,11 +149,14 @@ def _learn_level(
     row: Floats, stats: int, keep: float, member: int, forecasts: Floats, value: float
 ) -> None:
     clipped, kept = _guard(row, member, forecasts[member], value)
-    step = row[stats + gaussian.STEP]
+    step, tied = row[stats + gaussian.STEP], row[stats + gaussian.TIED]
     gaussian.fade(row, stats, max(keep * kept, 1e-300))
+    if not kept:  # two values give it a scale at once
+        gaussian.learn(row, stats, row[stats + gaussian.LAST])
     gaussian.learn(row, stats, clipped)
-    if clipped != value:  # it says nothing of how the values are rounded
+    if clipped != value or not kept:  # neither says how the values are rounded
         row[stats + gaussian.STEP], row[stats + gaussian.LAST] = step, value
+        row[stats + gaussian.TIED] = max(tied, row[stats + gaussian.SCATTER] < step * step / 12)
 
 
 @kernel
@@ -151,7 +180,7 @@ def learn_short_run(row: Floats, forecasts: Floats, value: float) -> None:
 def learn_seasons(
     row: Floats, forecasts: Floats, daily_time: float, weekly_time: float, value: float
 ) -> None:
-    seasonal = season_centre(row, forecasts)
+    seasonal = forecasts[_better_season(row, forecasts), CENTRE]
     if not math.isnan(seasonal):
         clipped, kept = _guard(row, at.SEASON_STEP, forecasts[at.SEASON_STEP], value)
         line.fade(row, at.SEASON_STEP_LINE, _KEEP_STEP * kept)
@@ -178,6 +207,25 @@ def fade(row: Floats, keep: float) -> None:
         season.fade(row[at.DAY_STATE :], keep)
     if len(row) >= at.WEEKLY_LENGTH:
         season.fade(row[at.WEEK_STATE :], keep)
+
+
+@kernel
+def change_scale(row: Floats, log_value: float) -> bool:
+    """Have the grown members start again on logs, or off them, if that is due.
+
+    The choice is made as they start, and again before the mixture and the seasons do.
+    """
+    logs = row[at.IN_LOGS] > 0
+    if row[N] == at.GROWN_AT or row[N] == at.MIXED_AT - 1:
+        positive = row[at.LOG_STATS + gaussian.WEIGHT] >= row[at.NORMAL_STATS + gaussian.WEIGHT]
+        logs = positive and row[at.CREDITS + at.LOG_NORMAL] > row[at.CREDITS + at.NORMAL]
+    logs = logs and not math.isnan(log_value)
+    if logs == (row[at.IN_LOGS] > 0):
+        return False
+    for field in range(at.IN_LOGS, len(row)):
+        row[field] = 0.0
+    row[at.IN_LOGS] = logs
+    return True
 
 
 @kernel

@@ -4,60 +4,88 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from streamer.columns import Floats
 from streamer.families.auto import layout as at
-from streamer.families.auto.members import in_logs
-from streamer.families.belief import StudentBelief
 from streamer.families.gmm.summary import Predictive as MixturePredictive
-from streamer.families.numeric import Transform
+from streamer.families.numeric import from_model
+
+_NEGLIGIBLE = 1e-16  # a member's weight
+_TOLERANCE = 1e-10  # of a tail's mass, relatively
+_NEWTON_STEPS = 20
+
+
+class Part(NamedTuple):
+    """A Student-t. There are few, so plain floats are quicker than arrays."""
+
+    weight: float
+    centre: float
+    scale: float
+    dof: float
+    of_log: float
+
+    def tail_and_density(self, value: float, sign: float) -> tuple[float, float]:
+        """Return the weight below the value, or above it for a sign of -1, and its density."""
+        if self.of_log and value <= 0:
+            return self.weight * (sign < 0), 0.0
+        t = ((math.log(value) if self.of_log else value) - self.centre) / self.scale
+        half = self.dof / 2
+        peak = float(special.poch(half, 0.5)) / math.sqrt(math.pi * self.dof) / self.scale
+        density = peak * (1 + t * t / self.dof) ** (-half - 0.5) / (value if self.of_log else 1)
+        return self.weight * float(special.stdtr(self.dof, sign * t)), self.weight * density
+
+    def quantile(self, tail: float, sign: float) -> float:
+        own = self.centre + sign * self.scale * float(special.stdtrit(self.dof, tail))
+        return float(from_model("log", own)) if self.of_log else own
 
 
 class Predictive(NamedTuple):
-    """A mixture of Student-t's, some of them over the log of the value."""
-
-    weights: Floats
-    parts: list[StudentBelief]
+    parts: list[Part]  # heaviest first; none while the key has no spread
+    constant: float  # the only value that such a key has shown, or NaN if it is too young
 
     @staticmethod
     def of(row: Floats, forecasts: Floats) -> "Predictive":
-        weights, parts = [], []
-        for member in np.flatnonzero(forecasts[:, at.WEIGHT]).tolist():
-            shares, students = np.ones(1), forecasts[None, member, : at.DOF + 1]
-            if member == at.MIXTURE:
+        parts = []
+        for member, (centre, scale, dof, of_log, _, weight) in enumerate(forecasts.tolist()):
+            if weight > _NEGLIGIBLE and member == at.MIXTURE:
                 inner = MixturePredictive.of(row[at.MIXTURE_STATE : at.MIXED_LENGTH])
-                shares = inner.weights
-                students = np.column_stack((inner.means, inner.spreads, inner.dof))
-            transform: Transform = "log" if in_logs(row, member) else None
-            weights += list(forecasts[member, at.WEIGHT] * shares)
-            parts += [
-                StudentBelief(centre, scale, dof, transform) for centre, scale, dof in students
-            ]
-        if not parts:  # a constant is a point mass; before that, all is NaN
-            return Predictive(np.ones(1), [StudentBelief(*forecasts[at.NORMAL, : at.DOF + 1])])
-        return Predictive(np.array(weights), parts)
+                table = np.column_stack((inner.weights, inner.means, inner.spreads, inner.dof))
+                parts += [Part(weight * w, m, s, d, of_log) for w, m, s, d in table.tolist()]
+            elif weight > _NEGLIGIBLE:
+                parts.append(Part(weight, centre, scale, dof, of_log))
+        centre, scale = forecasts[at.NORMAL, [at.CENTRE, at.SCALE]].tolist()
+        return Predictive(sorted(parts, reverse=True), centre if scale == 0 else math.nan)
 
     def cdf(self, value: float) -> float:
-        return float(self.weights @ [part.cdf(value) for part in self.parts])
+        if not self.parts:
+            return math.nan if math.isnan(self.constant) else float(value >= self.constant)
+        return min(self._tail_and_density(value, 1.0)[0], 1.0)
 
     def quantile(self, probability: float) -> float:
-        """Bisect between the parts' own quantiles, over the floats in their order."""
-        own = np.array([part.ppf(probability) for part in self.parts])
-        if np.isnan(own).any():
-            return math.nan
-        low, high = _rank(own.min()), _rank(own.max())
-        while low < high:
-            middle = (low + high) // 2
-            if self.cdf(_ranked(middle)) < probability:
-                low = middle + 1
-            else:
-                high = middle
-        return _ranked(low)
+        """Newton's method on the log of the nearer tail, with bisection where it strays."""
+        if not self.parts:
+            return self.constant
+        sign, wanted = (1.0, probability) if probability <= 0.5 else (-1.0, 1 - probability)
+        low, high, value = -1e308, 1e308, self.parts[0].quantile(wanted, sign)
+        for step in range(_NEWTON_STEPS + 64):
+            tail, density = self._tail_and_density(value, sign)
+            if abs(tail - wanted) <= _TOLERANCE * wanted:
+                break
+            low, high = (value, high) if sign * (tail - wanted) < 0 else (low, value)
+            if step < _NEWTON_STEPS and tail > 0 and density > 0:
+                value -= sign * math.log(tail / wanted) * tail / density
+            if not low < value < high:
+                value = _halfway(low, high)
+        return value
+
+    def _tail_and_density(self, value: float, sign: float) -> tuple[float, float]:
+        tails, densities = zip(*(p.tail_and_density(value, sign) for p in self.parts), strict=True)
+        return sum(tails), sum(densities)
 
 
-def _rank(value: float) -> int:
-    return int(math.copysign(1, value)) * int(np.float64(abs(value)).view(np.int64))
-
-
-def _ranked(rank: int) -> float:
-    return math.copysign(np.int64(abs(rank)).view(np.float64), rank)
+def _halfway(low: float, high: float) -> float:
+    """Return the float with as many floats on each side, so that 64 halvings close any gap."""
+    ranks = np.sign([low, high]).astype(np.int64) * np.abs([low, high]).view(np.int64)
+    middle = sum(ranks.tolist()) // 2
+    return math.copysign(np.int64(abs(middle)).view(np.float64), middle)

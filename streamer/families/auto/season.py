@@ -24,13 +24,15 @@ HALVINGS = 0  # of every weight so far, by the model's `half_life`
 ERRORS = 1  # the weight of recent forecasts
 SQUARED_ERROR = 2  # their mean, which is the prior of each slot's variance
 SINCE = 3  # the time of the first value
-SLOTS = 4  # each a line in the time within the slot, and then its age when last visited
-_AGE = line.LENGTH
+SLOTS = 4  # each a line in the time within the slot, and then the halvings up to its last visit
+_FADED = line.LENGTH
 _SLOT_LENGTH = line.LENGTH + 1
 
-_RIDGE = 0.02
-_PRIOR_DOF = 4.0
+_RIDGE = 0.1
+_PRIOR_DOF = 2.0
 _ERRORS_KEPT = 256.0
+_MOST_ERROR = 4.0
+_CAPPING_LOSS = 1.09  # what that cap takes from the variance of a Normal
 _LIGHTEST = 0.25  # a slot with less weight has no forecast
 
 
@@ -45,15 +47,20 @@ def fade(state: Floats, keep: float) -> None:
 
 
 @inline_kernel
+def age(state: Floats, time: float) -> float:
+    return float(time - state[SINCE]) if state[SINCE] else 0.0
+
+
+@inline_kernel
 def visit(state: Floats, cycle: Cycle, time: float) -> tuple[int, float]:
     """Bring the time's slot up to date. Return its offset, and how far through it the time is."""
     position = time / cycle.slot_seconds
     whole = np.floor(position)
     at = SLOTS + int(whole) % cycle.slots * _SLOT_LENGTH
-    age = state[HALVINGS] + whole * (cycle.slot_seconds / cycle.half_life)
-    if age > state[at + _AGE]:
-        line.fade(state, at, np.exp2(state[at + _AGE] - age))
-    state[at + _AGE] = age
+    halvings = state[HALVINGS] + whole * (cycle.slot_seconds / cycle.half_life)
+    if halvings > state[at + _FADED]:
+        line.fade(state, at, np.exp2(state[at + _FADED] - halvings))
+    state[at + _FADED] = halvings
     return at, position - whole
 
 
@@ -75,4 +82,7 @@ def learn(state: Floats, cycle: Cycle, time: float, value: float, expected: floa
         state[SINCE] = time or 1.0
     if not math.isnan(expected):
         state[ERRORS] = min(state[ERRORS] + 1, _ERRORS_KEPT)
-        state[SQUARED_ERROR] += ((value - expected) ** 2 - state[SQUARED_ERROR]) / state[ERRORS]
+        square, typical = (value - expected) ** 2, state[SQUARED_ERROR]
+        if typical > 0:  # a few unruly slots must not widen all the rest
+            square = min(square, _MOST_ERROR * typical) * _CAPPING_LOSS
+        state[SQUARED_ERROR] += (square - typical) / state[ERRORS]

@@ -4,7 +4,7 @@ import math
 
 from streamer.columns import Floats
 from streamer.families import gaussian, pooling
-from streamer.families.auto import alerts, averaging, calibration, envelope, members
+from streamer.families.auto import alerts, averaging, bursts, calibration, envelope, members
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, Call
 from streamer.families.gmm import mixture
@@ -14,7 +14,7 @@ from streamer.jit import inline_kernel, kernel
 
 _GLITCH_BELOW = 1e-6
 _PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
-_INCIDENT_SURPRISE = 2.5  # over this, the last few events were no fair sample for calibration
+_UNSETTLED = 2.5  # after surprises of this size, an event is no fair sample of the tails
 _VOTE_AT = 4  # the event at which a key votes
 
 
@@ -60,6 +60,8 @@ def predict(call: Call, i: int, row: Floats) -> float:
     notes[at.TIME] = row[CLOCK] if math.isnan(call.times[i]) and row[CLOCK] else call.times[i]
     daily_time, weekly_time = _season_times(call)
     members.forecast(row, call.prior, call.log_prior, daily_time, weekly_time, forecasts)
+    if grown:
+        members.forecast_heavy(row, forecasts)
 
     state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
     level = math.nan
@@ -79,22 +81,20 @@ def predict(call: Call, i: int, row: Floats) -> float:
         tail, own = 0.0, forecasts[at.MIXTURE]
         if averaging.matters(own, log_prob) and own[LOG_DENSITY] > -math.inf:
             tail = mixture.p_value(state, x, level, scratch)
-        centre, p_value = averaging.centre_and_tail(
-            row, forecasts, value, log_value, log_prob, tail
-        )
+        centre, p_value = averaging.centre_and_tail(forecasts, value, log_value, log_prob, tail)
         notes[at.RAW_P_VALUE] = p_value
         if grown:
-            # Where values tie, p-values come in lumps, and a gap between them proves nothing.
-            least = p_value * row[at.NORMAL_STATS + gaussian.TIED]
-            p_value = max(calibration.correct(row[at.CALIBRATION :], p_value), least)
+            p_value = calibration.correct(
+                row[at.CALIBRATION :], p_value, members.is_coarse(row, forecasts)
+            )
 
     if grown:
         glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
         notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)
-        notes[at.USUAL] = members.usual(row, forecasts)
+        notes[at.GAP] = members.seasonal_gap(row, forecasts, notes[at.TAME])
     alerts.assess(row, notes, value, centre, p_value, call.side)
     call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
-    call.score[i] = alerts.score(row, notes[at.EVIDENCE], call.threshold)
+    call.score[i] = alerts.score(row, notes, call.threshold)
     call.alert[i] = call.score[i] > call.threshold
     return p_value
 
@@ -122,32 +122,29 @@ def learn(call: Call, i: int, row: Floats) -> None:
     grown = len(row) >= at.GROWN_LENGTH
     alerts.follow_episode(row, notes, value, call.predicted[i], call.threshold)
     if grown:
-        alerts.watch(row, notes)
+        alerts.watch(row, notes, value, call.predicted[i])
         if notes[at.GLITCH]:
             row[at.NEXT_PARDON] = row[N] + _PARDON_EVERY
             return
 
     members.learn_long_run(row, forecasts, value, log_value)
     if not math.isnan(log_prob):
-        averaging.reward(row, forecasts, log_prob)
+        averaging.reward(row, forecasts, log_prob, row[SURPRISE] < _UNSETTLED)
     if len(call.shared):
         _pool(call.shared, row, forecasts)
     if not grown:
         return
 
-    if row[SURPRISE] < _INCIDENT_SURPRISE and not math.isnan(log_prob):
+    if row[SURPRISE] < _UNSETTLED and not math.isnan(log_prob):
         calibration.fade(row[at.CALIBRATION :], at.KEEP_LONG)
         calibration.learn(row[at.CALIBRATION :], raw_p_value)
-    if row[N] == at.GROWN_AT:
-        positive = row[at.LOG_STATS + gaussian.WEIGHT] >= row[at.NORMAL_STATS + gaussian.WEIGHT]
-        row[at.IN_LOGS] = positive and forecasts[at.LOG_NORMAL, at.WEIGHT] > 0.5
-    elif row[at.IN_LOGS] and value <= 0:  # logs were the wrong scale, so start again without
-        row[at.IN_LOGS :] = 0.0
+    if members.change_scale(row, log_value):
         return
-    elif row[N] == 2 * at.GROWN_AT:
+    if row[N] == 2 * at.GROWN_AT:
         members.mend_youth(row)
     members.learn_short_run(row, forecasts, log_value if row[at.IN_LOGS] else value)
-    if len(row) >= at.MIXED_LENGTH:
+    # An incident that became a mode of the mixture would make the next one look ordinary.
+    if len(row) >= at.MIXED_LENGTH and not row[at.BURSTS + bursts.HOLD]:
         state = row[at.MIXTURE_STATE : at.MIXED_LENGTH]
         mixture.learn(PLAN, state, notes[at.MODELLED : at.MODELLED + 1], call.scratch)
         mixture.fade(state, at.KEEP_LONG)
