@@ -103,7 +103,7 @@ def regularise(state: Floats, component: Floats, d: int) -> None:
     # The prior doubts correlations, but yields once the data show a tight one.
     doubt = 1.0
     if active > 1 and events > 2 * active + 3:
-        doubt = min(1.0, 10 * cholesky(state, scale, component[at.whitener_at(d) :], d))
+        doubt = min(1.0, 3 * cholesky(state, scale, component[at.whitener_at(d) :], d))
 
     strength = (active + 1) / 2
     dof = events + strength - (active - 1) * events / (events + 2 * active)

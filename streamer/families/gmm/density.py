@@ -6,6 +6,7 @@ from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
 from streamer.families.gmm.components import regularise, set_peak, squared_distance
+from streamer.families.gmm.drift import has_drifted
 from streamer.jit import inline_kernel, kernel
 
 _NEGLIGIBLE = -30.0  # ln of a share of the density
@@ -23,6 +24,9 @@ def refresh(state: Floats, d: int, growth: float) -> None:
             set_peak(state, component, d)
         total += component[at.COUNTED]
     state[at.LOG_TOTAL] = math.log(total)
+
+    if state[at.UNTIL_REFIT] > 0 and has_drifted(state, d):
+        state[at.UNTIL_REFIT] = 0.0
 
     for j in range(d):
         if is_active(state, j):

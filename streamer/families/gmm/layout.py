@@ -6,7 +6,7 @@ From event YOUTH on it is:
     head          the fields below
     columns       d x COLUMN fields
     table         KNOTS log p-values (tails.py)
-    components    MOST x (cluster, whitener, scale matrix, COUNTED, DOF, LOG_PEAK)
+    components    MOST x (cluster, whitener, scale matrix, the four fields below)
     index         d x CAPACITY: the sketch's means again, laid out for searching; inf where unused
     sketch        up to CAPACITY clusters, of which the state holds room for those in use
 
@@ -21,6 +21,8 @@ from streamer.jit import inline_kernel
 YOUTH = 16
 LANES = 16  # loops over the sketch run to a multiple of this, so that they vectorise whole
 KNOTS = 64
+MOST_SLOTS = 512
+_LARGEST_SKETCH = 1 << 16  # floats
 
 DIMENSIONS = 0
 COUNT = 1  # events learned
@@ -39,7 +41,11 @@ UNTIL_REFIT = 12
 ALARM = 13  # a decaying count of events that no component explains
 CREDIT = 14  # refits that such events may still bring forward
 COLLINEAR = 15  # 1 if some column has always been a linear function of others
-HEAD = 16
+FULL_AT = 16  # slots at which the sketch is compressed; it rises to CAPACITY with the weight
+LAST_SLOT = 17  # where the last event went
+FITTED_PEAK = 18  # drift.mean_peak at the last refit
+FITTED_WEIGHT = 19  # the sketch's weight then
+HEAD = 20
 
 # A column's fields. It is left out of the density until it is ACTIVE, which needs it to vary.
 ACTIVE = 0
@@ -52,11 +58,14 @@ STEP = 6  # the smallest gap seen between values, or 0
 TIED = 7  # 1 once a value has repeated, which suggests rounding to STEP
 TYPICAL = 8  # the variance that a component is expected to have
 CENTRE = 9  # the prediction; until the column is active, the mean of its values
-COLUMN = 10
+FITTED_MEAN = 10  # of all its values, at the last refit
+FITTED_VARIANCE = 11
+COLUMN = 12
 
 WEIGHT = 0  # of a cluster; its means start at 1
 
-# A component ends with these, which describe its Student-t predictive.
+# A component ends with these. The last three describe its Student-t predictive.
+FITTED_SHARE = -4  # its share of the weight at the last refit
 COUNTED = -3  # its weight when that was worked out
 DOF = -2
 LOG_PEAK = -1  # ln of COUNTED times its density at its mean
@@ -74,7 +83,7 @@ class Plan(NamedTuple):
 
     most: int  # components
     fewest: int
-    slots: int  # in the sketch; a multiple of LANES
+    slots: int  # in the sketch of a one-dimensional mixture; a multiple of LANES
 
 
 class Scratch(NamedTuple):
@@ -100,7 +109,7 @@ def cluster_length(d: int) -> int:
 
 @inline_kernel
 def component_length(d: int) -> int:
-    return 4 + d + 3 * triangle(d)
+    return 5 + d + 3 * triangle(d)
 
 
 @inline_kernel
@@ -132,6 +141,15 @@ def index_at(state: Floats, d: int) -> int:
 @inline_kernel
 def slot_at(state: Floats, d: int, slot: int) -> int:
     return index_at(state, d) + d * int(state[CAPACITY]) + slot * cluster_length(d)
+
+
+@inline_kernel
+def capacity(plan: Plan, d: int) -> int:
+    """Return the size of the sketch. More dimensions need a finer one, memory permitting."""
+    if d == 1:
+        return plan.slots
+    affordable = _LARGEST_SKETCH // (d + cluster_length(d))
+    return max(plan.slots, min(plan.slots * d, MOST_SLOTS, affordable) & -LANES)
 
 
 @inline_kernel

@@ -47,17 +47,22 @@ def new_scratch(plan: Plan, d: int) -> Scratch:
         np.zeros(cluster),
         np.zeros(at.KNOTS + 3 * (tails.SHELLS + count + 2) + (1 + d) * (at.YOUTH + d)),
         np.zeros(at.HEAD + at.COLUMN * d + at.KNOTS + (count + 1) * 3 * (cluster + 1)),
-        np.zeros((16 + cluster + d + 2 * count, plan.slots)),
+        np.empty(
+            (18 + cluster + d + 2 * count, plan.slots if d == 1 else max(plan.slots, at.MOST_SLOTS))
+        ),
     )
 
 
 def full_length(plan: Plan, d: int) -> int:
-    return int(_length(plan, d, plan.slots))
+    return _length(plan, d, at.capacity(plan, d))
 
 
 @inline_kernel
 def _length(plan: Plan, d: int, slots: int) -> int:
-    return at.component_at(d, plan.most) + d * plan.slots + slots * at.cluster_length(d)
+    capacity = at.capacity(plan, d)
+    return (
+        at.component_at(d, plan.most) + d * capacity + min(slots, capacity) * at.cluster_length(d)
+    )
 
 
 @inline_kernel
@@ -67,7 +72,7 @@ def room(plan: Plan, state: Floats, d: int) -> int:
     if count + 1 < at.YOUTH:
         return youth.event_at(d, (count + 3) // 3 * 3)
     slots = int(state[at.SLOTS]) if count >= at.YOUTH else 0
-    return _length(plan, d, min((slots + 32) & -32, plan.slots))
+    return _length(plan, d, (slots + 32) & -32)
 
 
 @inline_kernel
@@ -226,5 +231,5 @@ def learn(plan: Plan, state: Floats, x: Floats, scratch: Scratch) -> None:
             return
         upkeep.grow_up(plan, state, scratch)
     due = min(state[at.UNTIL_REFIT], state[at.UNTIL_TABLE]) <= 0
-    if due or state[at.SLOTS] == state[at.CAPACITY]:
+    if due or state[at.SLOTS] >= state[at.FULL_AT]:
         upkeep.maintain(plan, state, scratch)

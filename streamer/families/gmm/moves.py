@@ -5,14 +5,14 @@ import math
 from streamer.columns import Floats
 from streamer.families.gmm import em
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.columns import is_active
+from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.components import merge, regularise, whiten
 from streamer.families.gmm.layout import Scratch
 from streamer.jit import inline_kernel, kernel
 
-_NESTED, _ACROSS_AXIS, _ACROSS_COLUMN = range(3)
-TRIAL_LANES = 8  # a pair for each kind of split, and a pair for the best so far
-_LOCAL_ROUNDS = 2
+# Kinds of split. The feature is a crowded slot in one dimension, and a bimodal column in more.
+_NESTED, _ACROSS_AXIS, _AROUND_FEATURE, _ACROSS_SKEW = range(4)
+TRIAL_LANES = 10  # a pair for each kind of split, and a pair for the best so far
 
 
 @inline_kernel
@@ -20,10 +20,18 @@ def trials_at(d: int) -> int:
     return em.offsets_at(d) + d
 
 
+@inline_kernel
+def _kinds(state: Floats, d: int) -> int:
+    """Return how many kinds of split to try. In few events, a crowded slot is mostly chance."""
+    if d > 1:
+        return _ACROSS_SKEW + 1
+    return _AROUND_FEATURE + int(state[at.FITTED_WEIGHT] > 400)
+
+
 @kernel
-def copy_lanes(lanes: Floats, source: int, target: int, count: int) -> None:
+def copy_lanes(lanes: Floats, source: int, target: int, count: int, width: int) -> None:
     for k in range(count):
-        for s in range(lanes.shape[1]):
+        for s in range(width):
             lanes[target + k, s] = lanes[source + k, s]
 
 
@@ -46,6 +54,26 @@ def _principal_axis(state: Floats, component: Floats, axis: Floats, d: int) -> N
 
 
 @kernel
+def _skew_axis(state: Floats, component: Floats, lanes: Floats, axis: Floats, d: int) -> None:
+    """Find weights that project offsets on the direction in which the far slots mostly lie."""
+    skew, whitener, norm = axis[d:], component[at.whitener_at(d) :], 1e-300
+    for j in range(d):
+        axis[j] = skew[j] = 0.0
+        for s in range(int(state[at.SLOTS])):
+            fall = min(component[at.LOG_PEAK] - lanes[em.HIGHEST, s], 2.0 * d)
+            skew[j] += lanes[em.LOCAL, s] * fall * lanes[em.offsets_at(d) + j, s]
+    for i in range(d):
+        whitened = 0.0
+        for j in range(i + 1):
+            whitened += whitener[at.triangle(i) + j] * skew[j]
+        norm += whitened * whitened
+        for j in range(i + 1):
+            axis[j] += whitener[at.triangle(i) + j] * whitened
+    for j in range(d):
+        axis[j] /= math.sqrt(norm)
+
+
+@kernel
 def _most_bimodal(state: Floats, component: Floats, lanes: Floats, d: int) -> int:
     """Return the column whose kurtosis least exceeds its squared skewness."""
     chosen, least = 0, math.inf
@@ -64,23 +92,42 @@ def _most_bimodal(state: Floats, component: Floats, lanes: Floats, d: int) -> in
 
 
 @kernel
+def _most_crowded(state: Floats, lanes: Floats) -> int:
+    """Return the slot of a one-dimensional sketch that most outweighs the component around it."""
+    chosen, most = 0, -math.inf
+    for s in range(int(state[at.SLOTS])):
+        weight, variance = lanes[em.LOCAL, s], lanes[em.CLUSTERS + 2, s]
+        if weight > 2.5 and variance > 0:
+            own = math.log(weight / math.sqrt(variance + rounding_variance(state, 0))) - 0.5
+            if weight * (own - lanes[em.HIGHEST, s]) > most + 1e-6:
+                chosen, most = s, weight * (own - lanes[em.HIGHEST, s])
+    return chosen
+
+
+@kernel
 def _propose(state: Floats, scratch: Scratch, kinds: int) -> None:
     """Write first guesses at each kind of split of the one component that was just fitted."""
     d, lanes, axis = int(state[at.DIMENSIONS]), scratch.lanes, scratch.spare
     component = scratch.model[at.component_at(d, 0) : at.component_at(d, 1)]
     _principal_axis(state, component, axis, d)
-    j = _most_bimodal(state, component, lanes, d) if kinds > _ACROSS_COLUMN else 0
+    j = _most_bimodal(state, component, lanes, d) if d > 1 else 0
+    crowded = _most_crowded(state, lanes) if d == 1 and kinds > _AROUND_FEATURE else 0
     unit = 1 / math.sqrt(component[at.scale_at(d) + at.triangle(j) + j])
     for kind in range(kinds):
         lane = trials_at(d) + 2 * kind
+        if kind == _ACROSS_SKEW:
+            _skew_axis(state, component, lanes, axis, d)
         for s in range(at.padded(int(state[at.SLOTS]))):
             if kind == _NESTED:
                 fall = component[at.LOG_PEAK] - lanes[em.HIGHEST, s]
                 share = 1 / (1 + (fall / (0.5 * state[at.ACTIVE_COLUMNS] + 0.5)) ** 4)
-            elif kind == _ACROSS_AXIS:
+            elif kind != _AROUND_FEATURE:
                 share = 0.5
                 for i in range(d):
                     share += 2 * axis[i] * lanes[em.offsets_at(d) + i, s]
+            elif d == 1:
+                gap = lanes[em.CLUSTERS + 1, s] - lanes[em.CLUSTERS + 1, crowded]
+                share = 1 - gap * gap / (30 * lanes[em.CLUSTERS + 2, crowded] + 1e-300)
             else:
                 share = 0.5 + 2 * unit * lanes[em.offsets_at(d) + j, s]
             share = min(share, 1.0) if share > 0 else 0.0
@@ -91,7 +138,7 @@ def _propose(state: Floats, scratch: Scratch, kinds: int) -> None:
 def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     """Split the component that gains most by it, into the next lane. Return the gain."""
     d, lanes = int(state[at.DIMENSIONS]), scratch.lanes
-    width, kinds = at.padded(int(state[at.SLOTS])), 3 if state[at.ACTIVE_COLUMNS] > 1 else 2
+    width, kinds = at.padded(int(state[at.SLOTS])), _kinds(state, d)
     trials, kept = trials_at(d), trials_at(d) + TRIAL_LANES - 2
     chosen, most = 0, -math.inf
     for k in range(count):
@@ -101,10 +148,10 @@ def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
         whole = em.fit(state, scratch, em.LOCAL, trials, 1, 1)
         _propose(state, scratch, kinds)
         for kind in range(kinds):
-            gain = em.fit(state, scratch, em.LOCAL, trials + 2 * kind, 2, _LOCAL_ROUNDS) - whole
+            gain = em.fit(state, scratch, em.LOCAL, trials + 2 * kind, 2, min(d, 2)) - whole
             if gain > most + 1e-6 or most == -math.inf:
                 chosen, most = k, gain
-                copy_lanes(lanes, trials + 2 * kind, kept, 2)
+                copy_lanes(lanes, trials + 2 * kind, kept, 2, width)
     for s in range(width):
         lanes[first + count, s] = lanes[first + chosen, s] * lanes[kept + 1, s]
         lanes[first + chosen, s] *= lanes[kept, s]
@@ -135,7 +182,7 @@ def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
                     loss += lanes[em.CLUSTERS + at.WEIGHT, s] * entropy
             if loss < least - 1e-6:
                 keep, drop, least = a, b, loss
-    for s in range(lanes.shape[1]):
+    for s in range(at.padded(int(state[at.SLOTS]))):
         lanes[first + keep, s] += lanes[first + drop, s]
         lanes[first + drop, s] = lanes[first + count - 1, s]
     return least

@@ -15,14 +15,22 @@ OVERSHOOT = 2  # components that the search may hold beyond the plan's most
 
 _WEIGHTS = em.CLUSTERS + at.WEIGHT
 _ROUNDS = 12
-_PROMISING = 0.1  # the share of its penalty that a split must gain at once to be pursued
-_PENALTY = 0.25  # times parameters times ln n: half of BIC's, as the prior already restrains
+_PROMISING = 0.1  # the share of its penalty that a 1-D split must gain at once to be pursued
 
 
 @inline_kernel
 def fits_at(d: int) -> int:
     """Return the first lane of the working fit, which the best fit follows."""
     return moves.trials_at(d) + moves.TRIAL_LANES
+
+
+@inline_kernel
+def _penalty(parameters: int, weight: float) -> float:
+    """Return the log-likelihood that a component must earn.
+
+    It is near BIC's in one dimension. In more it is lighter, as the prior restrains covariances.
+    """
+    return 0.75 * parameters + (0.9 + 0.07 * parameters) * math.log(max(weight, at.YOUTH))
 
 
 @kernel
@@ -42,8 +50,12 @@ def _load(state: Floats, scratch: Scratch) -> float:
         lanes[em.LOCAL, s] = 1.0
     whole = scratch.model
     em.maximise(lanes, _WEIGHTS, em.LOCAL, whole, d, at.padded(slots))
+    for j in range(d):
+        state[at.column_at(j) + at.FITTED_MEAN] = whole[1 + j]
+        state[at.column_at(j) + at.FITTED_VARIANCE] = whole[1 + d + at.triangle(j) + j]
     thinnest = cholesky(state, whole[1 + d :], scratch.spare, d)
     state[at.COLLINEAR] = slots > d + 3 and thinnest <= THINNEST
+    state[at.FITTED_WEIGHT] = whole[at.WEIGHT]
     return float(whole[at.WEIGHT])
 
 
@@ -74,18 +86,20 @@ def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
     working, kept = fits_at(d), fits_at(d) + plan.most + OVERSHOOT
     fewest, count = min(plan.fewest, slots), int(state[at.COMPONENTS])
     parameters = at.cluster_length(int(state[at.ACTIVE_COLUMNS]))
-    penalty = _PENALTY * parameters * math.log(max(weight, at.YOUTH))
+    penalty = _penalty(parameters, weight)
     best_count, best_score, rising = 0, -math.inf, plan.most > 1
     while True:
         score = em.fit(state, scratch, _WEIGHTS, working, count, _ROUNDS) - penalty * count
         if count <= plan.most and (best_count < fewest or (count >= fewest and score > best_score)):
             best_count, best_score = count, score
-            moves.copy_lanes(lanes, working, kept, count)
+            moves.copy_lanes(lanes, working, kept, count, at.padded(slots))
         rising = rising and count < min(best_count + OVERSHOOT, slots)
         if rising:
             gain = moves.split(state, scratch, working, count)
             count += 1
-            if count <= fewest or score + gain > best_score + _PROMISING * penalty:
+            if count <= fewest or score + gain > best_score + (
+                _PROMISING * penalty if d == 1 else 0.0
+            ):
                 continue
             rising = False
             em.fit(state, scratch, _WEIGHTS, working, count, 1)
@@ -96,6 +110,7 @@ def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
 
     state[at.COMPONENTS] = best_count
     for k in range(best_count):
-        component = state[at.component_at(d, k) :]
+        component = state[at.component_at(d, k) : at.component_at(d, k + 1)]
         em.maximise(lanes, _WEIGHTS, kept + k, component, d, at.padded(slots))
+        component[at.FITTED_SHARE] = component[at.WEIGHT] / weight
     _update_typical(state)

@@ -77,12 +77,16 @@ def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> N
     cluster, spread = state[at.slot_at(state, d, slot) :], 0.0
     for j in range(d):
         spread += cluster[1 + d + at.triangle(j) + j] * _precision(state, best, j, d)
-    if not distances[slot] <= (4.0 if d == 1 else 2.0) * spread < math.inf:
+    reach = 4.0 if d == 1 else 2.0
+    if slot == state[at.LAST_SLOT] and cluster[at.WEIGHT] > state[at.FITTED_WEIGHT] / 256:
+        reach /= 2  # or rising values would stretch one slot without end
+    if not distances[slot] <= reach * spread < math.inf:
         slot = slots
         state[at.SLOTS] += 1
         cluster = state[at.slot_at(state, d, slot) :]
         cluster[at.WEIGHT] = 0.0
     absorb(cluster, event, event[at.WEIGHT], d)
+    state[at.LAST_SLOT] = slot
     _index(state, slot, d)
 
 
@@ -114,7 +118,7 @@ def compress(state: Floats, scratch: Scratch) -> None:
             merges -= 1
             continue
         for j in range(d):
-            means = state[at.index_at(state, d) + j * slots :]
+            means = state[at.index_at(state, d) + j * int(state[at.CAPACITY]) :]
             scales, value = lanes[precisions + j], means[a]
             precision = scales[a]
             for s in range(slots):

@@ -3,7 +3,7 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families.gmm import columns, sketch, tails, youth
+from streamer.families.gmm import columns, drift, sketch, tails, youth
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.components import LIGHTEST
 from streamer.families.gmm.density import refresh
@@ -30,7 +30,8 @@ def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
     for entry in range(youth.event_at(d, at.YOUTH)):
         young[entry] = state[entry]
     youth.summarise(young, state, scratch.event)
-    state[at.MOST], state[at.CAPACITY], state[at.SLOTS] = plan.most, plan.slots, at.YOUTH
+    state[at.MOST], state[at.SLOTS] = plan.most, at.YOUTH
+    state[at.CAPACITY] = at.capacity(plan, d)
     state[at.CREDIT] = MOST_CREDIT
     for i in range(at.YOUTH):
         event = young[youth.event_at(d, i) :]
@@ -84,11 +85,18 @@ def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
     if state[at.UNTIL_REFIT] <= 0:
         sketch.tidy(state, d)
         if state[at.ACTIVE_COLUMNS] > 0:
+            before = state[at.COMPONENTS]
             refit(plan, state, scratch)
+            state[at.CREDIT] += state[at.COMPONENTS] > before  # a refit that paid is free
         refresh(state, d, 0.0)
         state[at.UNTIL_REFIT] = _wait(state, _REFIT_GROWTH)
         state[at.UNTIL_TABLE] = state[at.ALARM] = 0.0
-    if state[at.SLOTS] == state[at.CAPACITY]:
+        state[at.FITTED_PEAK] = drift.mean_peak(state, d)
+    earned = max(
+        min(d / 4, 1.0) * math.exp(state[at.LOG_TOTAL]), min(d / 2, 1.0) * plan.slots, 32.0
+    )
+    state[at.FULL_AT] = min(at.padded(int(earned)), state[at.CAPACITY])
+    if state[at.SLOTS] >= state[at.FULL_AT]:
         sketch.compress(state, scratch)
     if state[at.UNTIL_TABLE] <= 0:
         state[at.TABLE_STEP] = 0.0
