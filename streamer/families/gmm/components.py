@@ -11,6 +11,8 @@ LIGHTEST = 1e-30  # no weight falls below this
 FARTHEST = 1e300  # nor does a squared distance pass this
 THINNEST = 1e-10  # the least share of a column's variance that other columns leave unexplained
 
+_ESTABLISHED = 4.5  # events beyond the first
+
 
 @inline_kernel
 def absorb(cluster: Floats, other: Floats, weight: float, d: int) -> None:
@@ -60,6 +62,8 @@ def cholesky(state: Floats, matrix: Floats, factor: Floats, d: int) -> float:
         if usable:
             share = max(left / variance, THINNEST)
             thinnest = min(thinnest, share)
+            if share < 100 * THINNEST:  # the same in every component, so that none gains by it
+                variance = max(variance, 100 * state[at.column_at(i) + at.TYPICAL])
             factor[row + i] = 1 / (math.sqrt(share) * math.sqrt(variance))
     return thinnest
 
@@ -83,11 +87,25 @@ def whiten(state: Floats, component: Floats, d: int) -> float:
 
 
 @kernel
+def _neighbour(state: Floats, component: Floats, d: int) -> int:
+    """Return where the nearest established component starts, or -1 if there is none."""
+    nearest, least = -1, math.inf
+    for k in range(int(state[at.COMPONENTS])):
+        other, square = state[at.component_at(d, k) :], 0.0
+        for j in range(d):
+            if is_active(state, j):
+                square += (component[1 + j] - other[1 + j]) ** 2 / other[1 + d + at.triangle(j) + j]
+        if other[at.WEIGHT] > _ESTABLISHED + 1 and square < least:
+            nearest, least = at.component_at(d, k), square
+    return nearest
+
+
+@kernel
 def regularise(state: Floats, component: Floats, d: int) -> None:
     """Set a component's scale matrix and degrees of freedom from its statistics and the prior.
 
     The prior is worth (d + 1) / 2 events. It has no scale of its own: it takes the component's
-    variances, or those typical of the key's components while this one has seen too little.
+    variances or, while that has seen too little, its neighbour's or the key's typical ones.
     """
     weight, active = component[at.WEIGHT], state[at.ACTIVE_COLUMNS]
     events = max(weight - 1, 0.0)
@@ -102,17 +120,19 @@ def regularise(state: Floats, component: Floats, d: int) -> None:
 
     # The prior doubts correlations, but yields once the data show a tight one.
     doubt = 1.0
-    if active > 1 and events > 2 * active + 3:
+    if active > 1 and events > (active + 1.5 if state[at.COLLINEAR] else 2 * active + 3.5):
         doubt = min(1.0, 3 * cholesky(state, scale, component[at.whitener_at(d) :], d))
 
     strength = (active + 1) / 2
     dof = events + strength - (active - 1) * events / (events + 2 * active)
     widen = (1 + 1 / (events + 1)) / dof
     prior = strength / (events + 0.5)
+    neighbour = _neighbour(state, component, d) if events < _ESTABLISHED else -1
     for i in range(d):
         row = at.triangle(i)
         scatter = scale[row + i]
-        typical = max(state[at.column_at(i) + at.TYPICAL], rounding_variance(state, i))
+        source = neighbour + 1 + d + row + i if neighbour >= 0 else at.column_at(i) + at.TYPICAL
+        typical = max(state[source], rounding_variance(state, i))
         if events > 1.5 and scatter > 0:
             typical = doubt * min(typical, scatter / events * (1 + 300 / events**3))
         for j in range(i):

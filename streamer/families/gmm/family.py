@@ -27,14 +27,16 @@ from streamer.families.numeric import (
     side_of,
     to_model,
 )
-from streamer.families.rows import HEADER, Arena, Rows
+from streamer.families.rows import HEADER, Arena, Heap, Rows
 from streamer.families.settings import Settings
-from streamer.jit import inline_kernel
+from streamer.jit import inline_kernel, prefetch
 
 MOST_CHOSEN = 8
 MOST_GIVEN = 32
 
 _SLOTS = 96
+_AHEAD = 2  # events
+_HOT_FLOATS = 272  # of a one-dimensional row: all but the sketch's clusters
 _FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
 
 
@@ -54,6 +56,8 @@ class _Call(NamedTuple):
     p_values: Floats
     alerts: Bools
     logged: bool
+    slots: Ints
+    heap: Heap
 
 
 @inline_kernel
@@ -78,9 +82,8 @@ def _fade(row: Floats, keep: float) -> None:
 
 
 @inline_kernel
-def _predict(call: _Call, i: int, row: Floats) -> float:
-    state, scratch = row[HEADER:], call.scratch
-    x = call.values[i][: _dimensions(call.values, i)]
+def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
+    scratch = call.scratch
     level = mixture.log_density(state, x, scratch)
     for j in range(len(x)):
         call.predicted[i, j] = mixture.centre(state, scratch, j)
@@ -88,7 +91,7 @@ def _predict(call: _Call, i: int, row: Floats) -> float:
     if state[at.COUNT] >= WARM_UP or math.isnan(level):
         p_value = mixture.p_value(state, x, level, scratch)
     if p_value < call.alert_below:
-        call.alerts[i] = on_side(call.side, mixture.deviation(state, x, scratch))
+        call.alerts[i] = on_side(call.side, mixture.side(state, x, scratch))
     if call.logged:
         level -= mixture.scored_sum(state, x, scratch)
     call.log_probs[i], call.p_values[i] = level, p_value
@@ -96,9 +99,32 @@ def _predict(call: _Call, i: int, row: Floats) -> float:
 
 
 @inline_kernel
+def _fetch_ahead(call: _Call, i: int) -> None:
+    """Start loading what a coming event will read: many keys' rows do not fit in the cache."""
+    slots, heap = call.slots, call.heap
+    if i + 2 * _AHEAD < len(slots) and slots[i + _AHEAD] != slots[i]:
+        prefetch(heap.spans, 2 * slots[i + 2 * _AHEAD])
+        start, length = heap.spans[slots[i + _AHEAD], 0], heap.spans[slots[i + _AHEAD], 1]
+        for entry in range(0, min(length, _HOT_FLOATS), 8):
+            prefetch(heap.data, start + entry)
+
+
+# Each has a branch for plain numbers, in which the compiler unrolls the loops over dimensions.
+@inline_kernel
+def _predict(call: _Call, i: int, row: Floats) -> float:
+    _fetch_ahead(call, i)
+    if call.values.shape[1] == 1:
+        return _score(call, i, row[HEADER:], call.values[i])
+    return _score(call, i, row[HEADER:], call.values[i][: _dimensions(call.values, i)])
+
+
+@inline_kernel
 def _learn(call: _Call, i: int, row: Floats) -> None:
-    x = call.values[i][: _dimensions(call.values, i)]
-    mixture.learn(call.plan, row[HEADER:], x, call.scratch)
+    if call.values.shape[1] == 1:
+        mixture.learn(call.plan, row[HEADER:], call.values[i], call.scratch)
+    else:
+        x = call.values[i][: _dimensions(call.values, i)]
+        mixture.learn(call.plan, row[HEADER:], x, call.scratch)
 
 
 class Gmm(Family[GmmSettings]):
@@ -143,6 +169,8 @@ class Gmm(Family[GmmSettings]):
             np.zeros(size),
             np.zeros(size, np.bool_),
             settings.transform is not None,
+            slots,
+            arena.heap,
         )
         counts = self._run(call, arena, slots, observations.times, learn)
         predicted = from_model(settings.transform, call.predicted)

@@ -7,7 +7,7 @@ From event YOUTH on it is:
     columns       d x COLUMN fields
     table         KNOTS log p-values (tails.py)
     components    MOST x (cluster, whitener, scale matrix, the four fields below)
-    index         d x CAPACITY: the sketch's means again, laid out for searching; inf where unused
+    index         d x CAPACITY: the sketch's means again, laid out for searching; UNUSED elsewhere
     sketch        up to CAPACITY clusters, of which the state holds room for those in use
 
 A cluster is a weight, d means and a covariance matrix. A matrix is its lower triangle, by rows.
@@ -21,6 +21,7 @@ from streamer.jit import inline_kernel
 YOUTH = 16
 LANES = 16  # loops over the sketch run to a multiple of this, so that they vectorise whole
 KNOTS = 64
+UNUSED = 1e150
 MOST_SLOTS = 512
 _LARGEST_SKETCH = 1 << 16  # floats
 

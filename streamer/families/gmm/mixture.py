@@ -22,7 +22,6 @@ __all__ = [
     "Scratch",
     "cdf",
     "centre",
-    "deviation",
     "fade",
     "full_length",
     "learn",
@@ -31,9 +30,11 @@ __all__ = [
     "p_value",
     "room",
     "scored_sum",
+    "side",
 ]
 
-_STALE = 1 + 1 / 16  # the change in a weight at which a predictive is worked out again
+# The change in a weight at which a predictive is worked out again. No whole counts tie with it.
+_STALE = math.exp(1 / 16)
 _ALARM_DECAY = 0.995
 _ALARM_LEVEL = 2.5
 _CREDIT_PER_EVENT = 1 / 256
@@ -144,14 +145,14 @@ def centre(state: Floats, scratch: Scratch, j: int) -> float:
 
 
 @kernel
-def deviation(state: Floats, x: Floats, scratch: Scratch) -> float:
-    """Return the signed distance from the centre, in typical spreads, of the farthest column."""
+def side(state: Floats, x: Floats, scratch: Scratch) -> float:
+    """Return the side of the centre, 1 or -1, of the column that is most spreads from it."""
     model, farthest = scratch.model if scratch.notes[at.COPIED] else state, 0.0
     for j in range(len(x)):
         column = at.column_at(j)
         distance = (x[j] - model[column + at.CENTRE]) / math.sqrt(model[column + at.TYPICAL])
         farthest = distance if abs(distance) > abs(farthest) else farthest
-    return farthest
+    return math.copysign(1.0, farthest)
 
 
 @inline_kernel

@@ -13,6 +13,7 @@ from streamer.jit import inline_kernel, kernel
 # Kinds of split. The feature is a crowded slot in one dimension, and a bimodal column in more.
 _NESTED, _ACROSS_AXIS, _AROUND_FEATURE, _ACROSS_SKEW = range(4)
 TRIAL_LANES = 10  # a pair for each kind of split, and a pair for the best so far
+_TIE = 1e-3  # nats; the first of two moves this close wins, whatever the rounding
 
 
 @inline_kernel
@@ -25,7 +26,7 @@ def _kinds(state: Floats, d: int) -> int:
     """Return how many kinds of split to try. In few events, a crowded slot is mostly chance."""
     if d > 1:
         return _ACROSS_SKEW + 1
-    return _AROUND_FEATURE + int(state[at.FITTED_WEIGHT] > 400)
+    return _AROUND_FEATURE + int(state[at.FITTED_WEIGHT] > 400.5)
 
 
 @kernel
@@ -99,7 +100,7 @@ def _most_crowded(state: Floats, lanes: Floats) -> int:
         weight, variance = lanes[em.LOCAL, s], lanes[em.CLUSTERS + 2, s]
         if weight > 2.5 and variance > 0:
             own = math.log(weight / math.sqrt(variance + rounding_variance(state, 0))) - 0.5
-            if weight * (own - lanes[em.HIGHEST, s]) > most + 1e-6:
+            if weight * (own - lanes[em.HIGHEST, s]) > most + _TIE:
                 chosen, most = s, weight * (own - lanes[em.HIGHEST, s])
     return chosen
 
@@ -149,7 +150,7 @@ def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
         _propose(state, scratch, kinds)
         for kind in range(kinds):
             gain = em.fit(state, scratch, em.LOCAL, trials + 2 * kind, 2, min(d, 2)) - whole
-            if gain > most + 1e-6 or most == -math.inf:
+            if gain > most + _TIE or most == -math.inf:
                 chosen, most = k, gain
                 copy_lanes(lanes, trials + 2 * kind, kept, 2, width)
     for s in range(width):
@@ -180,7 +181,7 @@ def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
                 if p > 1e-4 and q > 1e-4:
                     entropy = p * math.log(1 + q / p) + q * math.log(1 + p / q)
                     loss += lanes[em.CLUSTERS + at.WEIGHT, s] * entropy
-            if loss < least - 1e-6:
+            if loss < least - _TIE:
                 keep, drop, least = a, b, loss
     for s in range(at.padded(int(state[at.SLOTS]))):
         lanes[first + keep, s] += lanes[first + drop, s]

@@ -16,7 +16,7 @@ from streamer.families.gmm.layout import Scratch
 from streamer.jit import inline_kernel, kernel
 
 _FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
-_PLACE_BITS = (1 << 24) - 1
+_PLACE_BITS = (1 << 32) - 1
 _FAR = 1e100
 
 
@@ -51,7 +51,7 @@ def tidy(state: Floats, d: int) -> None:
     """Drop the slots that are empty or forgotten, and rebuild the index."""
     start, kept = at.index_at(state, d), 0
     for entry in range(d * int(state[at.CAPACITY])):
-        state[start + entry] = math.inf
+        state[start + entry] = at.UNUSED
     for slot in range(int(state[at.SLOTS])):
         source, target = at.slot_at(state, d, slot), at.slot_at(state, d, kept)
         if state[source + at.WEIGHT] > _FORGOTTEN:
@@ -67,17 +67,19 @@ def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> N
     """Put an event in the nearest slot if it lies within that slot's spread, else in a new one."""
     slots = int(state[at.SLOTS])
     width = at.padded(slots)
-    for j in range(d):
-        means = state[at.index_at(state, d) + j * int(state[at.CAPACITY]) :]
-        value, precision = event[1 + j], _precision(state, best, j, d)
+    index, stride = state[at.index_at(state, d) :], int(state[at.CAPACITY])
+    means, value, precision = index, event[1], _precision(state, best, 0, d)
+    for s in range(width):
+        distances[s] = (means[s] - value) ** 2 * precision
+    for j in range(1, d):
+        means, value, precision = index[j * stride :], event[1 + j], _precision(state, best, j, d)
         for s in range(width):
-            term = min((means[s] - value) ** 2, 1e300) * precision
-            distances[s] = distances[s] + term if j > 0 else term
+            distances[s] += (means[s] - value) ** 2 * precision
     slot = min(_least(distances, width), slots - 1)
     cluster, spread = state[at.slot_at(state, d, slot) :], 0.0
     for j in range(d):
         spread += cluster[1 + d + at.triangle(j) + j] * _precision(state, best, j, d)
-    reach = 4.0 if d == 1 else 2.0
+    reach = 3.99 if d == 1 else 1.99  # no round number, which evenly spaced values could tie with
     if slot == state[at.LAST_SLOT] and cluster[at.WEIGHT] > state[at.FITTED_WEIGHT] / 256:
         reach /= 2  # or rising values would stretch one slot without end
     if not distances[slot] <= reach * spread < math.inf:
@@ -128,6 +130,7 @@ def compress(state: Floats, scratch: Scratch) -> None:
         weight = weights[a]
         for s in range(slots):
             cost = min(max(mine[s], theirs[s]), _FAR) ** 2 * weight * weights[s]
+            cost *= 1 + 1e-3 * (a + s)  # so that ties are broken by place, and not by rounding
             mine[s] = cost / (weight + weights[s]) if weights[s] > 0 else math.inf
         mine[a] = math.inf
         b = _least(mine, slots)

@@ -20,7 +20,8 @@ _TABLE_GROWTH = 0.2
 
 @inline_kernel
 def _wait(state: Floats, growth: float) -> float:
-    return max(growth * math.exp(state[at.LOG_TOTAL]), 15.0) // 1 + 1
+    """Return a whole number of events, which the rounding of a whole weight cannot tip."""
+    return max(growth * math.exp(state[at.LOG_TOTAL]) + 1.05, 16.0) // 1
 
 
 @kernel
@@ -28,7 +29,7 @@ def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """Rewrite a young state as a full one, whose sketch holds its events."""
     d, young = int(state[at.DIMENSIONS]), scratch.spare
     for entry in range(youth.event_at(d, at.YOUTH)):
-        young[entry] = state[entry]
+        young[entry], state[entry] = state[entry], 0.0
     youth.summarise(young, state, scratch.event)
     state[at.MOST], state[at.SLOTS] = plan.most, at.YOUTH
     state[at.CAPACITY] = at.capacity(plan, d)
@@ -95,7 +96,7 @@ def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
     earned = max(
         min(d / 4, 1.0) * math.exp(state[at.LOG_TOTAL]), min(d / 2, 1.0) * plan.slots, 32.0
     )
-    state[at.FULL_AT] = min(at.padded(int(earned)), state[at.CAPACITY])
+    state[at.FULL_AT] = min(at.padded(int(earned + 0.1)), state[at.CAPACITY])
     if state[at.SLOTS] >= state[at.FULL_AT]:
         sketch.compress(state, scratch)
     if state[at.UNTIL_TABLE] <= 0:
