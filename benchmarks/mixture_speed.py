@@ -38,7 +38,7 @@ def feed(model, random, law, keys, count):
     for start in range(0, keys * count, CHUNK):
         size = min(CHUNK, keys * count - start)
         slots = random.permutation(np.arange(start, start + size) % keys)
-        seconds += timed(model.feed, law.draw(random, size)[0], slots)[0]
+        seconds += timed(model.stream, law.draw(random, size)[0], slots)[0]
     return seconds
 
 
@@ -66,7 +66,7 @@ def per_event(random):
 def against_batch_em(random):
     law, model = random_mixture(random, 4, 3, 8), Online()
     train, test = (law.draw(random, size)[0] for size in (1_000_000, 200_000))
-    ours, _ = timed(model.feed, train)
+    ours, _ = timed(model.stream, train)
     # The peer's quickest search: one start, its default tolerance, and a stop at the first loss.
     theirs, (likelihood, count) = timed(batch_em, train, test, starts=1, tolerance=1e-3, patience=1)
     print("\n| a million 4-D points | seconds | components | held-out log-likelihood |")

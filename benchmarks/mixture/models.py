@@ -17,15 +17,22 @@ class Online:
         self.arena = Arena(self.family.new_shared())
         self.arena.reserve_slots(keys)
 
-    def feed(self, rows, keys=None, learn=True):
-        """Return the events' `n`, `log_prob` and `p_value`."""
+    def batches(self, rows, keys=None, learn=True):
         rows = np.asarray(rows, float).reshape(len(rows), -1)
         keys = np.zeros(len(rows), np.int64) if keys is None else keys
-        parts = []
         for start in range(0, len(rows), BATCH):
             batch = slice(start, start + BATCH)
             events = Observations(rows[batch], (), np.full(len(keys[batch]), np.nan))
-            parts.append(self.family.score(self.arena, keys[batch], events, learn))
+            yield self.family.score(self.arena, keys[batch], events, learn)
+
+    def stream(self, rows, keys=None):
+        """Score and learn, keeping no predictions."""
+        for _ in self.batches(rows, keys):
+            pass
+
+    def feed(self, rows, keys=None, learn=True):
+        """Return the events' `n`, `log_prob` and `p_value`."""
+        parts = list(self.batches(rows, keys, learn))
         fields = ("n", "log_prob", "p_value")
         return {name: np.concatenate([part[name] for part in parts]) for name in fields}
 

@@ -32,9 +32,9 @@ def _exp(x: float) -> float:
     """Return e^x for x <= 0, closely enough for a responsibility, in a form that vectorises."""
     y = max(x, -25.0) / 64
     y = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120)))))
-    for _ in range(6):
-        y *= y
-    return y if x > -25 else 0.0
+    y = (y * y) * (y * y)
+    y = (y * y) * (y * y)
+    return (y * y) * (y * y) * (x > -25)
 
 
 @summing_kernel
@@ -70,6 +70,8 @@ def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, wid
     peak = math.log(component[at.WEIGHT]) + whiten(state, component, d)
     component[at.LOG_PEAK] = peak
     whitener = component[at.whitener_at(d) :]
+    for s in range(width):
+        levels[s] = 0.0
     for i in range(d):
         for j in range(i + 1):
             precision = 0.0
@@ -81,26 +83,27 @@ def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, wid
             within = lanes[CLUSTERS + 1 + d + at.triangle(i) + j]
             offsets, others = lanes[offsets_at(d) + i], lanes[offsets_at(d) + j]
             for s in range(width):
-                term = precision * (offsets[s] * others[s] + within[s])
-                levels[s] = levels[s] + term if i > 0 else term
+                levels[s] += precision * (offsets[s] * others[s] + within[s])
     for s in range(width):
         levels[s] = peak - (levels[s] if abs(levels[s]) < FARTHEST else FARTHEST)
 
 
-@kernel
+@summing_kernel
 def _normalise(lanes: Floats, first: int, count: int, width: int) -> None:
     """Turn lanes of log densities into responsibilities."""
     highest, total = lanes[HIGHEST], lanes[TOTAL]
+    for s in range(width):
+        highest[s], total[s] = -math.inf, 0.0
     for k in range(count):
         levels = lanes[first + k]
         for s in range(width):
-            highest[s] = max(highest[s], levels[s]) if k > 0 else levels[s]
+            highest[s] = max(highest[s], levels[s])
     for k in range(count):
         levels = lanes[first + k]
         for s in range(width):
             share = _exp(levels[s] - highest[s])
             levels[s] = share
-            total[s] = total[s] + share if k > 0 else share
+            total[s] += share
     for k in range(count):
         levels = lanes[first + k]
         for s in range(width):

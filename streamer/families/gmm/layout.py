@@ -46,7 +46,8 @@ FULL_AT = 16  # slots at which the sketch is compressed; it rises to CAPACITY wi
 LAST_SLOT = 17  # where the last event went
 FITTED_PEAK = 18  # drift.mean_peak at the last refit
 FITTED_WEIGHT = 19  # the sketch's weight then
-HEAD = 20
+SLACK = 20  # a squared distance so short that the next compression would close it anyway
+HEAD = 21
 
 # A column's fields. It is left out of the density until it is ACTIVE, which needs it to vary.
 ACTIVE = 0

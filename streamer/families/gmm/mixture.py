@@ -46,7 +46,7 @@ def new_scratch(plan: Plan, d: int) -> Scratch:
     return Scratch(
         np.zeros(at.SHARES + count),
         np.zeros(cluster),
-        np.zeros(at.KNOTS + 3 * (tails.SHELLS + count + 2) + (1 + d) * (at.YOUTH + d)),
+        np.zeros(at.KNOTS + 4 * (tails.SHELLS + count + 2) + (1 + d) * (at.YOUTH + d)),
         np.zeros(at.HEAD + at.COLUMN * d + at.KNOTS + (count + 1) * 3 * (cluster + 1)),
         np.empty(
             (18 + cluster + d + 2 * count, plan.slots if d == 1 else max(plan.slots, at.MOST_SLOTS))

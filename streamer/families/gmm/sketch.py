@@ -63,6 +63,18 @@ def tidy(state: Floats, d: int) -> None:
 
 
 @inline_kernel
+def _reach(state: Floats, slot: int, weight: float, spread: float, d: int) -> float:
+    """Return the squared distance from which a slot takes an event.
+
+    No factor is a round number, with which evenly spaced values could tie.
+    """
+    reach = (3.99 if d == 1 else 1.99) * spread
+    if slot == state[at.LAST_SLOT] and weight > state[at.FITTED_WEIGHT] / 256:
+        return reach / 2  # or rising values would stretch one slot without end
+    return reach + float(state[at.SLACK])
+
+
+@inline_kernel
 def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> None:
     """Put an event in the nearest slot if it lies within that slot's spread, else in a new one."""
     slots = int(state[at.SLOTS])
@@ -79,10 +91,7 @@ def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> N
     cluster, spread = state[at.slot_at(state, d, slot) :], 0.0
     for j in range(d):
         spread += cluster[1 + d + at.triangle(j) + j] * _precision(state, best, j, d)
-    reach = 3.99 if d == 1 else 1.99  # no round number, which evenly spaced values could tie with
-    if slot == state[at.LAST_SLOT] and cluster[at.WEIGHT] > state[at.FITTED_WEIGHT] / 256:
-        reach /= 2  # or rising values would stretch one slot without end
-    if not distances[slot] <= reach * spread < math.inf:
+    if not distances[slot] <= _reach(state, slot, cluster[at.WEIGHT], spread, d) < math.inf:
         slot = slots
         state[at.SLOTS] += 1
         cluster = state[at.slot_at(state, d, slot) :]
@@ -114,19 +123,22 @@ def compress(state: Floats, scratch: Scratch) -> None:
             merge(cluster, other, d)
             _index(state, a, d)
             weights[a], weights[b], other[at.WEIGHT] = cluster[at.WEIGHT], 0.0, 0.0
+            state[at.SLACK] = min(0.1 * math.sqrt(costs[a]), 0.25 * state[at.ACTIVE_COLUMNS])
             costs[b] = math.inf
             for s in range(slots):  # their old costs stand as lower bounds until they come up
-                partners[s] = -1.0 if partners[s] == a or partners[s] == b else partners[s]
+                partners[s] = -1.0 if (partners[s] == a) | (partners[s] == b) else partners[s]
             merges -= 1
             continue
+        for s in range(slots):
+            mine[s] = theirs[s] = 0.0
         for j in range(d):
             means = state[at.index_at(state, d) + j * int(state[at.CAPACITY]) :]
             scales, value = lanes[precisions + j], means[a]
             precision = scales[a]
             for s in range(slots):
                 square = (means[s] - value) ** 2
-                mine[s] = (mine[s] if j > 0 else 0.0) + square * precision
-                theirs[s] = (theirs[s] if j > 0 else 0.0) + square * scales[s]
+                mine[s] += square * precision
+                theirs[s] += square * scales[s]
         weight = weights[a]
         for s in range(slots):
             cost = min(max(mine[s], theirs[s]), _FAR) ** 2 * weight * weights[s]

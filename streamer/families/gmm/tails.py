@@ -89,9 +89,12 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
     """Set masses[i] to the mass where the log density is at most top - (i * step)^2."""
     d, active = int(state[at.DIMENSIONS]), state[at.ACTIVE_COLUMNS]
     knots, axes = len(masses), _AXES if active > 1 else 1
+    if axes > 1 and state[at.FITTED_WEIGHT] < 500.5:  # the fit is too rough to deserve them all
+        axes //= 2
     top += state[at.LOG_TOTAL]
     depths, radii, tails = spare, spare[SHELLS + 1 :], spare[2 * SHELLS + 2 :]
-    whole = spare[3 * SHELLS + 3 :]  # whole[i]: shells wholly below knot i and no lower knot
+    slopes = spare[3 * SHELLS + 3 :]  # of ln tail against depth, across each shell
+    whole = spare[4 * SHELLS + 4 :]  # whole[i]: shells wholly below knot i and no lower knot
     direction, terms = whole[knots:], whole[knots + d :]
     for i in range(knots):
         masses[i] = whole[i] = 0.0
@@ -107,11 +110,14 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
             depths[shell] = first + (last - first) * shell / SHELLS
             square = min(dof * math.expm1(depths[shell] ** 2 / dof), FARTHEST)
             radii[shell], tails[shell] = math.sqrt(square), mahalanobis_tail(square, dof, active)
+            if shell > 0:
+                ratio = tails[shell] / tails[shell - 1] if tails[shell] > 0 else 1e-9
+                slopes[shell] = math.log(ratio) * SHELLS / (last - first)
         if tails[0] == 0:
             continue
         for ray in range(2 * axes):
             if ray % 2 == 0:
-                _aim(state, k, ray // 2, direction, terms)
+                _aim(state, k, ray // 2 * (_AXES // axes), direction, terms)
             outer, outer_knot = 0.0, 0
             for shell in range(SHELLS + 1):
                 inner, inner_knot = outer, outer_knot
@@ -124,12 +130,11 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
                 lowest = min(inner_knot, outer_knot)
                 if lowest >= 0:
                     whole[lowest] += weight * (inside - outside)
+                near, far = depths[shell - 1], depths[shell]
                 for i in range(lowest + 1, max(inner_knot, outer_knot) + 1):
-                    near, far = depths[shell - 1], depths[shell]
                     along = ((i * step) ** 2 - inner) / (outer - inner)
                     depth = math.sqrt(near * near + max(along, 0.0) * (far * far - near * near))
-                    ratio = outside / inside if outside > 0 and far > near else 1.0
-                    tail = inside * ratio ** ((depth - near) / (far - near))
+                    tail = inside * math.exp(slopes[shell] * (depth - near))
                     masses[i] += weight * (tail - outside if outer > inner else inside - tail)
             if outer_knot >= 0:
                 whole[outer_knot] += weight * tails[SHELLS]
