@@ -78,12 +78,12 @@ class Topics:
         assert producer.flush(120) == 0
         assert not failures
 
-    def consumer(self, topic, **config):
-        """Return a read_committed consumer at the start of every partition."""
+    def consumer(self, topic, partitions=None, **config):
+        """Return a read_committed consumer at the start of these partitions, or of all."""
         options = {"group.id": self.name("check"), "enable.auto.commit": False, "check.crcs": True}
         quick = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
         consumer = rd.Consumer(self.config | options | quick | config)
-        numbers = range(self.size(topic))
+        numbers = partitions or range(self.size(topic))
         consumer.assign([rd.TopicPartition(topic, n, rd.OFFSET_BEGINNING) for n in numbers])
         return consumer
 

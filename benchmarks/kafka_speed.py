@@ -1,0 +1,226 @@
+"""Topic to topic, a Normal for each of 10,000 keys: streamer, Kafka Streams, Quix Streams.
+
+Each program reads the same full topic, and is timed after a warm-up, by how its output topic
+grows. The broker shares the machine, so CPU time, which is the program's own, is the steadier
+figure. Needs Java, Maven and Linux; Quix Streams gets a virtual environment in the cache folder.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+
+import numpy as np
+
+from benchmarks.processes import STREAMER
+from streamer.columns import Texts
+from streamer.formats.encode import encode_lines
+from streamer.jit.cache import cache_folder
+from streamer.transport.kafka.clients import new_admin
+from streamer.transport.kafka.sink import KafkaSink
+from streamer.transport.kafka.topics import await_topics, end_offsets
+from tests.kafka.broker import Broker, class_path, run
+from tests.kafka.helpers import Topics, wait_until
+
+PEERS = Path(__file__).with_name("kafka_peers")
+PARTITIONS = 4
+QUIX = "quixstreams==3.28.1"
+MODES = {
+    "streamer, one instance": ("at least once", {}),
+    "streamer, cluster, partitioned_by_key": ("exactly once", {"partitioned_by_key": True}),
+    "streamer, cluster, routed": ("exactly once", {"partitioned_by_key": False}),
+}
+
+
+class Bench:
+    def __init__(self, topics: Topics, folder: Path) -> None:
+        self.topics, self.folder, self.numbers = topics, folder, count()
+        self.admin = new_admin(topics.settings("any"))
+        self.reference: list[dict] = []
+
+    def new_topic(self) -> str:
+        return self.topics.create(str(next(self.numbers)), PARTITIONS)
+
+    def fill(self, chosen: np.ndarray) -> str:
+        """Make a topic of JSON events with these key numbers, keyed as Java's producer would."""
+        topic, rng = self.new_topic(), np.random.default_rng(0)
+        names = Texts.of(f"host-{number}" for number in range(chosen.max() + 1))
+        with closing(KafkaSink(self.topics.settings("any", output_topic=topic))) as sink:
+            for part in np.array_split(chosen, len(chosen) // 5000):  # batches of about 64 kB
+                keys, values = names.take(part).packed(), rng.normal(100, 15, len(part)).round(3)
+                sink.write(keys, encode_lines({"key": keys, "value": values}, len(part)))
+            sink.flush()
+        return topic
+
+    def streamer(self, source: str, output: str, settings: dict) -> list:
+        kafka = {"bootstrap_servers": [self.topics.address], "topics": [source], "group_id": output}
+        kafka |= {"output_topic": output, **settings}
+        if settings:
+            kafka["changelog_topic"] = f"{output}-state"
+        config = self.folder / f"{output}.yaml"
+        config.write_text(json.dumps({"kafka": kafka, "models": {"value": {"family": "normal"}}}))
+        return [
+            *STREAMER,
+            "run",
+            "--config",
+            config,
+            "--state",
+            self.folder / f"{next(self.numbers)}.db",
+        ]
+
+    def kafka_streams(self, source: str, output: str, guarantee: str, threads: int) -> list:
+        jars = class_path(PEERS / "pom.xml")
+        if not (self.folder / "StreamsJob.class").exists():
+            run("javac", "-cp", jars, "-d", self.folder, PEERS / "StreamsJob.java")
+        java = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", f"-Dthreads={threads}"]
+        name = "at_least_once" if guarantee == "at least once" else "exactly_once_v2"
+        job = ["StreamsJob", self.topics.address, source, output, name, self.folder]
+        return [*java, "-cp", f"{jars}:{self.folder}", *job]
+
+    def quix(self, source: str, output: str, guarantee: str) -> list:
+        home = cache_folder() / QUIX
+        if not (home / "complete").exists():  # it pins a librdkafka of its own
+            run(sys.executable, "-m", "venv", home)
+            run(home / "bin/pip", "install", QUIX, "scipy")
+            (home / "complete").touch()
+        job = [self.topics.address, source, output, guarantee.replace(" ", "-"), self.folder]
+        return [home / "bin/python", PEERS / "quix_job.py", *job]
+
+    @contextmanager
+    def started(self, command: list) -> Iterator[subprocess.Popen]:
+        self.log = self.folder / "program.log"
+        with (
+            self.log.open("wb") as log,
+            subprocess.Popen(command, stdout=log, stderr=log) as process,
+        ):
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def rates(self, command: list, output: str, warm_up: int, events: int) -> tuple[float, float]:
+        """Return events per second and per CPU-second."""
+        partitions = await_topics(self.admin, [output])[output].partitions
+
+        def reach(target: int) -> np.ndarray:
+            while (
+                written := sum(end_offsets(self.admin, partitions, settled=False).values())
+            ) < target:
+                assert process.poll() is None, self.log.read_text()
+                time.sleep(0.05)
+            ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+            return np.array(
+                [written, time.monotonic(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")]
+            )
+
+        with self.started(command) as process:
+            before = reach(warm_up)
+            done, seconds, cpu = reach(events) - before
+        self.check_same_job(output)
+        self.topics.delete(output)
+        return done / seconds, done / cpu
+
+    def check_same_job(self, output: str) -> None:
+        consumer, found = self.topics.consumer(output, partitions=[0]), []
+        wait_until(lambda: found.extend(consumer.consume(5000, 0.1)) or len(found) >= 15_000)
+        consumer.close()
+        predictions = sorted((json.loads(it.value()) for it in found), key=lambda it: it["offset"])
+        self.reference = self.reference or predictions[10_000:15_000]
+        for ours, theirs in zip(self.reference, predictions[10_000:], strict=False):
+            assert ours.keys() == theirs.keys()
+            assert (ours["key"], ours["n"]) == (theirs["key"], theirs["n"])
+            for name in ("log_prob", "p_value"):
+                assert math.isclose(ours[name] or 0, theirs[name] or 0, rel_tol=1e-6), (
+                    ours,
+                    theirs,
+                )
+
+    def delays(self, settings: dict) -> np.ndarray:
+        """Return the median and 99th percentile, in ms, from an event to its prediction."""
+        source, output, sent, delays = self.new_topic(), self.new_topic(), {}, []
+        producer = self.topics.producer(linger_ms=0, **{"socket.nagle.disable": True})
+        consumer = self.topics.consumer(output, **{"fetch.wait.max.ms": 500})
+
+        def send(numbers: range) -> None:
+            for number in numbers:
+                sent[number] = time.monotonic()
+                event = json.dumps({"key": str(number), "value": 1})
+                producer.produce(source, event, key=str(number))
+                time.sleep(0.01)
+
+        with self.started(self.streamer(source, output, settings)):
+            for numbers in (range(100), range(100, 600)):  # the first are a warm-up
+                Thread(target=send, args=[numbers]).start()
+                delays = []
+                for _ in numbers:
+                    number = int(consumer.poll(120).key())
+                    delays.append(time.monotonic() - sent[number])
+        consumer.close()
+        return np.percentile(delays, [50, 99]) * 1000
+
+    def restore(self, keys: int) -> tuple[float, float]:
+        """Return the seconds from a start on an empty disk until ready, and until saved."""
+        source, output = self.fill(np.arange(keys)), self.new_topic()
+        settings = {"stop_at_end": True}
+        run(*self.streamer(source, output, settings), "--emit", "none")
+        began = time.monotonic()
+        with self.started(self.streamer(source, output, settings)) as process:
+            wait_until(lambda: f"restored {keys:,} rows" in self.log.read_text(), 300)
+            ready = time.monotonic() - began
+            assert process.wait() == 0
+        return ready, time.monotonic() - began
+
+
+def throughput(bench: Bench, events: int, peers: bool) -> None:
+    source = bench.fill(np.random.default_rng(1).integers(10_000, size=events))
+    print("| program | predictions | events/s | events/CPU-s |\n|---|---|--:|--:|")
+
+    def row(name, guarantee, make_command, *options, share=1.0) -> None:
+        output, total = bench.new_topic(), int(events * share)
+        rates = bench.rates(make_command(source, output, *options), output, total // 3, total)
+        print(f"| {name} | {guarantee} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
+
+    for name, (guarantee, settings) in MODES.items():
+        row(name, guarantee, bench.streamer, settings)
+    for guarantee in ("at least once", "exactly once") if peers else ():
+        for threads in (1, 2):
+            name = f"Kafka Streams, threads: {threads}"
+            row(name, guarantee, bench.kafka_streams, guarantee, threads)
+        row("Quix Streams", guarantee, bench.quix, guarantee, share=1 / 25)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=8_000_000)
+    parser.add_argument("--only", choices=["throughput", "delay", "restore"])
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        address = os.environ.get("STREAMER_TEST_KAFKA")
+        address = (
+            address or stack.enter_context(Broker(folder, ["-Xmx1g", "-XX:+UseParallelGC"])).address
+        )
+        bench = Bench(stack.enter_context(closing(Topics(address))), folder)
+        if options.only in (None, "throughput"):
+            throughput(bench, options.events, not options.no_peers)
+        if options.only in (None, "delay"):
+            print("\n| at 100 events/s | median delay, ms | 99th percentile |\n|---|--:|--:|")
+            for name, (_, settings) in MODES.items():
+                print("| {} | {:.1f} | {:.1f} |".format(name, *bench.delays(settings)), flush=True)
+        if options.only in (None, "restore"):
+            print("\n| from an empty disk | ready, s | also on disk, s |\n|---|--:|--:|")
+            print("| a million keys | {:.1f} | {:.1f} |".format(*bench.restore(1_000_000)))
+
+
+if __name__ == "__main__":
+    main()
