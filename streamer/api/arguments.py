@@ -1,6 +1,7 @@
 """From the arguments of `Model.update` to a column for each field that the model reads."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections import deque
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ def named_columns(
         if name not in read:
             raise ConfigError(f"the model reads no field {name!r}; {suggest(name, read)}")
     if values is None and _is_frame(keys):
-        columns = {name: keys[name] for name in read if name in keys}
-        present = [str(name) for name in getattr(keys, "columns", keys)]
+        present = [name for name in _names(keys) if isinstance(name, str)]
+        columns = {name: keys[name] for name in read if name in present}
     else:
         if keys is not None and not settings.key:
             raise ConfigError("the model has no key: give only `values`")
@@ -41,7 +42,11 @@ def named_columns(
 
 
 def _is_frame(data: Any) -> bool:
-    return isinstance(data, Mapping) or type(data).__name__ == "DataFrame"
+    return isinstance(data, Mapping) or type(data).__name__ in ("DataFrame", "Table")
+
+
+def _names(frame: Any) -> list[Any]:
+    return list(getattr(frame, "column_names", getattr(frame, "columns", frame)))
 
 
 def _spread(data: Any, names: Sequence[str], what: str) -> dict[str, Any]:
@@ -49,11 +54,11 @@ def _spread(data: Any, names: Sequence[str], what: str) -> dict[str, Any]:
     if data is None:
         return {}
     if _is_frame(data):
-        if all(name in data for name in names):
+        if set(names) <= set(_names(data)):
             return {name: data[name] for name in names}
         if len(names) > 1 or isinstance(data, Mapping):
             raise ConfigError(f"{what} must have the columns {', '.join(names)}")
-        data = data.to_numpy()
+        data = np.asarray(data)
     if len(names) == 1:
         return {names[0]: data}
     rows = data if isinstance(data, np.ndarray) else np.array(data, object)
@@ -65,6 +70,6 @@ def _spread(data: Any, names: Sequence[str], what: str) -> dict[str, Any]:
 def _length(name: str, column: Any) -> int:
     sliceable = hasattr(column, "__getitem__") and hasattr(column, "__len__")
     single = isinstance(column, str | bytes) or getattr(column, "ndim", 1) == 0
-    if not sliceable or single or isinstance(column, Set) or _is_frame(column):
+    if not sliceable or single or isinstance(column, deque) or _is_frame(column):
         raise ConfigError(f"{name!r} must be a list, an array or a column; for one event, use [x]")
     return len(column)

@@ -27,7 +27,7 @@ def as_field(column: Any) -> Field:
         case "numpy":
             return _from_numpy(column)
         case "pandas":
-            return _from_pandas(column)
+            return _from_pandas(getattr(column, "array", column))
         case "polars":
             return _from_polars(column)
         case "pyarrow":
@@ -39,7 +39,8 @@ def as_cells(field: Field) -> Cells:
     if isinstance(field, Cells):
         return field
     if field.dtype.kind == "M":
-        return as_cells(_from_numpy(np.where(np.isnat(field), "", np.datetime_as_string(field))))
+        dates = np.datetime_data(field.dtype)[0] in "YMWD"
+        return _from_objects((field if dates else field.astype("datetime64[us]")).tolist())
     if field.ndim > 1 or not len(field):
         return _from_objects(field.tolist())
     kind = field.dtype.kind
@@ -58,6 +59,8 @@ def as_cells(field: Field) -> Cells:
 def _from_numpy(array: NDArray[Any]) -> Field:
     if isinstance(array, np.ma.MaskedArray):
         return _from_list(array.tolist())
+    if array.shape[1:] == (1,):
+        array = array[:, 0]
     if array.dtype.kind in "biufM" and array.itemsize <= 8:
         return array
     if array.dtype.kind == "U" and array.ndim == 1 and array.size and array.itemsize:
@@ -71,22 +74,23 @@ def _from_numpy(array: NDArray[Any]) -> Field:
 
 
 def _from_pandas(column: Any) -> Field:
+    """Take one of pandas's extension arrays, which is what a Series holds."""
     dtype = column.dtype
-    if isinstance(dtype, np.dtype):
-        return _from_numpy(column.to_numpy())
+    if isinstance(dtype, np.dtype) or type(column).__name__ == "NumpyExtensionArray":
+        return _from_numpy(np.asarray(column))
     if dtype.name == "category":
-        codes = column.array.codes.astype(np.int64)
+        codes = column.codes.astype(np.int64)
         if len(dtype.categories) > len(codes):  # convert only those that are here
-            column = column.array.remove_unused_categories()
+            column = column.remove_unused_categories()
             codes, dtype = column.codes.astype(np.int64), column.dtype
         cells = as_cells(as_field(dtype.categories))
         # The code of an absent value is -1, which picks the appended zero.
         return Cells(cells.data, *(np.pad(part, (0, 1))[codes] for part in cells[1:]))
     if getattr(dtype, "storage", None) == "pyarrow":
-        return _from_arrow(column.array.__arrow_array__())
+        return _from_arrow(column.__arrow_array__())
     if dtype.kind == "M":
         return _from_numpy(column.to_numpy(f"datetime64[{dtype.unit}]"))
-    if dtype.kind in "biuf" and not column.hasnans:
+    if dtype.kind in "biuf" and not column.isna().any():
         return _from_numpy(np.asarray(column))
     return _from_list(column.to_numpy(object, na_value=None).tolist())
 
@@ -98,7 +102,8 @@ def _from_polars(column: Any) -> Field:
         data = np.frombuffer(column.str.join("").cast(bytes).item(), np.uint8)
         lengths = column.str.len_bytes().to_numpy().astype(np.int64)
         return _text(*Texts.from_lengths(with_room(data), lengths))
-    if dtype.is_float() or dtype.is_temporal() or not (dtype.is_nested() or column.has_nulls()):
+    plain = not (dtype.is_nested() or column.has_nulls() or str(dtype).endswith("128"))
+    if plain or dtype.is_float() or dtype.is_temporal():
         return _from_numpy(column.to_numpy())
     return _from_list(column.to_list())
 

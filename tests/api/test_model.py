@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import streamer
@@ -118,6 +119,10 @@ GAPPY = ["a", None, "é|", "a", "b"]
                 pd.Series(GAPPY, dtype="category"),
                 pd.Series(pd.Categorical(GAPPY, [*"uvwxyz", "a", "b", "é|"])),
                 pd.Index(GAPPY),
+                pd.Series(GAPPY).values,
+                pd.Categorical(GAPPY),
+                pd.DataFrame({"other": GAPPY}),
+                pa.array(GAPPY),
                 pl.Series(GAPPY),
                 pl.Series(GAPPY, dtype=pl.Categorical),
             )
@@ -132,6 +137,8 @@ GAPPY = ["a", None, "é|", "a", "b"]
                 pd.Series(NUMBERS, dtype="Int64"),
                 pd.Series(NUMBERS, dtype="category"),
                 pl.Series(NUMBERS),
+                pl.Series(NUMBERS, dtype=pl.Int128),
+                np.array(NUMBERS)[:, None],
             )
         ),
         *(
@@ -142,6 +149,10 @@ GAPPY = ["a", None, "é|", "a", "b"]
         (pd.Series([42, None, 0.5, 0]), {"42": 1, "0.5": 1, "0": 1}),
         (["a\0b", "a"], {"a\0b": 1, "a": 1}),
         ([True, False, 1, 2**70], {"true": 1, "false": 1, "1": 1, str(2**70): 1}),
+        *(
+            (keys, {"2024-01-31 09:00:00": 1})
+            for keys in ([pd.Timestamp("2024-01-31 09:00")], pd.to_datetime(["2024-01-31 09:00"]))
+        ),
         (np.ma.array([1, 2], mask=[0, 1]), {"1": 1}),
     ],
 )
@@ -218,6 +229,13 @@ def test_a_wrong_call_learns_nothing(arguments, fields, message):
     with pytest.raises(streamer.ConfigError, match=message):
         model.update(*arguments, **fields)
     assert len(model) == 0
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_gives_fields_by_name(frame):
+    model = streamer.Model("beta", key="shop", value="sold", trials="seen")
+    model.update(frame({"unread": [0.5], "seen": [50], "sold": [20], "shop": ["a"]}))
+    assert model["a"].parameters == {"alpha": 21, "beta": 31}
 
 
 def test_wrong_settings_are_named():
