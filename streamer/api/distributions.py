@@ -48,7 +48,9 @@ def _frozen(belief: Any) -> Any:
 def _auto_parts(family: Any, found: Found) -> tuple[Floats, list[StudentBelief]]:
     from streamer.families.auto.predictive import Predictive
 
-    return Predictive.of(found.row, family.forecasts(*found))
+    parts = Predictive.of(found.row, family.forecasts(*found)).parts
+    students = [StudentBelief(p.centre, p.scale, p.dof, "log" if p.of_log else None) for p in parts]
+    return np.array([part.weight for part in parts]), students
 
 
 def _gmm_parts(family: Any, found: Found) -> tuple[Floats, list[StudentBelief]]:
