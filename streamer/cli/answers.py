@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
@@ -58,7 +58,7 @@ def ask(query: "Query", state: Path, url: str | None) -> Any:
         return query.answer(source)
 
 
-def show(answer: Any, as_json: bool) -> None:
+def show(answer: Any, as_json: bool, json_only: Collection[str] = ()) -> None:
     text = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
     with standard_output() as output:
         if as_json or not output.isatty():
@@ -66,7 +66,7 @@ def show(answer: Any, as_json: bool) -> None:
         else:
             from streamer.cli.tables import print_answer
 
-            print_answer(orjson.loads(text))
+            print_answer({k: v for k, v in orjson.loads(text).items() if k not in json_only})
 
 
 @contextmanager

@@ -8,6 +8,17 @@ import click
 from streamer.cli.answers import ask, json_option, level_option, show, source_options
 from streamer.query.catalogue import Models, Posterior
 
+# On a terminal these would bury the answer to --target.
+_UNCONDITIONAL = (
+    "posterior",
+    "mle",
+    "map",
+    "mean",
+    "interval",
+    "predictive_interval",
+    "components",
+)
+
 
 @click.command()
 @click.argument("model", required=False)
@@ -30,4 +41,4 @@ def query(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None
       streamer query errors /cart --url http://127.0.0.1:9712
     """
     asked = Models() if arguments["model"] is None else Posterior.of(arguments)
-    show(ask(asked, state, url), as_json)
+    show(ask(asked, state, url), as_json, _UNCONDITIONAL if arguments["target"] else ())

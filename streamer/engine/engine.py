@@ -104,13 +104,15 @@ class Engine:
         return readings, rejections
 
     def freeze(self, again: bool = False) -> Generation:
-        """Copy what has changed; with `again`, also what was frozen and never saved."""
-        with self.lock:
-            return {
-                (model.name, number): shard.freeze(again)
-                for model, number, shard in self.shards()
-                if shard.changed or again
-            }
+        """Copy what has changed; with `again`, also what was frozen and never saved.
+
+        Only the thread that learns may call it. It changes no row, so look-ups need not wait.
+        """
+        return {
+            (model.name, number): shard.freeze(again)
+            for model, number, shard in self.shards()
+            if shard.changed or again
+        }
 
     def saved(self) -> None:
         with self.lock:

@@ -25,6 +25,7 @@ from streamer.families.numeric import Transform, from_model
 
 Panel = dict[str, Any]
 
+LIMITS = (-1e100, 1e100)
 MOST_BARS = 16
 TAILS = np.array([0.001, 0.05, 0.95, 0.999])
 
@@ -121,7 +122,7 @@ def plane(
 
 
 def grid(
-    quantiles: Floats, wanted: Iterable[float], bounds: tuple[float, float] = (-1e100, 1e100)
+    quantiles: Floats, wanted: Iterable[float], bounds: tuple[float, float] = LIMITS
 ) -> Floats | None:
     """Span the quantiles at TAILS, cutting heavy tails short. None if they have no spread."""
     least, low, high, most = quantiles
@@ -133,7 +134,7 @@ def grid(
     margin = 0.06 * (max(ends) - min(ends))
     start, stop = max(min(ends) - margin, bounds[0]), min(max(ends) + margin, bounds[1])
     points = np.unique(np.linspace(start, stop, _POINTS))
-    return points if len(points) > 2 else None
+    return points if start < stop and len(points) > 2 else None
 
 
 def density(belief: Belief, x: Floats, transform: Transform = None) -> Floats:

@@ -22,6 +22,7 @@ _MOST_COLUMNS = 4
 _MOST_NODES = 8
 _MOST_COUNTS = 200
 _TRIALS = 100
+_LOG_BOUNDS = (math.log(1e-300), math.log(1e100))
 
 
 def picture(
@@ -46,6 +47,7 @@ class _Artist:
         self.family, self.found, self.facts, self.level = family, found, facts, level
         self.settings = family.settings
         self.transform: Transform = getattr(self.settings, "transform", None)
+        self.bounds = _LOG_BOUNDS if self.transform else panels.LIMITS
         marked = observation(family, at) if at else None
         self.mark: list[float] = marked.numbers[0].tolist() if marked else []
         self.label = marked.labels[0].to_strings()[0] or None if marked and marked.labels else None
@@ -69,7 +71,7 @@ class _Artist:
                 yield from self._columns()
             case _:
                 yield self._number()
-                yield self._posterior("The mean", self.settings.value[0], (-1e100, 1e100))
+                yield self._posterior("The mean", self.settings.value[0], self.bounds)
                 if members := self.facts.get("members"):
                     yield panels.bars("The models that predict it", members)
 
@@ -90,7 +92,7 @@ class _Artist:
 
     def _number(self) -> Panel:
         quantiles = [self.family.quantile(*self.found, tail) for tail in TAILS]
-        x = panels.grid(self._modelled(quantiles), self._modelled(self.mark))
+        x = panels.grid(self._modelled(quantiles), self._modelled(self.mark), self.bounds)
         if x is None:
             return self._without_spread(_NEXT)
         parts: list[tuple[str, str, Floats]] = []
@@ -134,7 +136,7 @@ class _Artist:
         quantiles = np.array([self.family.quantile(*self.found, tail) for tail in TAILS])
         for column, name in enumerate(names[:_MOST_COLUMNS]):
             title, mark = f"The next {name}", self.mark[column : column + 1] or [math.nan]
-            x = panels.grid(self._modelled(quantiles[:, column]), self._modelled(mark))
+            x = panels.grid(self._modelled(quantiles[:, column]), self._modelled(mark), self.bounds)
             if x is None:
                 yield panels.note(title, "It has not varied so far.")
                 continue

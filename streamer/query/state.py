@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +44,8 @@ class State:
         self.engine, self.reader = engine, reader
         self._loaded: object = None
         self._one_scan = threading.Lock()  # each holds a copy of the rows in RAM
+        self._one_reader = threading.RLock()
+        self._copying = False  # whether a scan holds the engine still
 
     @staticmethod
     def open(path: Path) -> "State":
@@ -83,8 +85,14 @@ class State:
     def family(self, model: str) -> Family[Any]:
         return self.model(model).family
 
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Keep the state from changing, for a short read. Do not hold the engine's lock already."""
+        with self._one_reader, nullcontext() if self._copying else self.engine.lock:
+            yield
+
     def totals(self, model: str) -> dict[int, Totals]:
-        with self.engine.lock:
+        with self.steady():
             return {number: shard.totals for number, shard in self.model(model).shards.items()}
 
     def find(self, model: str, keys: Sequence[str]) -> list[Found | None]:
@@ -92,7 +100,7 @@ class State:
         texts = Texts.of(key.encode(errors="replace") for key in keys)
         parts: list[tuple[Ints, Rows, int]] = []
         missing = np.ones(len(keys), np.bool_)
-        with self.engine.lock:
+        with self.steady():
             totals, shards = self.totals(model), self.model(model).shards
             for number, shard in shards.items():
                 if shard.resident:
@@ -129,7 +137,7 @@ class State:
         """Yield every key as it was at one instant, faded to the watermark."""
         family = self.family(model)
         with self._one_scan, ExitStack() as stack:
-            with self.engine.lock:
+            with self._steady_for_all():
                 shards = self.model(model).shards
                 snapshots = {number: shard.snapshot() for number, shard in shards.items()}
                 cold = {number for number, shard in shards.items() if shard.has_cold_rows}
@@ -142,6 +150,19 @@ class State:
                 for keys, rows in _overlaid(snapshot, stored):
                     family.age(rows, now)
                     yield Chunk(keys, rows, snapshot.totals.shared)
+
+    @contextmanager
+    def _steady_for_all(self) -> Iterator[None]:
+        """As `steady`, for a long read: short ones go on meanwhile, under this thread's lock."""
+        with self._one_reader:
+            self.engine.lock.acquire()
+            self._copying = True
+        try:
+            yield
+        finally:
+            with self._one_reader:
+                self._copying = False
+                self.engine.lock.release()
 
 
 def _now(totals: dict[int, Totals]) -> float:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -15,6 +16,9 @@ from streamer.serve.watch import Watch
 
 log = logging.getLogger(__name__)
 
+# A look-up gives up the interpreter about ten times, and may wait this long for it each time.
+_SWITCH_SECONDS = 0.001
+
 
 @contextmanager
 def serving(
@@ -24,6 +28,7 @@ def serving(
 
     A bare checkpoint has no `activity`. A cluster's instance takes no `queries`.
     """
+    sys.setswitchinterval(_SWITCH_SECONDS)
     host, port = address(listen)
     token = token or os.environ.get("STREAMER_TOKEN") or None
     with bind(host, port) as listener, closing(Watch(state, activity)) as watch:

@@ -18,6 +18,7 @@ from streamer.query.table import top
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
 
 _SCAN_SHARE = 0.02  # of the time
+_MOST_SECONDS_A_KEY = 2e-5
 _LEVEL = 0.95
 
 
@@ -65,7 +66,8 @@ class ExportedKeys:
             return
         totals = self._state.totals(self._model).values()
         tally = lifetime_tally(self._state, self._model)
-        version = tally.observations, sum(shard.key_count for shard in totals)
+        key_count = sum(shard.key_count for shard in totals)
+        version = tally.observations, key_count
         changed, self._scanned = version != self._scanned, version
         if settings.top and changed:
             ranked = top(self._state, self._model, settings.by, min(settings.top, settings.limit))
@@ -75,7 +77,9 @@ class ExportedKeys:
             self._missed_alerts = False
             if tally.alerts:
                 self._find_episodes()
-        self._rest_until = began + (time.monotonic() - began) / _SCAN_SHARE
+        # A first scan also compiles its kernels, which says nothing of what the next will cost.
+        cost = min(time.monotonic() - began, key_count * _MOST_SECONDS_A_KEY)
+        self._rest_until = began + cost / _SCAN_SHARE
 
     def _read_alerts(self) -> None:
         lines = list(self._activity.alerts.get(self._model, ())) if self._activity else []

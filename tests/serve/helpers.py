@@ -41,6 +41,15 @@ models:
 NAMES = re.findall(r"^  (\w+):", MODELS, re.MULTILINE)
 
 
+EXTREMES = {
+    "huge": [1e100, -1e100, 1e99, 3e99],
+    "tiny": [1e-300, 2e-300, 0, 5e-324],
+    "offset": [1e9 + 0.1, 1e9 + 0.2, 1e9 + 0.3],
+    "adjacent": [1.0, 1.0 + 2**-52],
+    "spike": [*[0.0] * 99, 9999.0],
+}
+
+
 def events():
     """Key `a` ends on an outlier; `once` and `constant` are too plain to have a spread."""
     random = np.random.default_rng(1)
@@ -59,6 +68,9 @@ def events():
         }
 
     made = [draw(key) for key in ["a", "b"] * 400 + AWKWARD * 3 + ["once"]]
+    for key, values in EXTREMES.items():
+        counts = {"count": 10**9, "trials": 10**9} if key == "huge" else {"count": 0}
+        made += [draw(key) | counts | {"x": x, "y": x, "size": abs(x) or 1} for x in values]
     return [*made, *[draw("constant")] * 5, draw("a") | {"x": 22.5, "y": 130.0}]
 
 

@@ -77,9 +77,10 @@ def test_a_bad_url_is_explained(live):
         assert (outcome[0], words in outcome[2]) == (status, True), outcome
 
 
-def test_a_terminal_gets_a_table_in_which_keys_are_only_text(live):
+def on_terminal(*arguments):
+    """Return what is shown, without its colours."""
     screen, terminal = pty.openpty()
-    command = [*COMMAND, "top", "normal", "--url", live.url]
+    command = [*COMMAND, *arguments]
     shown = b""
     with subprocess.Popen(command, stdout=terminal, env=environment(COLUMNS="140", TERM="xterm")):
         os.close(terminal)
@@ -87,7 +88,22 @@ def test_a_terminal_gets_a_table_in_which_keys_are_only_text(live):
             while piece := os.read(screen, 4096):
                 shown += piece
     os.close(screen)
-    text = re.sub(r"\x1b\[[0-9;]*m", "", shown.decode())
+    return re.sub(r"\x1b\[[0-9;]*m", "", shown.decode())
+
+
+def test_a_terminal_shows_the_target_alone(live):
+    text = on_terminal("query", "network", "--target", "failed", "--url", live.url)
+    assert [line.split()[0] for line in text.splitlines()] == [
+        "model",
+        "key",
+        "family",
+        "n",
+        "probs",
+    ]
+
+
+def test_a_terminal_gets_a_table_in_which_keys_are_only_text(live):
+    text = on_terminal("top", "normal", "-n", "50", "--url", live.url)
     assert text.split()[:6] == ["key", "n", "mean", "lower", "upper", "surprise"]
     assert "[bold red]x[/] :smile:" in text
     assert r"\x1b]0;x\x07\x1b[2J\x9b" in text

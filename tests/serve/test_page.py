@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.serve.browser import chromium
-from tests.serve.helpers import AWKWARD, NAMES, feed, served
+from tests.serve.helpers import AWKWARD, EXTREMES, NAMES, feed, served
 
 expect.set_options(timeout=60_000)
 
@@ -46,11 +46,19 @@ def test_every_family_is_drawn_from_this_server_alone(live, page):
     assert all(url.startswith(live.url) for url in requested)
 
 
+def test_extreme_numbers_can_be_drawn(live, page):
+    for model in "logged", "plane":
+        for key in EXTREMES:
+            show(page, live, model=model, key=key)
+            expect(page.locator(".canvas svg:empty")).to_have_count(0)
+            assert "NaN" not in page.content()
+
+
 def test_an_alert_leads_to_its_marked_value(live, page):
     show(page, live, model="gmm", key="b")
     page.locator("a.alert").first.click()
     expect(page.locator("#key h2")).to_have_text("a")
-    expect(page.locator(".why")).to_contain_text("The value was 130")
+    expect(page.locator(".why")).to_contain_text("Saw 130")
     expect(page.locator(".mark")).to_have_text("value 130")
     assert page.locator("path.part").count() >= 2
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.serve.helpers import NAMES
+from tests.serve.helpers import EXTREMES, NAMES
 
 
 def panels(live, model, key="a", **parameters):
@@ -58,3 +58,14 @@ def test_the_axis_stretches_to_a_near_mark_and_not_to_a_wild_one(live):
     assert near["x"][-1] > 25
     assert wild["x"][-1] < 25
     assert wild["marks"] == [{"label": "value", "x": 1e9}]
+
+
+@pytest.mark.parametrize("model", sorted(set(NAMES) - {"network"}))
+def test_extreme_keys_are_drawn_with_finite_numbers_and_no_warning(live, model):
+    for key in EXTREMES:
+        for panel in panels(live, model, key):
+            if panel["kind"] == "curves":
+                assert np.isfinite(np.array(panel["x"], float)).all(), (key, panel["title"])
+                assert panel["x"][0] < panel["x"][-1], (key, panel["title"])
+                assert panel["series"], (key, panel["title"])
+    assert "Warning" not in live.daemon.log

@@ -8,6 +8,7 @@ const POLL_MS = 2000;
 const RANKED_KEYS = 50;
 // Ranking reads every key, so an open page may take only this share of the server's time.
 const RANKING_SHARE = 0.02;
+const MOST_MS_A_KEY = 0.02; // past this, a slow answer was slow for another reason
 
 const known = { models: [], alert: null, opened: null };
 let ranking = { asked: null, keys: null, due: 0, busy: false };
@@ -77,7 +78,7 @@ async function rank() {
   const [by, asked] = [order.replace("-", ""), JSON.stringify([model, search, order])];
   const keys = ranking.model === model ? ranking.keys : null;
   update(byId("keys"), { keys, model, chosen: key, search: ranking.search, by: ranking.by }, views.keys);
-  const events = known.models.find(({ name }) => name === model)?.events;
+  const { events, keys: size } = known.models.find(({ name }) => name === model) ?? {};
   const fresh = asked === ranking.asked && (events === ranking.events || (keys?.length && Date.now() < ranking.due));
   if (ranking.busy || fresh || !model) return;
 
@@ -86,7 +87,8 @@ async function rank() {
   try {
     const parameters = { by, ascending: by !== order, containing: search, limit: RANKED_KEYS };
     const { keys } = await get(`models/${model}/top`, parameters);
-    const due = Date.now() + Math.max(2 * POLL_MS, (Date.now() - began) / RANKING_SHARE);
+    const cost = Math.min(Date.now() - began, size * MOST_MS_A_KEY);
+    const due = Date.now() + Math.max(2 * POLL_MS, cost / RANKING_SHARE);
     ranking = { asked, model, search, by, keys, events, due };
   } finally {
     ranking.busy = false;

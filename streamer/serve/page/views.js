@@ -95,7 +95,7 @@ function explanation(alert, { last_alert: last, recent_rate: recent }) {
     recent !== undefined ?
       `The key's rate had shifted, with evidence of ${format.number(10 ** Math.min(alert.score, 300), 0, 2)} to 1.`
     : [
-        alert.value != null ? ["The value was ", html("bdi", format.value(alert.value))] : "The event was unlikely",
+        alert.value != null ? ["Saw ", html("bdi", format.value(alert.value))] : "The event was unlikely",
         alert.label != null && [", labelled ", html("bdi", format.value(alert.label))],
         alert.predicted != null && ["; expected ", html("bdi", format.value(rounded(alert.predicted)))],
         `; p = ${format.probability(alert.p_value)}.`,
@@ -104,7 +104,8 @@ function explanation(alert, { last_alert: last, recent_rate: recent }) {
     "p.why",
     html("b", `Alert at ${when(alert)}${last?.n === alert.n ? `: ${last.why}` : ""}. `),
     story,
-    html("span.dim", " Drawn as the key is now."),
+    " ",
+    html("span.dim", "Drawn as the key is now."),
   );
 }
 
