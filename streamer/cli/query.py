@@ -9,15 +9,8 @@ from streamer.cli.answers import ask, json_option, level_option, show, source_op
 from streamer.query.catalogue import Models, Posterior
 
 # On a terminal these would bury the answer to --target.
-_UNCONDITIONAL = (
-    "posterior",
-    "mle",
-    "map",
-    "mean",
-    "interval",
-    "predictive_interval",
-    "components",
-)
+_UNCONDITIONAL = ("posterior", "mle", "map", "predictive_interval")
+_BESIDE_PROBS = ("mean", "interval")
 
 
 @click.command()
@@ -41,4 +34,6 @@ def query(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None
       streamer query errors /cart --url http://127.0.0.1:9712
     """
     asked = Models() if arguments["model"] is None else Posterior.of(arguments)
-    show(ask(asked, state, url), as_json, _UNCONDITIONAL if arguments["target"] else ())
+    answer = ask(asked, state, url)
+    unconditional = _UNCONDITIONAL + (_BESIDE_PROBS if "probs" in answer else ())
+    show(answer, as_json, json_only=unconditional if arguments["target"] else ())

@@ -102,6 +102,11 @@ def test_a_terminal_shows_the_target_alone(live):
     ]
 
 
+def test_a_terminal_shows_a_conditional_mean(live):
+    text = on_terminal("query", "plane", "b", "--target", "y", "--given", "x=8", "--url", live.url)
+    assert float(re.search(r"^mean +(\S+)", text, re.MULTILINE)[1]) == pytest.approx(50, abs=3)
+
+
 def test_a_terminal_gets_a_table_in_which_keys_are_only_text(live):
     text = on_terminal("top", "normal", "-n", "50", "--url", live.url)
     assert text.split()[:6] == ["key", "n", "mean", "lower", "upper", "surprise"]
