@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -48,7 +49,7 @@ def _imports(module: str) -> list[str]:
 
 @cache
 def _fingerprint(module: str) -> str:
-    modules = [module, "streamer.jit.__init__"]
+    modules = [module, f"{module}.__init__", "streamer.jit.__init__"]  # it may be a package
     for name in modules:  # the list grows as it is read
         modules += [imported for imported in _imports(name) if imported not in modules]
     sources = "".join(map(_source, sorted(modules)))
@@ -93,13 +94,17 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own method first imports the whole compiler, which doubles the time to start.
         rtsys.initialize(context)
-        with suppress(OSError):
+        try:
             if (loaded := self._load_overload(signature, context)) is not None:
                 return loaded
+        except Exception:  # unpickling a file that a power cut has torn can raise anything
+            with suppress(OSError):
+                self.flush()
         _announce_compiling()
         context.refresh()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a read-only or full disk costs only the next start's time
+        # A read-only or full disk, or a torn index on one, costs only the next start's time.
+        with suppress(OSError, EOFError, UnpicklingError):
             super().save_overload(signature, compiled)
