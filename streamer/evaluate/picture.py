@@ -16,7 +16,7 @@ def blank_figure(path: Path) -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise StreamerError("a picture needs matplotlib: pip install 'streamer[plot]'") from None
+        raise StreamerError("a picture needs matplotlib: pip install matplotlib") from None
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ConfigError("the picture's name must end in .png, .svg or .pdf")
     return Figure(layout="constrained")

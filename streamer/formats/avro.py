@@ -20,7 +20,7 @@ def import_fastavro() -> ModuleType:
     try:
         import fastavro
     except ImportError:
-        raise ConfigError("reading Avro needs fastavro: pip install 'streamer[avro]'") from None
+        raise ConfigError("reading Avro needs fastavro: pip install fastavro") from None
     return fastavro
 
 
