@@ -1,18 +1,23 @@
 """One key's posterior, and what it predicts."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamer.columns import Column, Texts
+from streamer.config.input import InputSettings
 from streamer.errors import ConfigError
 from streamer.families.base import Family
-from streamer.families.inputs import MAX_DIMENSIONS, Label, Observations, Vector
+from streamer.families.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
 from streamer.families.loop import REFUSED
 from streamer.families.rows import Arena, N, Rows
+from streamer.formats.batch import Wanted
+from streamer.formats.jsonl import JsonDecoder
 from streamer.query.state import Found, State
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -81,7 +86,9 @@ def observation(family: Family[Any], values: Sequence[str]) -> Observations:
     width = len(family.inputs) - labelled
     if any(isinstance(wanted, Vector) for wanted in family.inputs):
         width = min(len(values), MAX_DIMENSIONS)
-    numbers = [_number(text) for text in values[:width]]
+    test = family.inputs[0]
+    read = partial(_outcome, test) if isinstance(test, Comparison) else _number
+    numbers = [read(text) for text in values[:width]]
     if family.name in ("beta", "poisson"):
         numbers += [1.0] * (width - len(numbers))
     if len(numbers) < width or len(values) > width + labelled:
@@ -92,6 +99,19 @@ def observation(family: Family[Any], values: Sequence[str]) -> Observations:
         tuple(Texts.of([label.encode(errors="replace")]) for label in labels),
         np.full(1, math.nan),
     )
+
+
+def _outcome(test: Comparison, text: str) -> float:
+    """Under `true_when`, read a value as an event's would be, or take the outcome by name."""
+    named = {"true": 1.0, "false": 0.0}
+    if text.lower() in named and test.literal.lower() not in named:
+        return named[text.lower()]
+    record = Texts.of([json.dumps({test.field: text})])
+    table = JsonDecoder([test.field], InputSettings()).decode(record)
+    extract = table.extract(Wanted([], [test], {}, None, False))
+    if not extract.usable[0]:
+        raise ConfigError(f"at: give a value to test for {test.operator} {test.literal}, or true")
+    return float(extract.observations.numbers[0, 0])
 
 
 def _number(text: str) -> float:
