@@ -7,7 +7,8 @@ import numpy as np
 from streamer.columns import Ints
 from streamer.config.models import Definition
 from streamer.families.inputs import Observations
-from streamer.formats.batch import Table
+from streamer.formats.batch import Problem, Table
+from streamer.formats.survey import chief_problem
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +20,18 @@ class Doubts:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._fields: list[str] = []
+        self._rejection = ""
         self._outcomes: set[float] = set()
         self._records = self._used = self._skipped = 0
 
-    def watch(self, table: Table, used: Ints, skipped: int, observations: Observations) -> None:
+    def watch(
+        self,
+        table: Table,
+        used: Ints,
+        skipped: int,
+        observations: Observations,
+        problems: list[Problem],
+    ) -> None:
         left, used_before = _RECORDS_WATCHED - self._records, self._used
         self._records += table.raw.size
         self._used += len(used)
@@ -32,6 +41,8 @@ class Doubts:
         used_in_time = used_before + int(np.searchsorted(used, left))
         if not used_in_time and not self._fields:
             self._fields = table.field_names()[:_FIELDS_NAMED]
+        if not used_in_time and (problem := chief_problem(table, problems)):
+            self._rejection = problem.message
         if self._definition.family.name == "beta":
             self._outcomes.update(np.unique(observations.numbers[:, 0])[:2].tolist())
         if self._records >= _RECORDS_WATCHED:
@@ -47,6 +58,8 @@ class Doubts:
 
     def _unused(self, records: str) -> str:
         definition = self._definition
+        if self._rejection:
+            return f"model {definition.name} could use none of {records} records: {self._rejection}"
         settings = definition.family.settings
         wanted = [*settings.key, *settings.where]
         wanted += [field for i in definition.family.inputs if (field := getattr(i, "field", None))]

@@ -56,7 +56,7 @@ class Model:
         if len(records) < len(usable):
             events = events.take(records)
         reading = Reading(records, events, np.flatnonzero(extract.skipped), problems)
-        self.doubts.watch(table, records, len(reading.skipped), events.observations)
+        self.doubts.watch(table, records, len(reading.skipped), events.observations, problems)
         return reading
 
     def score(self, events: Events, learn: bool, shard: int = 0) -> dict[str, Column]:

@@ -22,6 +22,10 @@ _NOT_TEXT = {
 codecs.register_error("streamer.spoil", lambda error: ("\udcff", error.end))
 
 
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
 class Transcoder:
     """Converts a stream piece by piece, and refuses one that is plainly not in the encoding."""
 
@@ -30,7 +34,7 @@ class Transcoder:
         self._encoding = encoding
         self._head = b""
         self._decoder = None
-        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        if not is_utf8(encoding):
             self._decoder = codecs.getincrementaldecoder(encoding)("streamer.spoil")
 
     def convert(self, raw: bytes, last: bool = False) -> bytes:

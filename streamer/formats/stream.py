@@ -95,13 +95,17 @@ class RecordStream:
         """Return what is left of a followed file, and begin on the one that replaced it."""
         unfinished = not self._held.endswith(b"\n") and self._held.rpartition(b"\n")[2].strip()
         records = self.finish()
+        # Half a JSON object is plainly broken, but half a row can pass for a whole one.
+        if isinstance(self.parser, CsvRows) and records and unfinished:
+            records.table.faults[-1:] = CUT_SHORT
+        self.restart()
+        return records
+
+    def restart(self) -> None:
+        """Drop what is held, and expect the start of a file."""
         if isinstance(self.parser, CsvRows):
             self.parser.restart()
-            # Half a JSON object is plainly broken, but half a row can pass for a whole one.
-            if records and unfinished:
-                records.table.faults[-1:] = CUT_SHORT
         self._start()
-        return records
 
     def _settle_line_ending(self, text: bytes) -> None:
         """Old Macs end each line with a return alone."""

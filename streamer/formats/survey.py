@@ -11,7 +11,7 @@ import numpy as np
 from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.errors import StreamerError
 from streamer.families.inputs import Comparison, Number, Vector
-from streamer.formats.batch import Wanted
+from streamer.formats.batch import Problem, Table, Wanted
 from streamer.formats.cells import NUMBER, TEXT
 from streamer.formats.numbers import read_grouped, read_numbers
 from streamer.formats.spelling import Spelling
@@ -62,6 +62,23 @@ def refuse_day_numbers(name: str, table: CellTable, models: Sequence[Wanted]) ->
                 f"{name}: field {field!r} may count a spreadsheet's days, or seconds; "
                 f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
             )
+
+
+def refuse_digit_dates(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """For a stream, whose first batch is too much a matter of timing to settle a spelling."""
+    time_format = _digits_format(_sample(table, _time_fields(models), NUMBER))
+    if time_format not in (None, UNIX_FORMAT):
+        raise StreamerError(
+            f"{name}: its times may be dates without dashes, or Unix times; "
+            f"pass --time-format {time_format} or --time-format {UNIX_FORMAT}"
+        )
+
+
+def chief_problem(table: Table, own: Sequence[Problem]) -> Problem | None:
+    """For a model that can use nothing here: why, unless the records are simply not for it."""
+    unreadable = sum(np.count_nonzero(problem.records) for problem in table.problems)
+    problems = own or (table.problems if 2 * unreadable > table.raw.size else [])
+    return max(problems, key=lambda problem: np.count_nonzero(problem.records), default=None)
 
 
 def _time_fields(models: Sequence[Wanted]) -> set[str]:

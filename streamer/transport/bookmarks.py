@@ -2,7 +2,8 @@
 
 A position's name is `file:N`, and its value holds `length` (bytes of UTF-8 read, after unpacking),
 `digest` (their XXH3), `head` (that of the first 4 KiB of them) and `ended` (whether the file
-stopped there). An ended position stays when the file grows, so an old copy is still known.
+stopped there). An ended position stays when the file grows, so an old copy is still known. It has
+`mid_line` too, if the model learned a last line that had no newline.
 """
 
 from collections import defaultdict
@@ -94,12 +95,15 @@ class Bookmarks:
         self.positions |= changes
         return changes
 
+    def drop(self, keys: Iterable[tuple[str, str]]) -> None:
+        for key in keys:
+            self.positions.pop(key, None)
+
     def prune(self, model: str, head: str) -> Positions:
         """Drop a model's oldest positions in a file that has very many, and return the changes."""
         keys = [key for key, at in self.positions.items() if key[0] == model and at["head"] == head]
         dropped = sorted(keys, key=_number)[:-_MOST_VERSIONS]
-        for key in dropped:
-            del self.positions[key]
+        self.drop(dropped)
         return dict.fromkeys(dropped)
 
 

@@ -5,6 +5,7 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Literal, cast
 
@@ -47,6 +48,7 @@ class Content:
         self.followed = settings.follow and not self._compressed and not self._is_avro
         try:
             self._file = io.FileIO(path)
+            self._status = os.fstat(self._file.fileno())
         except OSError as error:
             raise unreadable(path, error) from None
 
@@ -60,6 +62,17 @@ class Content:
                 yield block
         except (OSError, EOFError, zlib.error) as error:
             raise unreadable(self.path, error) from None
+
+    def as_utf8(self) -> Iterator[bytes]:
+        """Yield it as a run with no `encoding` took it."""
+        with closing(Content(self.path, InputSettings())) as plain, suppress(StreamerError):
+            yield from plain.blocks()
+
+    def is_open_on(self, path: Path) -> bool:
+        try:
+            return not self._file.closed and os.path.samestat(path.stat(), self._status)
+        except OSError:
+            return False
 
     def close(self) -> None:
         self._file.close()
@@ -98,4 +111,4 @@ class Content:
             named = self.path.stat()
         except FileNotFoundError:
             return False
-        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._file.fileno()))
+        return named.st_size > 0 and not os.path.samestat(named, self._status)

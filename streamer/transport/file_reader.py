@@ -1,12 +1,14 @@
 """One regular file, read for each model from where that model left it."""
 
 import logging
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
 from streamer.config.input import InputSettings
+from streamer.errors import StreamerError
 from streamer.formats.batch import Batch, Wanted
 from streamer.formats.csv_rows import CsvRows
+from streamer.formats.encoding import is_utf8
 from streamer.formats.stream import RecordStream
 from streamer.formats.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
 from streamer.transport.bookmarks import Bookmarks
@@ -19,13 +21,20 @@ log = logging.getLogger(__name__)
 class FileReader:
     """`read` does a block's work at a time, so that the daemon can see to signals in between."""
 
-    def __init__(self, path: Path, settings: InputSettings, bookmarks: Bookmarks) -> None:
+    def __init__(
+        self,
+        path: Path,
+        settings: InputSettings,
+        bookmarks: Bookmarks,
+        is_being_read: Callable[[Path], bool],
+    ) -> None:
         self.finished = False
         self.idle = False
         self._stream = self._new_stream(path, settings)
         self._path = path
         self._settings = settings
         self._bookmarks = bookmarks
+        self._is_being_read = is_being_read
         self._content = Content(path, settings)
         self._steps = self._read_all()
 
@@ -42,6 +51,9 @@ class FileReader:
     def progress(self) -> dict[str, float]:
         return {"bytes_read": self._content.bytes_read}
 
+    def is_open_on(self, path: Path) -> bool:
+        return self._content.is_open_on(path)
+
     def close(self) -> None:
         self._steps.close()
         self._content.close()
@@ -55,10 +67,11 @@ class FileReader:
         yield from self._read_content()
         while self._content.followed:
             log.info("%s was rotated; reading the new one from its start", self._path)
-            while not self._path.exists():
+            self._content.close()
+            # Rotation may have given this name to a file that is followed under another.
+            while not self._path.exists() or self._is_being_read(self._path):
                 self.idle = True
                 yield None
-            self._content.close()
             self._content = Content(self._path, self._settings)
             yield from self._read_content()
         self.finished = True
@@ -76,7 +89,17 @@ class FileReader:
             refuse_if_mendable(str(self._path), table, models)
 
     def _read_content(self) -> Iterator[Batch | None]:
+        """A model that a reload adds reads from its own place, as it would after a restart."""
+        while not (yield from self._visit()):
+            self._stream.restart()
+
+    def _visit(self) -> Generator[Batch | None, None, bool]:
+        """Return whether it reached the end, with no change of models on the way."""
+        self.idle = False
         found, alike = yield from self._bookmarks.recognise(self._content.blocks())
+        if not is_utf8(self._settings.encoding):
+            yield from self._refuse_second_reading(found)
+        names = set(self._models)
         visit = Visit(self._path, self._stream, self._bookmarks, found)
         if alike := alike & self._models.keys():
             log.warning(
@@ -87,7 +110,21 @@ class FileReader:
             )
         for block in self._content.blocks():
             self.idle = not block
-            if self.idle:
-                yield None
-            yield from visit.read(block, self._models)
+            for batch in visit.read(block, self._models) if block else [None]:
+                yield batch
+                if names != self._models.keys():
+                    return False
         yield visit.finish(self._models, rotated=self._content.followed)
+        return True
+
+    def _refuse_second_reading(self, found: Mapping[str, str]) -> Iterator[None]:
+        """Positions count decoded bytes, so under a new encoding an old file would look new."""
+        undecoded, _ = yield from self._bookmarks.recognise(self._content.as_utf8())
+        positions = self._bookmarks.positions
+        for model in sorted(undecoded.keys() & self._models.keys()):
+            known = positions[model, found[model]]["length"] if model in found else 0
+            if positions[model, undecoded[model]]["length"] > known:
+                raise StreamerError(
+                    f"{model} has read {self._path} as UTF-8, and would learn most of it twice;"
+                    f" start again after `streamer forget {model} --all`, or leave this file out"
+                )

@@ -1,6 +1,7 @@
 """Events from files: one after another, or with `follow` all at once."""
 
 import os
+import re
 import stat
 import time
 from collections import deque
@@ -74,7 +75,8 @@ class FileSource:
         return known
 
     def checkpointed(self, positions: Mapping[tuple[str, str], object]) -> None:
-        pass
+        if self._bookmarks:  # `forget` may have deleted some
+            self._bookmarks.drop(key for key, position in positions.items() if position is None)
 
     def close(self) -> None:
         while self._open:
@@ -82,6 +84,14 @@ class FileSource:
 
     def _all_idle(self) -> bool:
         return all(reader.idle for reader in self._open.values())
+
+    def _is_open(self, path: Path) -> bool:
+        return any(isinstance(r, FileReader) and r.is_open_on(path) for r in self._open.values())
+
+    def _is_archive(self, path: Path) -> bool:
+        """Whether it is as app.log.1 to app.log, whose lines the next rotation will put in it."""
+        stems = (path.name[: mark.start()] for mark in re.finditer(r"(?<=.)[-._]\d", path.name))
+        return any(path.parent / stem in self._sizes for stem in stems)
 
     def _open_next(self) -> None:
         path = self._waiting.popleft()
@@ -93,7 +103,9 @@ class FileSource:
             # Without O_NONBLOCK, opening a FIFO would wait for its writer.
             reader = StdinSource(settings, os.open(path, os.O_RDONLY | os.O_NONBLOCK), str(path))
         else:
-            reader = FileReader(path, settings, self._bookmarks or Bookmarks({}))
+            if settings.follow and self._is_archive(path):
+                settings = structs.replace(settings, follow=False)
+            reader = FileReader(path, settings, self._bookmarks or Bookmarks({}), self._is_open)
         self._open[path] = reader
         reader.want(*self._wanted)
 

@@ -10,6 +10,7 @@ from streamer.errors import ConfigError, StreamerError
 from streamer.formats.batch import Batch, Wanted
 from streamer.formats.encoding import Transcoder
 from streamer.formats.stream import RecordStream
+from streamer.formats.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.transport.pipes import READ_SIZE, enlarge
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,9 @@ class StdinSource:
         if settings.format == "avro":
             raise ConfigError(f"Avro is read from files and Kafka, not from {name}; name the file")
         self.finished = self.idle = False
-        self._stream = RecordStream(name, settings.format == "csv", settings)
+        self._is_csv = settings.format == "csv"
+        self._times_in_doubt = not settings.time_format
+        self._stream = RecordStream(name, self._is_csv, settings)
         self._descriptor = descriptor
         self._name = name
         self._transcoder = Transcoder(name, settings.encoding)
@@ -31,6 +34,7 @@ class StdinSource:
         enlarge(descriptor)
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
+        self._models = list(models.values())
         self._stream.want(models, keep)
 
     def read(self, timeout: float) -> Batch | None:
@@ -51,6 +55,11 @@ class StdinSource:
             self._bytes_read += len(raw)
             self._ended = not raw
             records = self._stream.feed(self._transcoder.convert(raw, last=self._ended))
+        if records and len(records.lines) and self._times_in_doubt:
+            self._times_in_doubt = False
+            if self._is_csv:
+                refuse_day_numbers(self._name, records.table, self._models)
+            refuse_digit_dates(self._name, records.table, self._models)
         return Batch(records.table, {"line": records.lines}) if records else None
 
     def stop(self) -> None:

@@ -1,14 +1,15 @@
 """One pass over a file's content: which models each record is new to, and their positions."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from streamer.formats.batch import Batch, Positions
+from streamer.formats.batch import Batch, Positions, Wanted
 from streamer.formats.stream import Records, RecordStream
+from streamer.formats.survey import chief_problem
 from streamer.formats.table import CellTable
 from streamer.transport.bookmarks import Bookmarks, Prefix
 
@@ -30,8 +31,11 @@ class Visit:
         self._prefix = Prefix()
         self._held = b""
         self._reading: set[str] = set()
+        self._took_last_line = {model for model, at in resumed.items() if at.get("mid_line")}
+        self._has_used = set(resumed)
+        self._only_rejected: set[str] = set()  # these leave no position, as a flag may mend it
 
-    def read(self, block: bytes, models: Collection[str]) -> Iterator[Batch | None]:
+    def read(self, block: bytes, models: Mapping[str, Wanted]) -> Iterator[Batch | None]:
         """Cut a block so that each batch's records are all old or all new to each model."""
         while block:
             fed, ending = self._prefix.length + len(self._held), self._stream.line_ending(block)
@@ -46,23 +50,50 @@ class Visit:
             more = cut > len(piece) or not piece.endswith(ending)
             yield self._batch(self._stream.feed(piece, more), piece, models)
 
-    def finish(self, models: Collection[str], rotated: bool) -> Batch:
+    def finish(self, models: Mapping[str, Wanted], rotated: bool) -> Batch:
+        mid_line = bool(self._held.rpartition(self._stream.line_ending())[2].strip())
         records = self._stream.rotate() if rotated else self._stream.finish()
         batch = self._batch(records, b"", models)
         if done := [m for m in models if m in self._resume_at and m not in self._reading]:
             log.info("%s: nothing new, as %s read all of it before", self._path, ", ".join(done))
         position = self._prefix.position(ended=True)
         changes = self._bookmarks.move(self._keys(models), position)
+        if batch and mid_line:
+            took = [m for m in models if batch.table.extract(models[m]).usable[-1]]
+            changes |= self._bookmarks.move(self._keys(took), position | {"mid_line": True})
         for model in self._reading:
             changes |= self._bookmarks.prune(model, position["head"])
         batch = batch or Batch(CellTable.empty(), {"line": np.zeros(0, np.int64)})
         return replace(batch, positions=changes)
 
-    def _keys(self, models: Collection[str]) -> list[tuple[str, str]]:
-        return [(m, self._names.get(m, self._new_name)) for m in models if m in self._reading]
+    def _keys(self, models: Iterable[str]) -> list[tuple[str, str]]:
+        moving = self._reading - self._only_rejected
+        return [(m, self._names.get(m, self._new_name)) for m in models if m in moving]
+
+    def _is_new_to(self, model: str, text: bytes, start: int, records: Records) -> bool:
+        """Whether the model has yet to read this text, which begins at `start` in the file."""
+        if (old := self._resume_at.get(model, 0) - start) <= 0:
+            return True
+        if not text[old:].strip():  # a line is not made new by the white space that later ends it
+            return False
+        if model in self._took_last_line:
+            log.warning(
+                "%s: %s learned line %d before all of it was written, and does not learn it twice;"
+                " use --follow on a file that is being written",
+                *(self._path, model, records.lines[0]),
+            )
+        return model not in self._took_last_line
+
+    def _watch_first_use(self, model: str, wanted: Wanted, table: CellTable) -> None:
+        extract = table.extract(wanted)
+        if extract.usable.any():
+            self._has_used.add(model)
+            self._only_rejected.discard(model)
+        elif chief_problem(table, extract.problems):
+            self._only_rejected.add(model)
 
     def _batch(
-        self, records: Records | None, piece: bytes, models: Collection[str]
+        self, records: Records | None, piece: bytes, models: Mapping[str, Wanted]
     ) -> Batch | None:
         text, before = self._held + piece, self._prefix.copy()
         used = len(text) - self._stream.held
@@ -70,24 +101,22 @@ class Visit:
         self._prefix.extend(memoryview(text)[:used])
         if records is None or not len(records.lines):
             return None
-        # A line that a model has read is not made new by the white space that later ended it.
-        readers = [
-            model
-            for model in models
-            if (old := self._resume_at.get(model, 0) - before.length) <= 0 or text[old:used].strip()
-        ]
+        text = text[:used]
+        readers = [m for m in models if self._is_new_to(m, text, before.length, records)]
         if not readers:
             return None
         for model in readers:
             if model in self._resume_at and model not in self._reading:
                 log.info("%s: %s resumes at line %d", self._path, model, records.lines[0])
             self._reading.add(model)
+            if model not in self._has_used:
+                self._watch_first_use(model, models[model], records.table)
         keys, ending = self._keys(readers), self._stream.line_ending()
 
         def positions_before(record: int) -> Positions:
             if record == 0:
                 return {}
-            prefix, lines = before.copy(), text[:used]
+            prefix, lines = before.copy(), text
             if record < len(records.lines):
                 dropped = records.next_line - int(records.lines[record])
                 lines = lines.removesuffix(ending).rsplit(ending, dropped)[0] + ending

@@ -83,7 +83,8 @@ class Reader:
         self.positions = {key: value for key, value in merged.items() if value is not None}
 
     def catch_up(self):
-        while self.step(0.02):
+        # A busy machine can use up the timeout before the files have been read.
+        while self.step(0.02) or not getattr(self.source, "_all_idle", lambda: True)():
             pass
         return self.seen["m"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from streamer.config.input import InputSettings
 from streamer.transport.files import FileSource
-from tests.formats.helpers import Reader
+from tests.formats.helpers import Reader, wanted
 from tests.running import ask, running, streamer
 
 
@@ -91,3 +91,48 @@ def test_a_daemon_killed_after_a_rotation_has_learned_each_line_once(path):
     assert [line["value"] for line in streamer("run", old, path, *flags).lines] == [6]
     answer = ask("query", "value", "a")
     assert (answer["n"], answer["mean"]) == (3, 3)
+
+
+@pytest.mark.parametrize("archive", ["log.csv.1", "log-1.csv"])
+def test_a_followed_file_that_is_renamed_to_another_one_is_learned_once(path, follow, archive):
+    old = path.with_name(archive)
+    old.write_text("key,value\nz,0\n")
+    reader = follow(old, path)
+    assert keys(reader) == "za"
+    path.replace(old)
+    assert keys(reader) == "za"
+    append(old, "b,2\n")
+    assert keys(reader) == "zab"
+    append(path, "key,value\nc,3\n")
+    assert keys(reader) == "zabc"
+
+
+def test_a_copy_that_rotation_is_still_making_is_not_learned(path, follow):
+    old = path.with_name("log.csv.1")
+    old.write_text("key,value\nz,0\n")
+    append(path, "b,2\n")
+    reader = follow(old, path)
+    assert keys(reader) == "zab"
+    old.write_text("key,value\na,1\n")
+    assert keys(reader) == "zab"
+
+
+def test_a_model_that_joins_in_mid_file_reads_from_its_own_place(path, follow):
+    def want(names):
+        reader.models = dict.fromkeys(names, wanted())
+        reader.source.want(reader.models, [])
+
+    reader = follow(path)
+    assert keys(reader) == "a"
+    append(path, "b,")
+    assert keys(reader) == "a"
+    reader.seen["new"] = []
+    want(["m", "new"])
+    append(path, "2\n")
+    assert keys(reader) == "ab"
+    want(["m"])
+    append(path, "c,3\n")
+    assert keys(reader) == "abc"
+    want(["m", "new"])
+    assert keys(reader) == "abc"
+    assert reader.seen["new"] == reader.seen["m"]

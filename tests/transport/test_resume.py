@@ -5,6 +5,7 @@ import random
 import pytest
 
 from streamer.config.input import InputSettings
+from streamer.errors import StreamerError
 from streamer.transport import bookmarks, content
 from streamer.transport.files import FileSource
 from tests.formats.helpers import Reader, wanted
@@ -25,11 +26,13 @@ def reader():
 
 @pytest.fixture
 def run(tmp_path, reader):
-    def run(text, name="a.jsonl", models="m"):
-        data = text.encode()
+    def run(text, name="a.jsonl", models="m", **settings):
+        data = text.encode("cp1252")
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
         reader.models = dict.fromkeys(models, wanted())
-        seen = reader.drain(FileSource([tmp_path / name], InputSettings(), reader.positions))
+        seen = reader.drain(
+            FileSource([tmp_path / name], InputSettings(**settings), reader.positions)
+        )
         return seen if len(models) > 1 else seen[models]
 
     return run
@@ -122,3 +125,34 @@ def test_a_growing_file_keeps_a_bounded_number_of_positions(run, reader, monkeyp
     run(rows(0, 300))
     assert [run(rows(0, n + 1)) for n in range(300, 306)] == [[n] for n in range(300, 306)]
     assert len(reader.positions) == 3
+
+
+def test_a_row_that_was_learned_half_written_is_not_learned_twice(run, caplog):
+    assert run("key,value,note\na,1,hal", "a.csv") == [1]
+    assert run("key,value,note\na,1,half", "a.csv") == []
+    assert run("key,value,note\na,1,half\na,2,x\n", "a.csv") == [2]
+    assert "line 2 before all of it was written" in caplog.text
+
+
+def test_a_file_that_was_all_rejected_is_read_again_with_the_flag_that_mends_it(run):
+    text = "key,value\na,1\na,2\n"
+    assert run(text, "a.txt") == ["syntax"] * 3
+    assert run(text, "a.txt", format="csv") == [1, 2]
+    assert run(text, "a.txt", format="csv") == []
+
+
+def test_a_file_that_holds_nothing_for_a_model_is_not_read_again(run):
+    text = '{"other":1}\n' * 3 + "oops\n"
+    assert run(text) == [*["skipped"] * 3, "syntax"]
+    assert run(text) == []
+
+
+def test_naming_the_encoding_later_never_learns_a_row_twice(run):
+    text = "key,value\na,1\n"
+    assert run(text, "a.csv") == [1]
+    assert run(text + "é,2\n", "a.csv", encoding="cp1252") == [2]
+    assert run(text + "é,2\n", "a.csv", encoding="cp1252") == []
+    text = "key,value\nb,3\né,4\n"
+    assert run(text, "b.csv") == [3, "encoding"]
+    with pytest.raises(StreamerError, match="streamer forget m --all"):
+        run(text, "b.csv", encoding="cp1252")

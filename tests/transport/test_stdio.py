@@ -11,7 +11,7 @@ from streamer.formats.encode import encode_lines
 from streamer.transport.base import SinkClosedError
 from streamer.transport.stdin import StdinSource
 from streamer.transport.stdout import StdoutSink
-from tests.formats.helpers import Reader
+from tests.formats.helpers import Reader, time_of, wanted
 
 GOOD = b'{"key":"a","value":1}'
 
@@ -100,3 +100,18 @@ def test_the_sink_tells_a_closed_pipe_from_a_failure():
     with pytest.raises(SinkClosedError):
         StdoutSink(into).write(lines, lines)
     os.close(into)
+
+
+@pytest.mark.parametrize(("written", "mend"), [("45323", "excel"), ("20240201", "%Y%m%d")])
+def test_dates_that_look_like_seconds_are_refused_until_their_format_is_named(written, mend):
+    def first_time(**settings):
+        out, into = os.pipe()
+        os.write(into, f"key,value,ts\na,1,{written}\n".encode())
+        os.close(into)
+        source = StdinSource(InputSettings(format="csv", **settings), out)
+        return Reader({"m": wanted(time="ts")}, show=time_of).drain(source)["m"][0]
+
+    with pytest.raises(StreamerError, match=f"--time-format {mend}"):
+        first_time()
+    assert first_time(time_format=mend) == 1_706_745_600
+    assert first_time(time_format="%s") == int(written)
