@@ -20,6 +20,8 @@ class _Stderr(logging.Handler):
             line = json.dumps({"time": time, "level": level, "message": message})
         else:
             line = f"streamer: {message}" if level == "info" else f"streamer: {level}: {message}"
+        if sys.stderr is None:  # it is closed, and `print` would fall back on stdout
+            return
         try:
             print(line, file=sys.stderr, flush=True)  # looked up now: a progress bar replaces it
         except OSError:

@@ -1,5 +1,7 @@
 """streamer run"""
 
+import os
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,7 +11,8 @@ import click
 
 from streamer.cli import logs
 from streamer.cli.progress import showing_progress
-from streamer.cli.settings import load_config, model_options
+from streamer.cli.settings import REPEATABLE, load_config, model_options
+from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
     from streamer.cluster.instance import Instance
@@ -31,8 +34,8 @@ if TYPE_CHECKING:
 @click.option("--strict", is_flag=True, help="Stop at the first rejected record.")
 @click.option("--checkpoint-every", metavar="SPAN", help="[default: 5s]")
 @click.option("--memory", metavar="SIZE", help="Past this, cold keys wait on disk. [default: 2GB]")
-@click.option("--kafka", metavar="HOST:PORT", help="Read from this Kafka cluster.")
-@click.option("--topic", metavar="T[,T]", help="The topics to read.")
+@click.option("--kafka", metavar="HOST:PORT", help="Read from this Kafka cluster.", **REPEATABLE)
+@click.option("--topic", metavar="T[,T]", help="The topics to read.", **REPEATABLE)
 @click.option("--output-topic", metavar="T", help="Write predictions there, not to stdout.")
 @click.option("--changelog-topic", metavar="T", help="Share the work between instances.")
 @click.option("--group-id", metavar="NAME", help="The consumer group. [default: streamer]")
@@ -50,6 +53,7 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
     """
     logs.configure(log_format)
     config = load_config(options)
+    _check_streams(config, files)
     with ExitStack() as stack:
         daemon = _open(config, options, stack)
         if config.listen:
@@ -63,6 +67,14 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
         with showing_progress(daemon.activity, daemon.state.engine, config, files, log_format):
             daemon.run(files)
         _summarise(daemon, time.monotonic() - began)
+
+
+def _check_streams(config: "Config", files: tuple[Path, ...]) -> None:
+    prints = config.emit != "none" and not (config.kafka and config.kafka.output_topic)
+    if prints and sys.stdout is None:  # the next file to be opened would take its place
+        raise StreamerError("stdout is closed; send predictions somewhere, or pass --emit none")
+    if not (files or config.kafka) and os.isatty(0):
+        logs.log.info("no file is named, so reading events from the terminal; Ctrl-D ends them")
 
 
 def _open(config: "Config", options: dict[str, Any], stack: ExitStack) -> "Daemon | Instance":

@@ -1,5 +1,6 @@
 """The flags that describe a run, and their place in the config."""
 
+import csv
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -51,6 +52,11 @@ _KAFKA = {
     "stop_at_end": "stop_at_end",
 }
 _LISTS = {"key", "value", "keep", "kafka", "topic"}
+# Of a flag that is given twice, click would silently keep the last.
+REPEATABLE: dict[str, Any] = {
+    "multiple": True,
+    "callback": lambda _context, _flag, texts: ",".join(texts) if texts else None,
+}
 
 
 def model_options(command: Command) -> Command:
@@ -58,7 +64,12 @@ def model_options(command: Command) -> Command:
     options = [
         click.option("--config", type=Path, metavar="FILE", help="A YAML file; flags override it."),
         *(
-            click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+            click.option(
+                f"--{name.replace('_', '-')}",
+                metavar=metavar,
+                help=text,
+                **(REPEATABLE if name in _LISTS else {}),
+            )
             for name, (metavar, text) in (_MODEL | _INPUT).items()
         ),
         click.option("--no-key", is_flag=True, help="Treat the whole stream as the one key `all`."),
@@ -75,7 +86,7 @@ def load_config(options: dict[str, Any]) -> "Config":
 
     given = {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
     for name in _LISTS & given.keys():
-        given[name] = [part.strip() for part in given[name].split(",")]
+        given[name] = _split(given[name])
     for negation, name, value in (("no_key", "key", []), ("no_state", "state", None)):
         if given.pop(negation, False):
             if name in given:
@@ -85,8 +96,9 @@ def load_config(options: dict[str, Any]) -> "Config":
         given["learn"] = False
 
     model = {name: given.pop(name) for name in _MODEL if name in given}
-    if conditions := given.pop("where", None):
-        model["where"] = {name: v.split(",") for name, v in pairs(conditions, "--where").items()}
+    for condition in given.pop("where", ()):
+        ((name, values),) = pairs([condition], "--where").items()
+        model.setdefault("where", {}).setdefault(name.strip(), []).extend(_split(values))
     if kafka := {setting: given.pop(flag) for flag, setting in _KAFKA.items() if flag in given}:
         given["kafka"] = kafka
     return load(given.pop("config", None), given, model)
@@ -96,3 +108,9 @@ def pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
     if not all("=" in text for text in texts):
         raise ConfigError(f"{flag} takes FIELD=VALUE")
     return dict(text.split("=", 1) for text in texts)
+
+
+def _split(text: str) -> list[str]:
+    """Divide at commas, except inside double quotes."""
+    row = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    return [part.strip() for part in row] or [""]

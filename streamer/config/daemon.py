@@ -1,11 +1,12 @@
 """The whole config of a run, and how a file and flags combine into it."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import field
+from msgspec import field, structs
 
 from streamer.config.convert import convert, entries
 from streamer.config.input import InputSettings
@@ -44,6 +45,8 @@ class Config(InputSettings, frozen=True, kw_only=True):
             address(self.listen)
         if self.state == "" or self.token == "":
             raise ValueError("`state` and `token` cannot be empty")
+        if self.state:  # no shell has seen a path in YAML, and a folder named ~ is a trap
+            structs.force_setattr(self, "state", os.path.expanduser(self.state))  # noqa: PTH111
         if not self.learn and self.state is None:
             raise ValueError("--no-learn scores against a checkpoint, so it needs --state")
 
