@@ -98,7 +98,7 @@ class Checkpointer:
         # One large checkpoint leaves a large WAL too, but then nothing stops it being emptied.
         while self.writer.wal_size > WAL_LIMIT and not self.writer.empty_wal():
             self._note_limit("wal", "the WAL is full; checkpoints wait for an SQL reader to finish")
-            if not self._activity.ready:  # stopping: one more transaction is better than a hang
+            if self._lane.stopping() or not self._activity.ready:  # better one more than a hang
                 break
         self.writer.save(generation, positions, segment)
         if self._output.journal:

@@ -21,7 +21,7 @@ class StalledError(StreamerError):
 
 class Lane:
     def __init__(self, stopping: Callable[[], bool], on_stall: Callable[[], None]) -> None:
-        self._stopping, self._on_stall = stopping, on_stall
+        self.stopping, self._on_stall = stopping, on_stall
         self._jobs: deque[Callable[[], None]] = deque()  # the first is the one being done
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
@@ -49,12 +49,14 @@ class Lane:
             if self._changed.wait(0.2):
                 since = time.monotonic()
             waited = time.monotonic() - since
-            if self._stopping() and waited > _PATIENCE_WHEN_STOPPING:
+            if self.stopping() and waited > _PATIENCE_WHEN_STOPPING:
                 self._failure = StalledError(
-                    "stopped with predictions unwritten, because nothing is reading the output"
+                    "stopped with predictions unwritten: nothing is reading the output fast enough"
                 )
             elif waited > _STALL_SECONDS and not warned:
-                log.warning("nothing has read the output for %.0f s; input waits for it", waited)
+                log.warning(
+                    "the output is read slowly or not at all; input has waited %.0f s", waited
+                )
                 self._on_stall()
                 warned = True
         self.check()

@@ -79,8 +79,7 @@ class Daemon:
             self._output.rejections.summarise()
         if self._durable:
             self._checkpointer.save_now()
-            if due := self._expiry.due(finishing=True):
-                self._expiry.sweep(due, self._checkpointer, rest=0)
+        self._expire(finishing=True)
         return self._conclude()
 
     def _pump(self) -> None:
@@ -123,8 +122,14 @@ class Daemon:
             self._mailbox.answer(
                 upkeep.forget(self._engine, self._checkpointer, self.activity, request)
             )
-        if self._durable and (due := self._expiry.due()):
-            self._expiry.sweep(due, self._checkpointer, rest=self._interval)
+        self._expire()
+
+    def _expire(self, finishing: bool = False) -> None:
+        if self.config.learn and (due := self._expiry.due(finishing)):
+            if self._writer:
+                self._expiry.sweep(due, self._checkpointer, seconds(self.config.checkpoint_every))
+            else:
+                self._expiry.sweep_ram(due)
 
     def _make_room(self) -> None:
         if self.config.learn:

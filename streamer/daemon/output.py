@@ -35,7 +35,8 @@ class Output:
             sink.flush()
 
     def write(self, outcome: Outcome, config: Config) -> None:
-        if self.journal:  # first, so that no prediction is seen whose event a crash could lose
+        # First, so that no prediction is seen whose event a crash could lose.
+        if self.journal and (outcome.scored or outcome.positions):
             events = {scored.model: scored.events for scored in outcome.scored}
             self.journal.append(events, outcome.positions)
         if outcome.rejections:

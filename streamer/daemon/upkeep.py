@@ -39,6 +39,7 @@ def forget(
 ) -> Reply:
     """The caller has saved all that was learned."""
     writer = checkpointer.writer
+    positions = writer.reader.positions()
     reply = carry_out(writer, request)
     if model := engine.models.get(request.model):
         with engine.lock:
@@ -53,6 +54,11 @@ def forget(
         kept = [alert for alert in alerts if gone and orjson.loads(alert)["key"] not in gone]
         alerts.clear()
         alerts += kept
+    # A running model goes on from here. Of another, the source must hear that its places are gone.
+    for place in positions.keys() - writer.reader.positions().keys():
+        gone_for_good = model is None and place[0] == request.model
+        checkpointer.positions[place] = None if gone_for_good else positions[place]
+    checkpointer.save_now()
     return reply
 
 
@@ -90,6 +96,17 @@ class Expiry:
                     shard.expire(before)
                     shard.recount(totals.key_count)
         self.swept(due, began, rest)
+
+    def sweep_ram(self, due: dict[tuple[str, int], float]) -> None:
+        """For an engine with no rows on disk."""
+        began = time.monotonic()
+        with self._engine.lock:
+            for (model, number), before in due.items():
+                shard = self._engine.models[model].shards[number]
+                resident, keys = shard.resident, shard.totals.key_count
+                shard.expire(before)
+                shard.recount(keys - (resident - shard.resident))
+        self.swept(due, began, rest=0)
 
     def swept(self, due: dict[tuple[str, int], float], began: float, rest: float) -> None:
         self._swept_to |= due

@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +27,27 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
+def give_to_owner(file: IO[bytes], like: Path) -> None:
+    """What `sudo streamer ...` leaves beside a state must stay open to its daemon."""
+    if os.geteuid() == 0 and like.exists():
+        status = like.stat()
+        with suppress(PermissionError):  # root in a container may lack the right
+            os.fchown(file.fileno(), status.st_uid, status.st_gid)
+
+
+@contextmanager
+def replacing(path: Path, like: Path) -> Iterator[IO[bytes]]:
+    """Write a private file that appears whole or not at all, with the owner of `like`."""
+    draft = Path(f"{path}.draft")
+    try:
+        with open_private(draft, "wb") as file:
+            give_to_owner(file, like)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn a failed write into a message."""
@@ -44,6 +65,7 @@ def lock_for_writing(state: Path) -> IO[bytes]:
     with writing(state):
         state.parent.mkdir(parents=True, exist_ok=True)
         file = open_private(beside(state, "lock"), "ab")
+        give_to_owner(file, state)
     deadline = time.monotonic() + _LOCK_PATIENCE
     while not _try_lock(file, fcntl.LOCK_EX):
         if time.monotonic() > deadline:

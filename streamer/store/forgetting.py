@@ -13,7 +13,15 @@ from pathlib import Path
 import msgspec
 
 from streamer.errors import NotFoundError, StreamerError, suggest
-from streamer.store.files import StateInUseError, beside, has_writer, open_private, writing
+from streamer.store.files import (
+    StateInUseError,
+    beside,
+    give_to_owner,
+    has_writer,
+    open_private,
+    replacing,
+    writing,
+)
 from streamer.store.reader import Reader
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
@@ -38,22 +46,29 @@ def carry_out(writer: Writer, request: Request) -> Reply:
     if definition is None or definition.name != request.model:
         hint = suggest(request.model, writer.reader.model_names())
         return Reply(error=f"there is no model {request.model!r}; {hint}")
-    rejects = RejectsFile(writer.path)
     if request.keys is None:
         deleted = sum(totals.key_count for totals in writer.reader.totals(request.model).values())
         writer.delete_model(request.model)
-        rejects.forget_model(request.model)
     else:
         deleted = writer.delete_keys(request.model, request.keys)
-        joined = len(definition.family.settings.key) > 1
-        rejects.forget_keys([_parts(key) if joined else [key] for key in request.keys])
-    if not writer.scrub():
-        return Reply(
-            deleted,
-            "deleted, but an open SQL transaction keeps old pages on disk;"
-            " end it and run this again",
-        )
+    try:
+        _erase_traces(writer, request, joined=len(definition.family.settings.key) > 1)
+    except StreamerError as error:  # it needs room for a copy, and the lack must not end a daemon
+        if request.keys is None:
+            writer.define([definition])  # empty, so that the command can be repeated
+        return Reply(deleted, f"deleted, but old bytes stay on disk until you repeat this: {error}")
     return Reply(deleted)
+
+
+def _erase_traces(writer: Writer, request: Request, joined: bool) -> None:
+    rejects = RejectsFile(writer.path)
+    if request.keys is None:
+        rejects.forget_model(request.model)
+    else:
+        keys = [_parts(key) if joined else [key] for key in request.keys]
+        rejects.forget_keys(list(filter(any, keys)))  # every record holds the empty text
+    if not writer.scrub():
+        raise StreamerError("an SQL transaction is open; end it first")
 
 
 def forget(path: Path, request: Request) -> int:
@@ -82,9 +97,10 @@ class Mailbox:
     def ask(self, request: Request) -> Reply | None:
         """Return the writer's reply, or None if it ended first."""
         with writing(self._state), open_private(beside(self._state, "forget.lock"), "ab") as turn:
+            give_to_owner(turn, self._state)
             fcntl.flock(turn, fcntl.LOCK_EX)
             self._reply.unlink(missing_ok=True)
-            _post(self._request, request)
+            self._post(self._request, request)
             deadline = time.monotonic() + _PATIENCE
             try:
                 while has_writer(self._state) and not self._reply.exists():
@@ -107,14 +123,11 @@ class Mailbox:
 
     def answer(self, reply: Reply) -> None:
         with writing(self._state):
-            _post(self._reply, reply)
+            self._post(self._reply, reply)
 
-
-def _post(path: Path, message: msgspec.Struct) -> None:
-    draft = Path(f"{path}.draft")
-    with open_private(draft, "wb") as file:
-        file.write(msgspec.json.encode(message))
-    draft.replace(path)
+    def _post(self, path: Path, message: msgspec.Struct) -> None:
+        with replacing(path, self._state) as file:
+            file.write(msgspec.json.encode(message))
 
 
 def _parts(key: str) -> list[str]:

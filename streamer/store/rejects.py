@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from streamer.store.files import beside, open_private, writing
+from streamer.store.files import beside, open_private, replacing, writing
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +49,11 @@ class RejectsFile:
 
     def _remove(self, unwanted: Callable[[dict[str, Any]], bool]) -> None:
         for path in filter(Path.exists, (self.path, self._older)):
-            draft = path.with_suffix(".draft")
-            with writing(path), path.open("rb") as old, open_private(draft, "wb") as new:
+            with writing(path), path.open("rb") as old, replacing(path, like=path) as new:
                 for line in old:
                     with suppress(orjson.JSONDecodeError):  # a torn line could hide the key
                         if not unwanted(orjson.loads(line)):
                             new.write(line)
-            draft.replace(path)
 
 
 def _as_written(text: str) -> re.Pattern[str]:

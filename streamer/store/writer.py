@@ -11,7 +11,7 @@ from streamer.config.models import Definition
 from streamer.engine.engine import Generation
 from streamer.engine.shard import Totals
 from streamer.engine.tally import Tally
-from streamer.errors import ConfigError
+from streamer.errors import ConfigError, StreamerError
 from streamer.families.rows import KEYS
 from streamer.formats.batch import Positions
 from streamer.store import database, rows
@@ -112,13 +112,22 @@ class Writer:
 
     def scrub(self) -> bool:
         """Rewrite the file so that no deleted byte is left. False if a reader keeps some alive."""
-        with database.explained(self.path):
-            self._connection.execute("VACUUM")
-        return self.empty_wal()
+        try:
+            with database.explained(self.path):
+                self._connection.execute("VACUUM")
+        finally:  # a copy that did not fit has filled the disk
+            emptied = self.empty_wal()
+        return emptied
 
     @property
     def wal_size(self) -> int:
-        return Path(f"{self.path.resolve()}-wal").stat().st_size
+        try:
+            return Path(f"{self.path.resolve(strict=True)}-wal").stat().st_size
+        except FileNotFoundError:  # SQLite would go on writing to files that no one can open
+            raise StreamerError(
+                f"{self.path} or its WAL was deleted or moved while in use;"
+                " stop streamer before you do that"
+            ) from None
 
     def empty_wal(self) -> bool:
         """Wait some seconds for readers of older checkpoints. False if one is still there."""

@@ -113,3 +113,29 @@ def test_a_long_reader_is_reported_when_it_pins_a_full_wal():
             until(lambda: daemon.predict({"key": "a", "value": 2}) and "WAL is full" in daemon.log)
         (last,) = daemon.predict({"key": "a", "value": 2})
         until(lambda: sql("streamer.db", "SELECT n FROM posterior_value") == [(last["n"] + 1,)])
+
+
+def test_a_closed_stdout_is_refused():
+    run = streamer("run", *NORMAL, stdin=MANY_KEYS[:1], status=1, preexec_fn=lambda: os.close(1))
+    assert "stdout is closed" in run.log
+    assert sql("streamer.db", "SELECT key FROM posterior_value") == [("a",)]
+
+
+def test_a_state_that_is_deleted_under_the_daemon_is_reported():
+    with running("run", *NORMAL, "--checkpoint-every", "1h") as daemon:
+        daemon.predict({"key": "a", "value": 2})
+        Path("streamer.db").unlink()
+        assert daemon.stop() == 1
+        assert "deleted or moved" in daemon.log
+
+
+def test_sigterm_ends_a_daemon_that_waits_for_a_long_reader():
+    script = (
+        "import streamer.daemon.checkpointer as c, streamer.store.writer as w, streamer.cli as cli;"
+        "c.WAL_LIMIT = c.JOURNAL_LIMIT = -1; w.Writer.empty_wal = lambda _: False; cli.main()"
+    )
+    with running("run", *NORMAL, command=[sys.executable, "-c", script]) as daemon:
+        daemon.predict({"key": "a", "value": 2})
+        until(lambda: "journal is full" in daemon.log)
+        assert daemon.stop() == 0
+    assert sql("streamer.db", "SELECT n FROM posterior_value") == [(2,)]

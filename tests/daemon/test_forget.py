@@ -1,0 +1,82 @@
+import os
+import signal
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from streamer.config.daemon import load
+from streamer.errors import StreamerError
+from streamer.store.forgetting import Mailbox, Request, carry_out, forget
+from streamer.store.rejects import RejectsFile
+from streamer.store.writer import Writer
+from tests.daemon.streams import write_config
+from tests.running import jsonl, running, sql, streamer, until
+
+STATE = Path("streamer.db")
+
+
+@pytest.fixture
+def writer():
+    with closing(Writer(STATE)) as writer:
+        writer.define(load(None, {}, {"family": "normal"}).definitions)
+        RejectsFile(STATE).append(b'{"record": "a, \\"\\""}\n')
+        yield writer
+
+
+def test_an_empty_key_removes_no_rejected_record(writer):
+    carry_out(writer, Request("value", [""]))
+    assert RejectsFile(STATE).path.read_bytes()
+
+
+def test_no_room_to_rewrite_the_file_is_an_answer_and_can_be_repeated(writer, monkeypatch):
+    def fail():
+        raise StreamerError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "scrub", fail)
+        assert "the disk is full" in carry_out(writer, Request("value", None)).error
+    assert carry_out(writer, Request("value", None)).error is None
+    assert writer.reader.model_names() == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_what_root_leaves_beside_a_state_belongs_to_its_owner(writer):
+    for path in Path().iterdir():
+        os.chown(path, 1234, 1234)
+    Mailbox(STATE).answer(carry_out(writer, Request("value", ["a"])))
+    assert {path.stat().st_uid for path in Path().iterdir()} == {1234}
+
+
+def test_forgetting_a_model_while_its_file_is_followed():
+    def reload(text):
+        seen = daemon.log.count("reloaded")
+        write_config(text)
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: daemon.log.count("reloaded") > seen)
+
+    Path("log").write_bytes(jsonl([{"key": "k", "value": 1}] * 2))
+    flags = write_config("models: {a: {family: normal}, b: {family: normal}}")
+    with running("run", "log", "--follow", *flags) as daemon:
+        daemon.read(4)
+        forget(STATE, Request("a", None))
+        assert sorted(sql(STATE, "SELECT model FROM positions")) == [("a",), ("b",)]
+        reload("models: {a: {family: normal}}")
+        forget(STATE, Request("b", None))
+        reload("models: {a: {family: normal}, b: {family: beta}}")
+        assert [(p["model"], p["line"], p["n"]) for p in daemon.read(2)] == [
+            ("b", 1, 0),
+            ("b", 2, 1),
+        ]
+
+
+def test_keys_expire_with_no_state_too():
+    events = [{"key": f"k{i}", "value": 1, "ts": 1_700_000_000 + 60 * i} for i in range(1000)]
+    flags = write_config("time: ts\nmodels: {m: {family: normal, expire_after: 1h}}")
+    assert " 63 keys" in streamer("run", *flags, "--no-state", stdin=events).log
+
+
+def test_records_that_no_model_uses_leave_no_journal():
+    run = streamer("run", "--family", "normal", stdin=b"key,value\na,1\n", status=1)
+    assert "none of the 2 records: the record is not JSON" in run.log
+    assert not list(Path().glob("*journal*"))
