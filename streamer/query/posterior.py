@@ -85,7 +85,8 @@ def observation(family: Family[Any], values: Sequence[str]) -> Observations:
     labelled = sum(isinstance(wanted, Label) for wanted in family.inputs)
     width = len(family.inputs) - labelled
     if any(isinstance(wanted, Vector) for wanted in family.inputs):
-        width = min(len(values), MAX_DIMENSIONS)
+        ends_in_label = labelled and not _is_number(values[-1])
+        width = min(len(values) - bool(ends_in_label), MAX_DIMENSIONS) or 1
     test = family.inputs[0]
     read = partial(_outcome, test) if isinstance(test, Comparison) else _number
     numbers = [read(text) for text in values[:width]]
@@ -112,6 +113,14 @@ def _outcome(test: Comparison, text: str) -> float:
     if not extract.usable[0]:
         raise ConfigError(f"at: give a value to test for {test.operator} {test.literal}, or true")
     return float(extract.observations.numbers[0, 0])
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _number(text: str) -> float:

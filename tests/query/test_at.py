@@ -17,3 +17,10 @@ def test_at_is_tested_by_true_when_as_an_event_would_be():
     assert outcome("== false", "false") == 1
     with pytest.raises(ConfigError, match=">= 500"):
         outcome(">= 500", "slow")
+
+
+def test_a_label_may_follow_the_numbers_of_an_array():
+    (model,) = load(None, {}, {"family": "classifier", "label": "species"}).definitions
+    numbers, (label,), _ = observation(model.family, ["3", "2", "Gentoo"])
+    assert (numbers.tolist(), label.to_strings()) == ([[3, 2]], ["Gentoo"])
+    assert observation(model.family, ["3", "2"]).numbers.tolist() == [[3, 2]]
