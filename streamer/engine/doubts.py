@@ -58,14 +58,15 @@ class Doubts:
 
     def _unused(self, records: str) -> str:
         definition = self._definition
+        start = f"model {definition.name} could use none of {records} records"
         if self._rejection:
-            return f"model {definition.name} could use none of {records} records: {self._rejection}"
+            return f"{start}: {self._rejection}; they have {_listed(self._fields)}"
         settings = definition.family.settings
         wanted = [*settings.key, *settings.where]
         wanted += [field for i in definition.family.inputs if (field := getattr(i, "field", None))]
         return (
-            f"model {definition.name} could use none of {records} records: it reads"
-            f" {_listed(wanted)}, and they have {_listed(self._fields)}; check key, value and where"
+            f"{start}: it reads {_listed(wanted)}, and they have {_listed(self._fields)};"
+            " check key, value and where"
         )
 
     def _doubt_one_sided(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamer.engine.engine import Engine
 from streamer.errors import ConfigError
 from streamer.store import journal
-from streamer.store.files import has_writer, open_private, writing
+from streamer.store.files import beside, has_writer, open_private, writing
 from streamer.store.reader import Reader
 from streamer.store.writer import Writer
 
@@ -26,10 +26,8 @@ def take_over(path: Path) -> Writer:
                 " give the cluster's --config, or another --state"
             )
         if journal.segments(path):
-            engine = Engine()
-            count, positions = journal.replay(writer.reader, engine)
+            count = _absorb_journal(writer.reader, writer)
             fresh = journal.Journal(path, writer.reader.journal_segment)
-            writer.save(engine.freeze(), positions, fresh.segment)
             fresh.discard_before(fresh.segment)
             log.info("recovered %s observations from the journal", f"{count:,}")
     except BaseException:
@@ -43,13 +41,26 @@ def back_up(path: Path, target: Path) -> None:
     if target.exists():
         raise ConfigError(f"{target} exists; remove it, or choose another name")
     with closing(Reader(path)) as reader:
-        if journal.segments(path) and not has_writer(path):
-            take_over(path).close()
+        reader.pin()
         draft = target.with_name(f"{target.name}.draft")
         try:
             with writing(target):
                 open_private(draft, "wb").close()
                 reader.copy_to(draft)
+                if journal.segments(path) and not has_writer(path):
+                    # Into the copy, since the state's own disk may be what ended the daemon.
+                    with closing(Writer(draft)) as copy:
+                        _absorb_journal(reader, copy)
                 draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+            beside(draft, "lock").unlink(missing_ok=True)
+
+
+def _absorb_journal(reader: Reader, writer: Writer) -> int:
+    """Save the events in the journal of the reader's state, and return how many there were."""
+    engine = Engine()
+    count, positions = journal.replay(reader, engine)
+    after = journal.Journal(reader.path, reader.journal_segment).segment
+    writer.save(engine.freeze(), positions, after)
+    return count

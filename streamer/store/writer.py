@@ -1,6 +1,7 @@
 """The one writer of a checkpoint. Each method is one transaction."""
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,8 @@ def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = Fal
 class Writer:
     def __init__(self, path: Path) -> None:
         self.path = path
+        if os.path.exists(path) and not path.is_file():  # noqa: PTH110 - Path's can raise
+            raise ConfigError(f"{path} is not a file; name one with --state, or pass --no-state")
         self._lock = lock_for_writing(path)
         try:
             self._connection = database.connect_to_write(path)

@@ -1,5 +1,6 @@
 """Events from files: one after another, or with `follow` all at once."""
 
+import logging
 import os
 import re
 import stat
@@ -18,6 +19,8 @@ from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import format_of, unreadable
 from streamer.transport.file_reader import FileReader
 from streamer.transport.stdin import StdinSource
+
+log = logging.getLogger(__name__)
 
 STDIN = Path("-")
 
@@ -104,6 +107,7 @@ class FileSource:
             reader = StdinSource(settings, os.open(path, os.O_RDONLY | os.O_NONBLOCK), str(path))
         else:
             if settings.follow and self._is_archive(path):
+                log.info("%s is named as a rotated copy, so it is read once and not followed", path)
                 settings = structs.replace(settings, follow=False)
             reader = FileReader(path, settings, self._bookmarks or Bookmarks({}), self._is_open)
         self._open[path] = reader

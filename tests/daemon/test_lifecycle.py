@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from streamer.errors import ConfigError
 from streamer.store import rejects
+from streamer.store.recovery import back_up, take_over
 from tests.daemon.streams import write_config
 from tests.running import ask, running, sql, streamer, until
 
@@ -60,6 +62,23 @@ def test_backup_while_running():
     assert Path("copy.db").stat().st_mode & 0o777 == 0o600
     assert ask("query", "value", "a", "--state", "copy.db")["n"] == 1
     assert "exists" in streamer("backup", "copy.db", status=2).log
+
+
+def test_a_backup_after_a_crash_has_the_journal_and_writes_nothing_to_the_state():
+    with running("run", *NORMAL, "--checkpoint-every", "1h") as daemon:
+        daemon.predict({"key": "a", "value": 1})
+    back_up(Path("streamer.db"), Path("copy.db"))
+    assert [f.name for f in Path().glob("copy*")] == ["copy.db"]
+    assert sql("copy.db", "SELECT key, n FROM posterior_value") == [("a", 1)]
+    assert sql("streamer.db", "SELECT key FROM posterior_value") == []
+    Path("copy.db").replace("streamer.db")
+    take_over(Path("streamer.db")).close()
+    assert sql("streamer.db", "SELECT key, n FROM posterior_value") == [("a", 1)]
+
+
+def test_a_state_must_be_a_file():
+    with pytest.raises(ConfigError, match="--no-state"):
+        take_over(Path.cwd())
 
 
 @pytest.mark.parametrize("daemon_is", ["running", "killed"])
