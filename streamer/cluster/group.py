@@ -1,6 +1,5 @@
 """Membership of the consumer group, which places the work and fences whoever has lost it."""
 
-from collections.abc import Callable
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -48,17 +47,19 @@ class Group:
     def keep_alive(self) -> None:
         self._coordinator.keep_alive()
 
-    def join(self, waiting: Callable[[], None]) -> None:
+    def join(self) -> bool:
+        """Return False if the rebalance needs more than a second, and so another call."""
         with explained(f"join group {self._name!r}"):
             try:
-                while not self._coordinator.join(timeout_ms=1000):
-                    waiting()
+                if not self._coordinator.join(timeout_ms=1000):
+                    return False
             except errors.InconsistentGroupProtocolError:
                 raise ConfigError(
                     f"group {self._name!r} is in use by other consumers; choose another group_id"
                 ) from None
         self.membership = self.consumer.group_metadata()
         self.partitions = sorted(self.consumer.assignment())
+        return True
 
     def outwait_former_owners(self) -> None:
         """Return once no earlier transaction over our partitions can still come to commit.

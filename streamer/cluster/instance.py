@@ -53,24 +53,19 @@ class Instance:
         self.config, self.activity = config, Activity()
         self._settings = settings = config.kafka
         self._signals = Signals()
-        self._group: Group | None = None
+        self._running = False
 
         admin = stack.enter_context(closing(new_admin(settings)))
-        sizes = [topic.size for topic in await_topics(admin, settings.topics).values()]
         await_topics(admin, [*filter(None, (settings.output_topic, settings.dead_letter_topic))])
-        layout = ensure_layout(admin, settings, max(sizes))
-        if settings.partitioned_by_key and set(sizes) != {layout.shards}:
-            raise ConfigError(
-                f"partitioned_by_key needs {layout.shards} partitions in every input topic, one "
-                "for each shard; remove the setting, and events are routed to their shards"
-            )
+        sizes = [topic.size for topic in await_topics(admin, settings.topics).values()]
+        layout = ensure_layout(admin, settings, sizes)
         links = Links(settings, admin, layout, stack, self._waiting)
         Founding(config, settings, admin, layout, links.ledger).ensure(links.changelog)
 
-        state = Path(
-            config.state
-            or f"{stack.enter_context(TemporaryDirectory(prefix='streamer-'))}/overflow"
-        )
+        if config.state:
+            state = Path(config.state)
+        else:  # a temporary file takes what does not fit in RAM
+            state = Path(stack.enter_context(TemporaryDirectory(prefix="streamer-")), "overflow")
         self._copy = links.open_copy(beside(state, "shards"))
         self._replica = Replica(config, links, self._copy, self.activity)
         self.state = State(self._replica.engine, self._copy.reader)
@@ -80,10 +75,10 @@ class Instance:
         self._outbox = Outbox(
             config, settings, links, self._rejections, self.activity, lambda: self._signals.stop
         )
-        self._member = stack.enter_context(
+        self._group = stack.enter_context(
             closing(Group(settings, layout, sum(sizes) + layout.shards))
         )
-        self._intake = stack.enter_context(closing(Intake(settings, links, self._member)))
+        self._intake = stack.enter_context(closing(Intake(settings, links, self._group)))
         stack.callback(self._outbox.close)
         self.activity.progress = self._intake.progress
 
@@ -99,7 +94,7 @@ class Instance:
             raise ConfigError("give files or Kafka as input, not both")
         for model in self._replica.engine.models.values():
             model.warm_up()
-        self._group = self._member
+        self._running = True
         try:
             while not (self._signals.stop or self._finished):
                 try:
@@ -123,7 +118,7 @@ class Instance:
         self._conclude()
 
     def _step(self) -> None:
-        if not self._settled or self._member.must_join or self._intake.topics_changed:
+        if not self._settled or self._group.must_join or self._intake.topics_changed:
             self._settle()
         due = self._committed_at + self._commit_every
         timeout = min(_TICK, max(0, due - time.monotonic())) if self._uncommitted else _TICK
@@ -146,10 +141,12 @@ class Instance:
         self._settled = self.activity.ready = False
         self._intake.release()
         self._outbox.open()
-        if self._member.must_join:
-            self._member.join(self._stop_if_asked)
+        if self._group.must_join:
+            while not self._group.join():
+                if self._signals.stop:
+                    raise _InterruptedError
         self._intake.check_topics()
-        self._member.outwait_former_owners()
+        self._group.outwait_former_owners()
         self._replica.own(self._intake.shards)
         self._intake.resume()
         self._settled = self._uncommitted = self.activity.ready = True
@@ -190,7 +187,7 @@ class Instance:
             changes, moved = self._replica.freeze(), self._intake.collect_moved()
             if changes or moved:
                 offsets = self._intake.offsets.copy()
-                self._outbox.commit(Commit(changes, moved, offsets, self._member.membership))
+                self._outbox.commit(Commit(changes, moved, offsets, self._group.membership))
         if wait:
             self._outbox.drain()
             self._collect()
@@ -228,7 +225,7 @@ class Instance:
         if now - self._troubled_since > _PATIENCE:
             raise trouble
         self._troubled_at = now
-        log.warning("%s; going back to the last commit", trouble)
+        log.warning("%s; going back to the last commit", str(trouble).splitlines()[0])
         self._settled = self._uncommitted = self._finished = self.activity.ready = False
         self._stopped_at = None
         self._outbox.close()
@@ -238,15 +235,12 @@ class Instance:
 
     def _waiting(self) -> None:
         """Only settling may be cut short: at other times a batch may be half learned."""
-        if self._group:
-            self._group.keep_alive()
-        if self._group and not self._settled:
-            if self._group.must_join:
-                raise _InterruptedError
-            self._stop_if_asked()
-
-    def _stop_if_asked(self) -> None:
-        if self._signals.stop:
+        if not self._running:
+            if self._signals.stop:
+                raise SystemExit(0)
+            return
+        self._group.keep_alive()
+        if not self._settled and (self._group.must_join or self._signals.stop):
             raise _InterruptedError
 
     def _conclude(self) -> None:

@@ -66,9 +66,11 @@ def find_layout(admin: KafkaAdminClient, settings: KafkaSettings) -> Layout:
     return Layout(*(found[name] for name in names))
 
 
-def ensure_layout(admin: KafkaAdminClient, settings: KafkaSettings, input_size: int) -> Layout:
+def ensure_layout(
+    admin: KafkaAdminClient, settings: KafkaSettings, input_sizes: list[int]
+) -> Layout:
     names = topic_names(settings)
-    _create(admin, names[0], settings.shards or input_size, _REQUIRED[0] | _PREFERRED[0])
+    _create(admin, names[0], settings.shards or max(input_sizes), _REQUIRED[0] | _PREFERRED[0])
     shards = await_topics(admin, names[:1])[names[0]].size  # another instance may have been first
     _create(admin, names[1], shards, _REQUIRED[1] | _PREFERRED[1])
     _create(admin, names[2], 1, _REQUIRED[2] | _PREFERRED[2])
@@ -77,6 +79,11 @@ def ensure_layout(admin: KafkaAdminClient, settings: KafkaSettings, input_size: 
         raise ConfigError(
             f"kafka.shards is {settings.shards}, but topic {names[0]!r} has {shards} partitions; "
             "the number cannot change under a cluster, so remove the setting"
+        )
+    if settings.partitioned_by_key and set(input_sizes) != {shards}:
+        raise ConfigError(
+            f"partitioned_by_key needs {shards} partitions in every input topic, one for each "
+            "shard; remove the setting, and events are routed to their shards"
         )
     for topic, size, required in zip(layout, (shards, shards, 1), _REQUIRED, strict=True):
         if topic.size != size:

@@ -58,6 +58,7 @@ class Transactions:
 
         Kafka takes the offsets, and so the transaction, only from a current member of the group.
         """
+        assert offsets or membership is None, "without offsets nothing fences a member"
         self._begin()
         self._writer.flush()
         commits = {name: OffsetAndMetadata(offset, "", -1) for name, offset in offsets.items()}

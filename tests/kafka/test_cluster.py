@@ -2,18 +2,17 @@
 
 import json
 import random
+import re
 import shutil
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
-from streamer.cluster.follower import following
-from streamer.config.daemon import load
-from streamer.query.state import State
 from tests.kafka.helpers import wait_until
-from tests.running import running, sql, streamer
+from tests.running import PATIENCE, running, sql, streamer
 
 NORMAL = {"family": "normal"}
 
@@ -120,23 +119,34 @@ def test_a_checkpoint_seeds_the_cluster_and_an_empty_disk_restores_it(cluster):
     assert "only the cluster may change" in cluster.run("--state", "copy.db", status=2).log
 
 
-def test_two_instances_share_the_work_and_a_follower_sees_all_of_it(cluster):
-    def count(state):
-        state.refresh()
-        return sum(chunk.rows.field(0).sum() for chunk in state.scan("m"))
+def get(process, path):
+    url = wait_until(lambda: re.search(r"serving on (\S+)", process.log))[1]
+    try:
+        with urlopen(url + path) as response:
+            return response.read().decode()
+    except HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
 
-    flags = "run", "--config", "c.yaml", "--state"
-    with running(*flags, "a.db") as first:
-        wait_until(lambda: "holding shards [0, 1, 2]" in first.log)
+
+def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
+    flags, sent = ("--config", "c.yaml", "--listen", "0"), events(3000)
+    with running("run", *flags, "--state", "a.db") as first:
+        wait_until(lambda: "holding shards [0, 1, 2]" in first.log, PATIENCE)
         # A model that only the second instance knows of is learned wherever its keys live.
         cluster.configure(models={"m": NORMAL, "added": NORMAL})
-        with running(*flags, "b.db") as second, following(load(Path("c.yaml"), {}, {})) as path:
+        with (
+            running("run", *flags, "--state", "b.db") as second,
+            running("serve", *flags) as server,
+        ):
             wait_until(lambda: "holding shards" in second.log and first.log.count("holding") > 1)
-            cluster.topics.fill(cluster.input, map(json.dumps, events(3000)))
-            with closing(State.open(path)) as state:
-                wait_until(lambda: count(state) == 3000)
+            cluster.topics.fill(cluster.input, map(json.dumps, sent))
+            for key, count in Counter(event["key"] for event in sent).items():
+                path = f"/v1/models/m/posterior?key={key}"
+                wait_until(lambda: f'"n":{count},' in get(server, path))  # noqa: B023
             assert sum(it["n"] for it in cluster.export().values()) == 3000
-            assert first.stop() == second.stop() == 0
+            assert re.match("404 .*streamer serve", get(first, path))
+            assert "streamer_consumer_lag" in get(first, "/metrics")
+            assert server.stop() == first.stop() == second.stop() == 0
     predictions = Counter(it["model"] for it in cluster.predictions())
     assert predictions["m"] == 3000
     assert sum(it["n"] for it in cluster.export("added").values()) == predictions["added"]
