@@ -62,12 +62,18 @@ def look_up(keys: int) -> str:
 
 def latencies(port: int, path, rate: float, seconds: float) -> np.ndarray:
     """Time each request from when it was due, so that a stall counts for all that it delays."""
-    connection, began, taken = Connection(port), time.perf_counter(), []
-    for due in began + np.arange(0, seconds, 1 / rate):
-        time.sleep(max(due - time.perf_counter(), 0))
-        connection.get(path())
-        taken.append(time.perf_counter() - due)
-    return 1000 * np.array(taken)
+    schedule = time.perf_counter() + np.arange(0.1, seconds, 1 / rate)
+
+    def client(number: int) -> list[float]:
+        connection, taken = Connection(port), []
+        for due in schedule[number::CONNECTIONS]:
+            time.sleep(max(due - time.perf_counter(), 0))
+            connection.get(path())
+            taken.append(time.perf_counter() - due)
+        return taken
+
+    with ThreadPoolExecutor(CONNECTIONS) as clients:
+        return 1000 * np.concatenate(list(clients.map(client, range(CONNECTIONS))))
 
 
 def throughput(port: int, keys: int, seconds: float) -> int:
