@@ -69,6 +69,12 @@ def test_a_constant_key_knows_only_its_value():
     assert seen["predicted"].tolist() == [0, 0]
 
 
+@pytest.mark.parametrize(("count", "half_life"), [(1, None), (100, None), (100, 0.01)])
+def test_a_constant_key_is_described_as_a_point(count, half_life):
+    model = trained(np.full(count, 3.0), half_life=half_life)
+    assert model.describe()["components"] == [{"weight": 1, "mean": [3], "covariance": [[0]]}]
+
+
 def test_a_glitch_does_not_give_a_constant_key_a_scale():
     model = trained([7.0] * 1000 + [1e9] + [7.0] * 100)
     same, other = model.peek([7, 8])["p_value"]

@@ -107,7 +107,7 @@ def regularise(state: Floats, component: Floats, d: int) -> None:
     The prior is worth (d + 1) / 2 events. It has no scale of its own: it takes the component's
     variances or, while that has seen too little, its neighbour's or the key's typical ones.
     """
-    weight, active = component[at.WEIGHT], state[at.ACTIVE_COLUMNS]
+    weight, active = component[at.WEIGHT], max(state[at.ACTIVE_COLUMNS], 1.0)
     events = max(weight - 1, 0.0)
     scale = component[at.scale_at(d) :]
     for entry in range(at.triangle(d)):

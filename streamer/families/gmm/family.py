@@ -199,16 +199,17 @@ class Gmm(Family[GmmSettings]):
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         seen = _snapshot(Rows.of(row))
         components = seen.components(seen.posterior_covariances)[0]
+        order = np.argsort(seen.means[:, 0], kind="stable")
         belief = self._mean_belief(seen, 0)
         predictive = Predictive.of(row[HEADER:])
         ends = [predictive.quantiles((1 + sign * level) / 2) for sign in (-1, 1)]
         return {
             "components": components,
             "posterior": {
-                "events": seen.weights.tolist(),
-                "mean": seen.means.tolist(),
-                "scale": seen.scales.tolist(),
-                "dof": seen.dof.tolist(),
+                "events": seen.weights[order].tolist(),
+                "mean": seen.means[order].tolist(),
+                "scale": seen.scales[order].tolist(),
+                "dof": seen.dof[order].tolist(),
             },
             "mle": {"components": seen.components(seen.covariances)[0]},
             "map": {"components": seen.components(seen.modal_covariances)[0]},
@@ -233,9 +234,8 @@ class Gmm(Family[GmmSettings]):
     def given(
         self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
     ) -> dict[str, Any]:
-        return conditional(
-            self.settings.value, self.settings.transform, row[HEADER:], target, evidence
-        )
+        fields, transform = self.settings.value, self.settings.transform
+        return conditional(fields, transform, row[HEADER:], target, evidence)
 
     def _mean_belief(self, seen: Snapshot, which: Any) -> StudentBelief:
         """Return the posterior of the whole mixture's mean, which the data's own mean centres."""
