@@ -22,7 +22,7 @@ REASONS = (
     ("improbable", "the value was improbably {} for this key"),
     ("record", "the value was a record {}, well outside this key's range"),
     ("run", "a run of values averaged a record {} for this key"),
-    ("season", "a run of values was {} for the time of day or week"),
+    ("season", "the key was running {} for the time of day or week"),
 )
 _IMPROBABLE, _RECORD, _RUN, _SEASON = 1.0, 2.0, 3.0, 4.0
 
@@ -67,6 +67,9 @@ def assess(
     wanted = on_side(side, value - expected)
     evidence, reason = surprise * wanted, math.copysign(_IMPROBABLE, value - expected)
     if len(row) >= at.GROWN_LENGTH:
+        if notes[at.OUT_OF_HOURS] > surprise:
+            surprise = notes[at.OWN_SURPRISE] = notes[at.OUT_OF_HOURS]
+            reason = math.copysign(_SEASON, reason)
         history = row[at.BURSTS :]
         explained = bursts.is_recovery(history, value, expected)
         if _keeps_routine(row, notes):

@@ -82,7 +82,8 @@ OWN_SURPRISE = 7  # -ln p
 EVIDENCE = 8  # the score, before what has been reported is taken off
 REASON = 9
 EXPLAINED = 10  # 1 if any surprise is a daily routine, or the end of an incident
-NOTES = 11
+OUT_OF_HOURS = 11  # a surprise for the time of day alone
+NOTES = 12
 
 
 class Call(NamedTuple):

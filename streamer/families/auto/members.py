@@ -9,6 +9,7 @@ from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.gaussian import REFERENCE
 from streamer.families.rows import CLOCK, N
+from streamer.families.special import student_tail
 from streamer.jit import inline_kernel, kernel
 
 _KEEP_RECENT = 0.5 ** (1 / 16)
@@ -19,6 +20,8 @@ _RESTART_AFTER = 6  # clipped values in a row
 _DAY, _WEEKS = 86400.0, 21 * 86400.0
 LARGEST_LOG = math.log(1e100)
 _HEAVY_DOF, _HEAVY_SCALE = 4.0, 0.75
+_FAR, _CLEAR_LEAD = 8.0, 5.0  # scales; nats of credit
+_WIDE = 2.0  # times the usual spread of a slot
 _FLAT = 1e-300  # the ridge that leaves a slope free
 
 
@@ -38,6 +41,20 @@ def is_coarse(row: Floats, forecasts: Floats) -> bool:
     """Whether the key's values are rounded so far that most of them are one of a few."""
     step = row[at.NORMAL_STATS + gaussian.TIED] * row[at.NORMAL_STATS + gaussian.STEP]
     return bool(4 * step > forecasts[at.NORMAL, SCALE])
+
+
+@inline_kernel
+def out_of_hours(row: Floats, forecasts: Floats, value: float) -> float:
+    """Return the day member's surprise at a far value, on a key where the hour matters; else 0.
+
+    The mixture may predict a nightly job best, but it takes the same load at noon for normal.
+    """
+    day, credits = forecasts[at.DAY], row[at.CREDITS :]
+    t = (value - day[CENTRE]) / day[SCALE]
+    timeless = max(credits[at.NORMAL], credits[at.LOG_NORMAL], credits[at.RECENT], credits[at.STEP])
+    if not (abs(t) > _FAR and credits[at.DAY] > timeless + _CLEAR_LEAD):
+        return 0.0
+    return -math.log(max(student_tail(t, day[DOF]), 1e-300))
 
 
 @inline_kernel
@@ -61,12 +78,13 @@ def seasonal_gap(row: Floats, forecasts: Floats, value: float) -> float:
     centre, scale = forecasts[member, CENTRE], forecasts[member, SCALE]
     if not scale > 0:
         return math.nan
-    # A slot that is wider than the rest may hold an old incident, so its centre gives way.
+    # A slot that is wider than the rest may hold an old incident or a job, so it counts for less.
     state = row[at.DAY_STATE if member == at.DAY else at.WEEK_STATE :]
     slack = max(scale - math.sqrt(state[season.SQUARED_ERROR]), 0.0)
     modelled = math.log(value) if row[at.IN_LOGS] else value
     centre = min(max(modelled, centre - slack), centre + slack)
-    return float(value - (math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else centre))
+    gap = value - (math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else centre)
+    return float(gap * min(_WIDE * (1 - slack / scale), 1.0))
 
 
 @kernel
