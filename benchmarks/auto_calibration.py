@@ -21,8 +21,8 @@ def river_share(values):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keys", type=int, default=100)
-    parser.add_argument("--events", type=int, default=10_000, help="for each key")
+    parser.add_argument("--keys", type=int, default=50)
+    parser.add_argument("--events", type=int, default=8000, help="for each key")
     parser.add_argument("--seed", type=int, default=2024)
     args = parser.parse_args()
     times = clock(args.events)

@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.processes import STREAMER
+
 STOLEN_SHARE = 0.01
 AGES = [(1, 1), (2, 3), (4, 4), (5, 10), (11, 30), (31, None), (4, None)]
 RUNS = {
@@ -40,7 +42,7 @@ def simulate(cards, seed):
 def run(events, flags, folder):
     """Return the predictions, the peak RAM and the checkpoint's size."""
     state, output = folder / "state.db", folder / "predictions.jsonl"
-    command = [sys.executable, "-m", "streamer", "run", events, "--state", state, *flags]
+    command = [*STREAMER, "run", events, "--state", state, *flags]
     with output.open("wb") as sink:
         process = subprocess.Popen(command, stdout=sink)
         _, status, usage = os.wait4(process.pid, 0)
@@ -59,6 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cards", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=2024)
+    parser.add_argument("--alone", action="store_true", help="leave out the other models")
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.write:
@@ -68,7 +71,7 @@ def main():
         events, results = Path(temporary, "charges.jsonl"), {}
         # A child's peak RAM starts from its parent's, so the charges are made in another process.
         subprocess.run([*sys.orig_argv, "--write", events], check=True)
-        for name, flags in RUNS.items():
+        for name, flags in list(RUNS.items())[: 1 if args.alone else None]:
             results[name] = run(events, flags, Path(temporary))
         charges = pl.read_ndjson(events, schema={"nth": pl.Int32, "stolen": pl.Boolean})
 

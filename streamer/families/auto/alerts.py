@@ -81,7 +81,8 @@ def assess(
 
         run, reading = _run(notes)
         run_surprise, novelty, direction = runs.assess(row, run, reading)
-        if min(novelty, run_surprise) > evidence and on_side(side, direction):
+        wanted = on_side(side, direction) and not notes[at.UNRULY]
+        if min(novelty, run_surprise) > evidence and wanted:
             evidence = min(novelty, run_surprise)
             reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
 

@@ -83,7 +83,8 @@ EVIDENCE = 8  # the score, before what has been reported is taken off
 REASON = 9
 EXPLAINED = 10  # 1 if any surprise is a daily routine, or the end of an incident
 OUT_OF_HOURS = 11  # a surprise for the time of day alone
-NOTES = 12
+UNRULY = 12  # 1 if GAP is often large at this time
+NOTES = 13
 
 
 class Call(NamedTuple):

@@ -21,7 +21,7 @@ _DAY, _WEEKS = 86400.0, 21 * 86400.0
 LARGEST_LOG = math.log(1e100)
 _HEAVY_DOF, _HEAVY_SCALE = 4.0, 0.75
 _FAR, _CLEAR_LEAD = 8.0, 5.0  # scales; nats of credit
-_WIDE = 2.0  # times the usual spread of a slot
+_UNRULY = 0.8  # the share of a slot's spread that is beyond the usual
 _FLAT = 1e-300  # the ridge that leaves a slope free
 
 
@@ -65,26 +65,29 @@ def _better_season(row: Floats, forecasts: Floats) -> int:
 
 
 @inline_kernel
-def seasonal_gap(row: Floats, forecasts: Floats, value: float) -> float:
-    """Return how far a value is from what is usual at this time of day or week, or NaN."""
+def seasonal_gap(row: Floats, forecasts: Floats, value: float) -> tuple[float, bool]:
+    """Return how far a value is from what is usual at this time of day or week, or NaN.
+
+    Also whether this is an unruly time, as during a job, when a run of gaps means little.
+    """
     if len(row) < at.DAILY_LENGTH:
-        return math.nan
+        return math.nan, False
     if len(row) >= at.WEEKLY_LENGTH and season.age(row[at.WEEK_STATE :], row[CLOCK]) > _WEEKS:
         member = _better_season(row, forecasts)
     elif season.age(row[at.DAY_STATE :], row[CLOCK]) > _DAY:
         member = at.DAY
     else:
-        return math.nan
+        return math.nan, False
     centre, scale = forecasts[member, CENTRE], forecasts[member, SCALE]
     if not scale > 0:
-        return math.nan
-    # A slot that is wider than the rest may hold an old incident or a job, so it counts for less.
+        return math.nan, False
+    # A slot that is wider than the rest may hold an old incident or a job, so its centre gives way.
     state = row[at.DAY_STATE if member == at.DAY else at.WEEK_STATE :]
     slack = max(scale - math.sqrt(state[season.SQUARED_ERROR]), 0.0)
     modelled = math.log(value) if row[at.IN_LOGS] else value
     centre = min(max(modelled, centre - slack), centre + slack)
     gap = value - (math.exp(min(centre, LARGEST_LOG)) if row[at.IN_LOGS] else centre)
-    return float(gap * min(_WIDE * (1 - slack / scale), 1.0))
+    return float(gap), bool(slack > _UNRULY * scale)
 
 
 @kernel

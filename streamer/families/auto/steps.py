@@ -92,7 +92,7 @@ def predict(call: Call, i: int, row: Floats) -> float:
         glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
         notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)
         notes[at.OUT_OF_HOURS] = members.out_of_hours(row, forecasts, notes[at.MODELLED])
-        notes[at.GAP] = members.seasonal_gap(row, forecasts, notes[at.TAME])
+        notes[at.GAP], notes[at.UNRULY] = members.seasonal_gap(row, forecasts, notes[at.TAME])
     alerts.assess(row, notes, value, centre, p_value, call.side)
     call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
     call.score[i] = alerts.score(row, notes, call.threshold)
