@@ -67,12 +67,13 @@ def against_batch_em(random):
     law, model = random_mixture(random, 4, 3, 8), Online()
     train, test = (law.draw(random, size)[0] for size in (1_000_000, 200_000))
     ours, _ = timed(model.stream, train)
-    # The peer's quickest search: one start, its default tolerance, and a stop at the first loss.
-    theirs, (likelihood, count) = timed(batch_em, train, test, starts=1, tolerance=1e-3, patience=1)
     print("\n| a million 4-D points | seconds | components | held-out log-likelihood |")
     print("|---|--:|--:|--:|")
     print(f"| streamer | {ours:.2f} | {len(model.components())} | {model.score(test):.5f} |")
-    print(f"| scikit-learn, K by BIC | {theirs:.2f} | {count} | {likelihood:.5f} |")
+    # The peer at its quickest: one start and its default tolerance.
+    for search, patience in (("until BIC first worsens", 1), ("from 1 to 8", 8)):
+        theirs, (likelihood, count) = timed(batch_em, train, test, 1, 1e-3, patience)
+        print(f"| scikit-learn, K {search} | {theirs:.2f} | {count} | {likelihood:.5f} |")
 
 
 def main():
