@@ -40,7 +40,7 @@ _INPUT = {
     "encoding": ("NAME", "The input's encoding. [default: utf-8]"),
     "delimiter": ("CHAR", "What separates CSV's cells. [default: as the header shows]"),
     "decimal": ("CHAR", "The decimal mark, . or ,"),
-    "time_format": ("FORMAT", "How times are written, as for strptime."),
+    "time_format": ("FORMAT", "A strptime format, %s for Unix time, or excel."),
 }
 _KAFKA = {
     "kafka": "bootstrap_servers",

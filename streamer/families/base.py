@@ -100,7 +100,12 @@ class Family(ABC, Generic[S]):
         raise ConfigError(f"a {self.name} model has no quantiles")
 
     def given(
-        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+        self,
+        row: Floats,
+        shared: Floats,
+        target: str,
+        evidence: Mapping[str, str],
+        level: float = 0.95,
     ) -> dict[str, Any]:
         """Return the distribution of one field, given the values of others."""
         raise ConfigError(f"a {self.name} model has no fields to condition on")

@@ -21,10 +21,11 @@ from streamer.families.rows import (
     resize_row,
 )
 from streamer.families.settings import Settings, seconds
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel, kernel, prefetch
 
 REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
 
+_LOOK_AHEAD = 4
 _SURPRISE_RATE = 0.25
 _EPOCH = 1e-300  # stands for time 0, since a CLOCK of 0 means none
 
@@ -114,6 +115,11 @@ def compile_loop(
         data, spans, census = heap.data, heap.spans, heap.census
         tolerance = min(forgetting.half_life, forgetting.expire_after)
         for i in range(first, len(slots)):
+            if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
+                prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
+                soon = spans[slots[i + _LOOK_AHEAD], 0]
+                for line in range(0, 24, 8):
+                    prefetch(data, soon + line)
             slot, time = slots[i], times[i]
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER

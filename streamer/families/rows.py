@@ -55,7 +55,8 @@ class Rows(NamedTuple):
         return self.data[self.starts + position]
 
     def take(self, which: Selection) -> "Rows":
-        return Rows.gathered(self.data, self.starts[which], self.lengths[which])
+        starts = self.starts[which]
+        return Rows.gathered(self.data, starts, self.ends[which] - starts)
 
 
 class Heap(NamedTuple):
@@ -125,8 +126,8 @@ class Arena:
             data.resize(int((used[0] + length) * _GROWTH), refcheck=False)
 
     def read(self, slots: Ints) -> Rows:
-        data, spans = self.heap.data, self.heap.spans
-        return Rows.gathered(data, spans[slots, 0], spans[slots, 1])
+        starts, lengths = self.heap.spans.take(slots, axis=0).T.copy()
+        return Rows.gathered(self.heap.data, starts, lengths)
 
     def write(self, slots: Ints, rows: Rows) -> None:
         self.reserve(len(rows.data))

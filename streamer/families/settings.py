@@ -29,12 +29,12 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class ExportKeys(Section, frozen=True, kw_only=True):
-    """Which keys get Prometheus series of their own."""
+    """Which keys get Prometheus series of their own. By default none: scrapes need no token."""
 
     keys: list[str] = field(default_factory=list)
     top: Annotated[int, Meta(ge=0)] = 0
     by: Literal["mean", "lower", "upper", "n", "surprise"] = "n"
-    alerting: bool = True
+    alerting: bool = False
     limit: Annotated[int, Meta(ge=0, le=10_000)] = 100
 
 

@@ -57,7 +57,7 @@ def answer(family: Family[Any], found: Found, question: Question) -> dict[str, A
     if question.quantile is not None:
         facts["quantile"] = family.quantile(*found, question.quantile)
     if question.target:
-        facts |= family.given(*found, question.target, question.given)
+        facts |= family.given(*found, question.target, question.given, question.level)
     return facts
 
 

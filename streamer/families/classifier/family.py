@@ -106,7 +106,12 @@ class Classifier(SheetFamily[ClassifierSettings]):
         }
 
     def given(
-        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+        self,
+        row: Floats,
+        shared: Floats,
+        target: str,
+        evidence: Mapping[str, str],
+        level: float = 0.95,
     ) -> dict[str, Any]:
         if target != self.settings.label:
             raise ConfigError(f"a classifier's --target is its label, {self.settings.label!r}")

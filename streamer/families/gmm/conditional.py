@@ -11,11 +11,14 @@ from streamer.errors import ConfigError, suggest
 from streamer.families.gmm.summary import Predictive
 from streamer.families.numeric import Transform, from_model, to_model
 
-_LEVEL = 0.95
-
 
 def conditional(
-    fields: list[str], transform: Transform, state: Floats, target: str, evidence: Mapping[str, str]
+    fields: list[str],
+    transform: Transform,
+    state: Floats,
+    target: str,
+    evidence: Mapping[str, str],
+    level: float,
 ) -> dict[str, Any]:
     """The elements of an array `v` are named `v[0]`, `v[1]` and so on."""
     joint = Predictive.of(state)
@@ -31,7 +34,7 @@ def conditional(
     known = {names.index(name): _number(name, text, transform) for name, text in evidence.items()}
     law = joint.given(names.index(target), known)
 
-    quantiles = [law.quantiles(q)[0] for q in ((1 - _LEVEL) / 2, 0.5, (1 + _LEVEL) / 2)]
+    quantiles = [law.quantiles(q)[0] for q in ((1 - level) / 2, 0.5, (1 + level) / 2)]
     lower, median, upper = from_model(transform, np.array(quantiles)).tolist()
     parts = zip(law.weights, law.means[:, 0], law.spreads[:, 0], law.dof, strict=True)
     return {

@@ -232,10 +232,15 @@ class Gmm(Family[GmmSettings]):
         return answer
 
     def given(
-        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+        self,
+        row: Floats,
+        shared: Floats,
+        target: str,
+        evidence: Mapping[str, str],
+        level: float = 0.95,
     ) -> dict[str, Any]:
         fields, transform = self.settings.value, self.settings.transform
-        return conditional(fields, transform, row[HEADER:], target, evidence)
+        return conditional(fields, transform, row[HEADER:], target, evidence, level)
 
     def _mean_belief(self, seen: Snapshot, which: Any) -> StudentBelief:
         """Return the posterior of the whole mixture's mean, which the data's own mean centres."""

@@ -53,19 +53,13 @@ class Predictive(NamedTuple):
 
     def quantiles(self, probability: float) -> Floats:
         """Return this quantile of each column; NaN for one that has not varied."""
-        if not len(self.weights):
-            return np.full(self.means.shape[1], np.nan)
-        sign, tail = (1, probability) if probability <= 0.5 else (-1, 1 - probability)
-        means, dof = sign * self.means, self.dof[:, None]
-        spreads = np.where(self.spreads > 0, self.spreads, np.nan)
-        own = means + spreads * _special().stdtrit(dof, tail)
-        low, high = own.min(axis=0), own.max(axis=0)
-        middle = low / 2 + high / 2
-        while ((low < middle) & (middle < high)).any():
-            short = self.weights @ _special().stdtr(dof, (middle - means) / spreads) < tail
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-            middle = low / 2 + high / 2
-        quantiles: Floats = sign * middle
+        from streamer.families.students import Part, quantile  # it imports scipy
+
+        quantiles = np.full(self.means.shape[1], np.nan)
+        for j, spreads in enumerate(self.spreads.T):
+            if len(spreads) and (spreads > 0).all():
+                table = np.column_stack((self.weights, self.means[:, j], spreads, self.dof))
+                quantiles[j] = quantile([Part(*part) for part in table.tolist()], probability)
         return quantiles
 
     def given(self, target: int, evidence: dict[int, float]) -> "Predictive":

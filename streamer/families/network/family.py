@@ -100,7 +100,12 @@ class Network(Family[NetworkSettings]):
         }
 
     def given(
-        self, row: Floats, shared: Floats, target: str, evidence: Mapping[str, str]
+        self,
+        row: Floats,
+        shared: Floats,
+        target: str,
+        evidence: Mapping[str, str],
+        level: float = 0.95,
     ) -> dict[str, Any]:
         from streamer.families.network.inference import Factor, marginal
 
