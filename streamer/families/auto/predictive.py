@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
+from streamer.families import students
 from streamer.families.auto import layout as at
 from streamer.families.gmm.summary import Predictive as MixturePredictive
-from streamer.families import students
 from streamer.families.students import Part
 
 _NEGLIGIBLE = 1e-16  # a member's weight
