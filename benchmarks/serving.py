@@ -99,7 +99,7 @@ def settle(control: Connection) -> None:
 
 def measure(folder: Path, family: str, keys: int, seconds: float, stack: ExitStack) -> dict:
     count = write_events(events := folder / "events.jsonl", family, keys)
-    model = {"family": family, "export_keys": {"top": 50}}
+    model = {"family": family, "export_keys": {"alerting": True, "top": 50}}
     (folder / "m.yaml").write_text(
         json.dumps({"state": str(folder / "s.db"), "models": {"m": model}})
     )

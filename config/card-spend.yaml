@@ -9,3 +9,4 @@ models:
     transform: log
     prior: pooled
     alert_on: high
+    # No export_keys: /metrics needs no token, so cards must stay out of it.

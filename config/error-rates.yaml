@@ -10,3 +10,4 @@ models:
     true_when: ">= 500"
     half_life: 6h
     alert_on: high
+    export_keys: {alerting: true}  # with --listen, /metrics names a route while it alerts

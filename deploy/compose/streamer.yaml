@@ -15,10 +15,10 @@ models:
     true_when: ">= 500"
     half_life: 1h
     alert_on: high
-    export_keys: {top: 20}
+    export_keys: {alerting: true, top: 20}  # /metrics names these routes
   latency:
     family: auto
     key: route
     value: latency_ms
     alert_on: high
-    export_keys: {top: 20}
+    export_keys: {alerting: true, top: 20}  # /metrics names these routes

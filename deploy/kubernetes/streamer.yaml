@@ -23,7 +23,7 @@ data:
         true_when: ">= 500"
         half_life: 1h
         alert_on: high
-        export_keys: {top: 20}
+        export_keys: {alerting: true, top: 20}  # /metrics names these routes
 ---
 apiVersion: v1
 kind: Service

@@ -1,6 +1,7 @@
 groups:
   - name: streamer-findings
     rules:
+      # For models with `export_keys: {alerting: true}`.
       # No `for`: the model has already weighed the evidence.
       - alert: StreamerKeyAlerting
         expr: max by (job, model, key) (streamer_alert_active) == 1

@@ -25,10 +25,10 @@ state: state.db
 checkpoint_every: 100ms
 emit: none
 models:
-  beta: {family: beta, value: failed}
+  beta: {family: beta, value: failed, export_keys: {alerting: true}}
   binomial: {family: beta, value: count, trials: trials}
   poisson: {family: poisson, value: count}
-  normal: {family: normal, value: x}
+  normal: {family: normal, value: x, export_keys: {alerting: true}}
   logged: {family: normal, value: size, transform: log, prior: {mean: 1, sd: 1, strength: 3}}
   auto: {family: auto, value: y}
   gmm: {family: gmm, value: y}

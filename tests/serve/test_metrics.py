@@ -78,7 +78,8 @@ def test_listed_and_ranked_keys_are_exported_under_the_cap_and_follow_a_reload()
 
 def test_a_key_is_exported_through_its_episode_even_across_a_restart():
     command = configure(
-        m={"family": "beta"}, private={"family": "beta", "export_keys": {"alerting": False}}
+        m={"family": "beta", "export_keys": {"alerting": True}},
+        private={"family": "beta", "export_keys": {"alerting": False}},
     )
     with served(*command) as client:
         feed(client, outcomes("/cart", False, 3000) + outcomes("/home", False, 3000))
@@ -94,7 +95,8 @@ def test_a_key_is_exported_through_its_episode_even_across_a_restart():
 
 
 def test_a_storm_fills_the_cap_though_it_overflows_the_list_of_alerts():
-    with served(*configure(m={"family": "beta", "export_keys": {"limit": 300}})) as client:
+    model = {"family": "beta", "export_keys": {"alerting": True, "limit": 300}}
+    with served(*configure(m=model)) as client:
         for value, count in ((False, 200), (True, 12)):
             feed(client, [{"key": key, "value": value} for key in range(400)] * count)
         assert client.value("alerts_total") == 400
