@@ -42,6 +42,7 @@ _QUESTIONS = (
     Question(),
     Question(at=["1"]),
     Question(at=["1", "1"]),
+    Question(at=["label=red", "flag=true"]),
     Question(quantile=0.9),
     Question(target="label"),
 )

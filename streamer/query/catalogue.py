@@ -22,7 +22,8 @@ Key = Annotated[str | None, Meta(description="The key. A model without keys need
 Keys = Annotated[list[str], Meta(min_length=1, description="The keys; repeat it in a URL.")]
 Level = Annotated[float, Meta(description="The mass inside each interval: above 0, below 1.")]
 Lowest = Annotated[bool, Meta(description="Less is better, as with errors or latency.")]
-At = Annotated[str | float | None, Meta(description="A value to score as the key's next: X[,X].")]
+Value = str | bool | int | float | None
+At = Annotated[Value, Meta(description="A value to score as the key's next: X[,X].")]
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -217,8 +218,9 @@ def _key(state: "State", model: str, key: str | None) -> str:
     return "all" if key is None else key
 
 
-def _values(state: "State", model: str, at: str | float | None) -> list[str]:
+def _values(state: "State", model: str, at: Value) -> list[str]:
     if at is None or at == "":
         return []
+    text = at if isinstance(at, str) else str(at).lower()  # as JSON spells 500 and true
     one_label = state.family(model).name == "categorical"  # which may hold a comma
-    return [str(at)] if one_label else str(at).split(",")
+    return [text] if one_label else text.split(",")

@@ -48,7 +48,7 @@ class _Artist:
         self.settings = family.settings
         self.transform: Transform = getattr(self.settings, "transform", None)
         self.bounds = _LOG_BOUNDS if self.transform else panels.LIMITS
-        marked = observation(family, at) if at else None
+        marked = observation(family, at, facts) if at else None
         self.mark: list[float] = marked.numbers[0].tolist() if marked else []
         self.label = marked.labels[0].to_strings()[0] or None if marked and marked.labels else None
 

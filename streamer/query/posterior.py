@@ -53,7 +53,7 @@ def answer(family: Family[Any], found: Found, question: Question) -> dict[str, A
     facts = {"family": family.name, "n": int(found.row[N])}
     facts |= family.describe(*found, question.level)
     if question.at:
-        facts["at"] = _at(family, found, question.at)
+        facts["at"] = _at(family, found, observation(family, question.at, facts))
     if question.quantile is not None:
         facts["quantile"] = family.quantile(*found, question.quantile)
     if question.target:
@@ -68,8 +68,7 @@ def predict(family: Family[Any], found: Found, observations: Observations) -> di
     return family.score(arena, np.zeros(len(observations.times), np.int64), observations, False)
 
 
-def _at(family: Family[Any], found: Found, values: Sequence[str]) -> dict[str, Any]:
-    observations = observation(family, values)
+def _at(family: Family[Any], found: Found, observations: Observations) -> dict[str, Any]:
     for unfit, message in family.screen(observations):
         if unfit[0]:
             raise ConfigError(f"at: {message}")
@@ -80,13 +79,19 @@ def _at(family: Family[Any], found: Found, values: Sequence[str]) -> dict[str, A
     return scores | {"cdf": family.cdf(*found, observations.numbers[0])}
 
 
-def observation(family: Family[Any], values: Sequence[str]) -> Observations:
-    """Read the numbers, then the labels. Trials and exposure are 1 unless given."""
+def observation(
+    family: Family[Any], values: Sequence[str], facts: Mapping[str, Any]
+) -> Observations:
+    """Read the numbers, then the labels. Trials and exposure are 1 unless given.
+
+    `facts` describes the key. Only its `features` can tell a label such as 1 from a number.
+    """
+    if family.name == "network":
+        values = _by_node(family, values)
     labelled = sum(isinstance(wanted, Label) for wanted in family.inputs)
     width = len(family.inputs) - labelled
     if any(isinstance(wanted, Vector) for wanted in family.inputs):
-        ends_in_label = labelled and not _is_number(values[-1])
-        width = min(len(values) - bool(ends_in_label), MAX_DIMENSIONS) or 1
+        width = min(len(facts.get("features", values)), MAX_DIMENSIONS)
     test = family.inputs[0]
     read = partial(_outcome, test) if isinstance(test, Comparison) else _number
     numbers = [read(text) for text in values[:width]]
@@ -115,12 +120,13 @@ def _outcome(test: Comparison, text: str) -> float:
     return float(extract.observations.numbers[0, 0])
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+def _by_node(family: Family[Any], pairs: Sequence[str]) -> list[str]:
+    """A net keeps its nodes in an order of its own, so each value must name its node."""
+    nodes = [wanted.field for wanted in family.inputs if isinstance(wanted, Label)]
+    named = {node: value for node, _, value in (pair.partition("=") for pair in pairs) if value}
+    if named.keys() != set(nodes) or len(pairs) != len(nodes):
+        raise ConfigError(f"at: give NODE=VALUE once for each of {', '.join(nodes)}")
+    return [named[node] for node in nodes]
 
 
 def _number(text: str) -> float:

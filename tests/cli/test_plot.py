@@ -30,7 +30,12 @@ def texts(path):
         ({"family": "gmm"}, {"value": POINTS}, "1,2", "component 2"),
         ({"family": "categorical"}, {"value": LABELS}, "blue", "not seen"),
         ({"family": "classifier"}, {"value": POINTS, "label": LABELS}, "1,2", "_red, "),
-        ({"family": "network", "nodes": {"colour": []}}, {"colour": LABELS}, "_red", "$green$"),
+        (
+            {"family": "network", "nodes": {"colour": []}},
+            {"colour": LABELS},
+            "colour=_red",
+            "$green$",
+        ),
     ],
 )
 def test_each_family_is_drawn_and_text_stays_text(settings, columns, at, expected):
