@@ -252,6 +252,8 @@ def learn(watch: Watch, row: Floats, count: float, exposure: float) -> None:
     if row[N] > 0 and row[CURRENT + 1] > 0 and square < math.inf:
         if row[N] >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
             square = min(square, 9 * max(row[DISPERSION], 1.0))
+        else:  # after an empty first window it would be huge; variance / mean is about the step
+            square = min(square, 4 * abs(count - mean))
         row[DISPERSION] += (square - row[DISPERSION]) / min(row[N], _DISPERSION_SPAN)
     size = exposure if watch.binomial else mean if 1 < mean < math.inf else 1.0
     _add(watch, row, count, exposure, math.exp(-size / _RECENT_SPAN))

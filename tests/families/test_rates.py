@@ -151,3 +151,9 @@ def test_counts_noisier_than_poisson_raise_no_storm(random):
     rates = phases((2000, 1000), (20, 3000)) * random.gamma(25, 1 / 25, (ROUTES, 2020))
     fired = alerts(Driver("poisson"), random.poisson(rates))
     assert fired[:, :2000].mean() < 1e-4 and fired[:, 2000:].any(axis=1).mean() > 0.95
+
+
+@pytest.mark.parametrize("start", [(1, 0), (2, 0), (1, 300)])
+def test_an_empty_or_partial_first_window_does_not_hide_a_later_change(random, start):
+    fired = alerts(Driver("poisson"), random.poisson(phases(start, (60, 1000), (10, 2000))))
+    assert (fired[:, -10:].sum(axis=1) == 1).all()
