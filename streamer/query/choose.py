@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.errors import ConfigError
-from streamer.families.belief import Belief
+from streamer.families.belief import Belief, StudentBelief
 from streamer.query.state import State
 
 
@@ -32,9 +32,16 @@ def choose(
 def thompson(
     beliefs: Sequence[Belief], random: np.random.Generator, lowest: bool = False
 ) -> tuple[int, Floats]:
-    """Return the winner's index and every draw. A belief too vague to draw from is tried first."""
+    """Return the winner's index and every draw. A belief too vague to draw from is tried first.
+
+    A key that has shown only one value would lose for ever on that evidence. So it counts as too
+    vague as often as its model expects another value: once in n + 1 times.
+    """
     shares = random.random(len(beliefs))
     draws = np.array([belief.ppf(share) for belief, share in zip(beliefs, shares, strict=True)])
+    for index, belief in enumerate(beliefs):
+        if isinstance(belief, StudentBelief) and belief.scale == 0:
+            draws[index] = np.nan if shares[index] < 1 / (belief.dof + 2) else draws[index]
     merits = np.where(np.isnan(draws), np.inf, -draws if lowest else draws)
     winners = np.flatnonzero(merits == merits.max())
     return int(winners[random.integers(len(winners))]), draws

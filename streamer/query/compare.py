@@ -34,6 +34,11 @@ def compare(
             raise StreamerError(
                 f"key {key!r} has too few events to compare; wait for more, or set a `prior`"
             )
+        if isinstance(belief, StudentBelief) and belief.scale == 0:
+            raise StreamerError(
+                f"key {key!r} has shown only one value, so its spread is unknown;"
+                " wait for more, or set a `prior`"
+            )
         beliefs.append(belief)
         ends = list(map(float, interval(belief, level)))
         entries.append(

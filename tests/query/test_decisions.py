@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from streamer import Model
 from streamer.errors import ConfigError, NotFoundError, StreamerError
 from streamer.query.choose import choose
 from streamer.query.compare import compare
@@ -24,6 +25,7 @@ def state(tmp_path_factory):
     (folder / "c.yaml").write_text(CONFIG)
     events = [{"key": "a", "won": False, "value": 1}]
     events += [{"key": "b", "won": True, "value": x} for x in (1, 2, 4)]
+    events += [{"key": "zeros", "value": 0}] * 3
     streamer("run", "--config", "c.yaml", stdin=events, cwd=folder)
     with closing(State.open(folder / "streamer.db")) as opened:
         yield opened
@@ -44,6 +46,13 @@ def test_choose_draws_a_new_key_from_the_prior_and_repeats_with_a_seed(state):
     assert choose(state, "size", ["b", "new"])["key"] == "new"
 
 
+def test_choose_still_tries_a_key_that_has_only_earned_zeros():
+    model = Model("normal")
+    model.update(["zeros"] * 3 + ["steady"] * 50, [0] * 3 + [5, 6] * 25)
+    picks = [choose(model._state, "value", ["steady", "zeros"], seed)["key"] for seed in range(600)]
+    assert picks.count("zeros") / 600 == pytest.approx(1 / 4, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("model", "keys", "error", "message"),
     [
@@ -51,6 +60,7 @@ def test_choose_draws_a_new_key_from_the_prior_and_repeats_with_a_seed(state):
         ("wins", ["a", "a"], ConfigError, "different keys"),
         ("wins", ["a", "c"], NotFoundError, "no key 'c'"),
         ("size", ["a", "b"], StreamerError, "'a' has too few events"),
+        ("size", ["b", "zeros"], StreamerError, "'zeros' has shown only one value"),
         ("kinds", ["a", "b"], ConfigError, "no posterior over a single number"),
     ],
 )
