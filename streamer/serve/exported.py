@@ -16,6 +16,7 @@ from streamer.query.state import State
 from streamer.query.table import top
 
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
+EPISODE_SECONDS = 60.0  # the least for an episode, which could otherwise fall between two scrapes
 
 _SCAN_SHARE = 0.02  # of the time
 _MOST_SECONDS_A_KEY = 2e-5
@@ -45,10 +46,10 @@ class ExportedKeys:
             self._read_alerts()
             alerted = list(reversed(self._alerted)) if settings.alerting else []
             figures = self._look_up([*settings.keys, *alerted, *self._ranked])
-            if not self._episodic:
-                for key, found in figures.items():
-                    since = time.monotonic() - self._alerted.get(key, -np.inf)
-                    found["alerting"] = float(since < ALERT_SECONDS)
+            lately = time.monotonic() - (EPISODE_SECONDS if self._episodic else ALERT_SECONDS)
+            for key, found in figures.items():
+                is_recent = self._alerted.get(key, -np.inf) > lately
+                found["alerting"] = float(is_recent or found.get("alerting", 0))
             for key in alerted:
                 if not figures.get(key, {}).get("alerting"):
                     del self._alerted[key]
@@ -101,7 +102,7 @@ class ExportedKeys:
             strangest = alerting[np.argsort(-surprise[alerting])[:most]]
             found += zip(surprise[strangest], keys.take(strangest).to_strings(), strict=True)
         with self._lock:
-            self._alerted = {key: 0.0 for _, key in sorted(found)[-most:]} | self._alerted
+            self._alerted = {key: -np.inf for _, key in sorted(found)[-most:]} | self._alerted
             self._trim()
 
     def _trim(self) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from streamer import Model
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.serve import exported
@@ -111,3 +112,14 @@ def test_without_episodes_an_alert_is_active_for_a_while(live, monkeypatch):
         assert keys.sample()["a"]["alerting"] == 1
         monkeypatch.setattr(exported, "ALERT_SECONDS", -math.inf)
         assert keys.sample() == {}
+
+
+def test_an_episode_that_falls_between_two_scrapes_is_still_seen(monkeypatch):
+    model, activity = Model("beta", export_keys={"alerting": True}), Activity()
+    assert model.update(["a"] * 6020, [0] * 3000 + [1] * 20 + [0] * 3000).alert.sum() == 1
+    assert not model["a"].describe()["alerting"]
+    activity.alerts["value"].append(b'{"key":"a"}')
+    keys = exported.ExportedKeys(model._state, activity, "value")
+    assert keys.sample()["a"]["alerting"] == 1
+    monkeypatch.setattr(exported, "EPISODE_SECONDS", -math.inf)
+    assert keys.sample() == {}
