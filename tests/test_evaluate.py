@@ -111,3 +111,13 @@ def test_mistakes_are_named():
         run([])
     with pytest.raises(ConfigError, match=r"\.png, \.svg or \.pdf"):
         run([1], "-o", "fit.txt")
+
+
+def test_networks_over_the_same_fields_are_compared():
+    Path("nets.yaml").write_text(
+        "models:\n"
+        "  apart: {family: network, key: [], nodes: {key: [], value: []}}\n"
+        "  linked: {family: network, key: [], nodes: {key: [value], value: []}}\n"
+    )
+    (comparison,) = run(["even", "odd"] * 50, "--config", "nets.yaml", keys=2)
+    assert [model["model"] for model in comparison["models"]] == ["linked", "apart"]

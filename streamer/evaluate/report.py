@@ -37,13 +37,13 @@ def _subject(run: Run) -> str:
     """Say what a model predicts. Log-probabilities can be compared only where this is the same."""
     family = run.model.family
     settings = family.settings
-    subject = ", ".join(
-        dict.fromkeys(
-            name
-            for wanted in family.inputs
-            for name in (wanted.where if hasattr(wanted, "where") else [wanted.field])
-        )
+    fields = dict.fromkeys(
+        name
+        for wanted in family.inputs
+        for name in (wanted.where if hasattr(wanted, "where") else [wanted.field])
     )
+    # A net orders its fields by its structure, and structures are what one wants to compare.
+    subject = ", ".join(sorted(fields) if family.name == "network" else fields)
     if condition := getattr(settings, "true_when", None):
         subject += f" {condition}"
     if settings.key:
