@@ -26,6 +26,8 @@ def predictive_of(family: Any, found: Found, parameters: dict[str, Any], size: f
         case "beta":
             return stats.betabinom(size, parameters["alpha"], parameters["beta"])
         case "poisson":
+            if not parameters["rate"]:
+                raise StreamerError("this key has had no exposure yet, so it predicts nothing")
             return stats.nbinom(parameters["shape"], 1 / (1 + size / parameters["rate"]))
         case "normal":
             of_mean = family.belief(*found)

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import streamer
+from streamer.errors import StreamerError
 from streamer.query.export import to_json
 from tests import running
 
@@ -84,3 +85,10 @@ def test_a_checkpoint_follows_its_daemon_and_survives_its_crash():
         for posteriors in (checkpoint["value"], streamer.Model.load("streamer.db", "value")):
             assert (len(posteriors), posteriors[1].n) == (3, 2)
             assert to_json({"model": "value"} | posteriors[1].describe()) == printed.strip()
+
+
+def test_a_rate_with_no_exposure_has_no_predictive():
+    model = streamer.Model("poisson", exposure="hours")
+    model.update(["idle"], [0], hours=[0])
+    with pytest.raises(StreamerError, match="no exposure"):
+        model["idle"].predictive()
