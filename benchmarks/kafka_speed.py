@@ -112,10 +112,11 @@ class Bench:
         partitions = await_topics(self.admin, [output])[output].partitions
 
         def reach(target: int) -> np.ndarray:
+            deadline = time.monotonic() + 600
             while (
                 written := sum(end_offsets(self.admin, partitions, settled=False).values())
             ) < target:
-                assert process.poll() is None, self.log.read_text()
+                assert process.poll() is None and time.monotonic() < deadline, self.log.read_text()
                 time.sleep(0.05)
             ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
             return np.array(

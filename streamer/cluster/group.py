@@ -32,7 +32,11 @@ class Group:
             metadata_max_age_ms=10_000,
         )
         self._coordinator = internals.Coordinator(self.consumer)
-        self.consumer.subscribe([*settings.topics, layout.repartition.name])
+        topics = [*settings.topics, layout.repartition.name]
+        self.consumer.subscribe(topics)
+        with explained("look up topics"):  # or, as the group's leader, it would assign nothing
+            for topic in topics:
+                self.consumer.partitions_for_topic(topic)
         self._name = settings.group_id
         self.membership: Any = None  # as of the last join
         self.partitions: list[TopicPartition] = []

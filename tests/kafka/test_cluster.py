@@ -95,6 +95,7 @@ def test_models_with_different_keys_predict_as_one_process_does(cluster):
     assert comparable(predictions) == comparable(alone(cluster.sent, models, **settings))
     assert all(it["offset"] == it["note"]["i"][0] and it["topic"] for it in predictions)
     assert cluster.export("m2") == exported_alone("m2")
+    assert not list(cluster.topics.read(f"{cluster.kafka['changelog_topic']}-repartition"))
 
 
 def test_a_checkpoint_seeds_the_cluster_and_an_empty_disk_restores_it(cluster):
@@ -151,6 +152,16 @@ def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
     assert predictions["m"] == 3000
     assert sum(it["n"] for it in cluster.export("added").values()) == predictions["added"]
     assert 0 < sql("a.db.shards", "SELECT count(*) FROM posterior_m")[0][0] < 20
+
+
+def test_a_static_member_takes_its_shards_back_without_waiting(cluster):
+    never = {"session_timeout_ms": 900_000, "max_poll_interval_ms": 900_000}
+    cluster.configure({"client": {"group_instance_id": "a", **never}})
+    cluster.send(events(100))
+    with running("run", "--config", "c.yaml") as killed:
+        wait_until(lambda: "holding shards [0, 1, 2]" in killed.log, PATIENCE)
+    cluster.run()
+    assert sorted(it["offset"] for it in cluster.predictions()) == list(range(100))
 
 
 def test_cold_keys_leave_memory_and_come_back(cluster):

@@ -32,7 +32,7 @@ def test_a_former_owner_cannot_commit(topics, stack):
     layout = ensure_layout(admin, settings, [1])
     transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output])))
     with closing(Group(settings, layout, 2)) as former:
-        wait_until(lambda: former.join() and former.partitions)  # the first may assign none
+        wait_until(former.join)
         transactions.write(output, ONE, Texts.of(["in time"]))
         transactions.commit(dict.fromkeys(former.partitions, 0), former.membership)
     successor = stack(Group(settings, layout, 2))

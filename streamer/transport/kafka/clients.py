@@ -116,6 +116,8 @@ def explained(doing: str) -> Iterator[None]:
 def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     internals.check_version()
     chosen = _DEFAULTS | _FIXED | options | client_options(settings)
+    if chosen["group_id"] is None:
+        chosen.pop("group_instance_id", None)
     known = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
     servers = ", ".join(settings.bootstrap_servers)
     failures: list[Exception] = []
