@@ -1,7 +1,7 @@
 """`auto` on the Numenta Anomaly Benchmark's standard profile, beside simpler detectors.
 
 The folder is a checkout of https://github.com/numenta/NAB, or any part of one. Every series is one
-key of a single `streamer run --time ts`. A silent detector scores 0, and a perfect one 100.
+key of a single `streamer run`. A silent detector scores 0, and a perfect one 100.
 """
 
 import argparse
@@ -43,9 +43,11 @@ def load(folder):
     labels = json.loads((folder / "labels/combined_windows.json").read_text())
     for name, spans in sorted(labels.items()):
         if (path := folder / "data" / name).exists():
-            events = pl.read_csv(path, schema={"ts": pl.String, "value": pl.Float64})
-            times = events["ts"].to_numpy().astype("datetime64[us]")
-            windows = np.searchsorted(times, np.array(spans, times.dtype), "right") - 1
+            events = pl.read_csv(path, schema={"timestamp": pl.String, "value": pl.Float64})
+            times = events["timestamp"].to_numpy().astype("datetime64[us]")
+            places = {time: place for place, time in enumerate(times.tolist())}
+            ends = np.array(spans, times.dtype).tolist()
+            windows = np.array([[places[first], places[last]] for first, last in ends])
             yield Series(events.with_columns(key=pl.lit(name)), windows)
 
 
@@ -68,7 +70,7 @@ def scores_by_threshold(series, ranks):
 
 def streamer(series, *flags):
     events = pl.concat(one.events for one in series).write_ndjson().encode()
-    command = [*STREAMER, "run", "--no-state", "--time", "ts", *flags]
+    command = [*STREAMER, "run", "--no-state", "--time", "timestamp", *flags]
     output = subprocess.run(command, input=events, stdout=subprocess.PIPE, check=True).stdout
     schema = {"p_value": pl.Float64, "score": pl.Float64, "alert": pl.Boolean}
     table = pl.read_ndjson(output, schema=schema)
