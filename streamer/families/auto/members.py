@@ -20,7 +20,7 @@ _RESTART_AFTER = 6  # clipped values in a row
 _DAY, _WEEKS = 86400.0, 21 * 86400.0
 LARGEST_LOG = math.log(1e100)
 _HEAVY_DOF, _HEAVY_SCALE = 4.0, 0.75
-_FAR, _CLEAR_LEAD = 8.0, 5.0  # scales; nats of credit
+_FAR, _CLEAR_LEAD = 8.0, 2.0  # scales; nats of credit
 _UNRULY = 0.8  # the share of a slot's spread that is beyond the usual
 _FLAT = 1e-300  # the ridge that leaves a slope free
 

@@ -8,6 +8,8 @@ from streamer.families.auto import alerts, averaging, bursts, calibration, envel
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, Call
 from streamer.families.gmm import mixture
+from streamer.families.gmm.layout import COUNT, UNTIL_REFIT, YOUTH
+from streamer.families.gmm.upkeep import WARM_UP
 from streamer.families.loop import compile_loop
 from streamer.families.rows import CLOCK, SURPRISE, N
 from streamer.jit import inline_kernel, kernel
@@ -15,6 +17,8 @@ from streamer.jit import inline_kernel, kernel
 _GLITCH_BELOW = 1e-6
 _PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
 _UNSETTLED = 2.5  # after surprises of this size, an event is no fair sample of the tails
+# Refits are most of a young key's cost, and other members cover for a rough mixture.
+_YOUNG_MIXTURE, _REFIT_PATIENCE = 250, 4.0
 _VOTE_AT = 4  # the event at which a key votes
 
 
@@ -69,7 +73,8 @@ def predict(call: Call, i: int, row: Floats) -> float:
         if math.isnan(x[0]):  # it has no log, and `weigh` gives it no density
             x[0] = 0.0
         level = forecasts[at.MIXTURE, LOG_DENSITY] = mixture.log_density(state, x, scratch)
-        if not math.isnan(level) and forecasts[at.NORMAL, SCALE] > 0:
+        # Until it has warmed up, its p-values are both rough and slow.
+        if state[COUNT] >= WARM_UP and not math.isnan(level) and forecasts[at.NORMAL, SCALE] > 0:
             forecasts[at.MIXTURE, CENTRE] = mixture.centre(state, scratch, 0)
             forecasts[at.MIXTURE, SCALE] = 1.0
 
@@ -147,7 +152,10 @@ def learn(call: Call, i: int, row: Floats) -> None:
     # An incident that became a mode of the mixture would make the next one look ordinary.
     if len(row) >= at.MIXED_LENGTH and not row[at.BURSTS + bursts.HOLD]:
         state = row[at.MIXTURE_STATE : at.MIXED_LENGTH]
+        wait = state[UNTIL_REFIT] if state[COUNT] >= YOUTH else 0.0
         mixture.learn(PLAN, state, notes[at.MODELLED : at.MODELLED + 1], call.scratch)
+        if YOUTH <= state[COUNT] < _YOUNG_MIXTURE and state[UNTIL_REFIT] > wait:
+            state[UNTIL_REFIT] *= _REFIT_PATIENCE
         mixture.fade(state, at.KEEP_LONG)
     if len(row) >= at.DAILY_LENGTH:
         daily_time, weekly_time = _season_times(call)
