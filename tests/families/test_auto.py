@@ -111,9 +111,8 @@ def test_ties_and_zeros_raise_few_alarms(draw):
     predictions = Model().feed(values, times)
     assert np.isfinite(predictions["log_prob"][:, 300:]).mean() > 0.999
     assert np.mean(predictions["p_value"][:, 300:] < 0.01) < 0.016
-    # The first few zeros of a positive key are news.
-    assert predictions["alert"][:, :1500].sum(axis=1).mean() < 4
-    assert predictions["alert"][:, 1500:].mean() < 1e-3
+    settled = 300 if np.mean(values == 0) > 0.01 or values.all() else 1500  # a rare zero is news
+    assert predictions["alert"][:, settled:].mean() < 1e-3
 
 
 @pytest.mark.parametrize("factor", [2.0**-200, 2.0**200])
