@@ -94,9 +94,8 @@ def main():
                 f"| {100 * honest['flagged'][0]:.2f} | {100 * (stolen['alert'][0] or 0):.1f} "
                 f"| {1e4 * honest['alert'][0]:.1f} |"
             )
-    print("\n| model | peak RAM, MB | checkpoint, MB |\n|---|--:|--:|")
-    for name, (_, ram, disk) in results.items():
-        print(f"| {name} | {ram / 1e6:.0f} | {disk / 1e6:.0f} |")
+    _, ram, disk = results["auto, pooled"]  # it ran first, while this process was still small
+    print(f"\nPooled: peak RAM {ram / 1e6:,.0f} MB, checkpoint {disk / 1e6:,.0f} MB")
     return None
 
 
