@@ -48,7 +48,8 @@ def main() -> None:
     config = ROOT / "config/flights.yaml"
     alerts = streamer("run", events, "--config", config, "--state", state, "--emit", "alerts")
 
-    print("\nThe strangest flights, each judged by the earlier ones on its route:")
+    alerts = [alert for alert in alerts if alert["n"] >= 1000]
+    print("\nThe strangest flights on busy routes, each judged by the flights before it:")
     for model, count in (("air_time", 3), ("trip", 2)):
         strangest = sorted((a for a in alerts if a["model"] == model), key=lambda a: a["p_value"])
         for alert in strangest[:count]:

@@ -140,3 +140,8 @@ def test_any_config_loads_or_is_refused(family, model, top, noise):
     for definition in config.definitions:
         assert "NaN" not in (stored := definition.to_json()) and "Infinity" not in stored
         assert Definition.from_json("m", stored).conflicts(definition) == []
+
+
+def test_no_key_reaches_the_metrics_unless_the_config_asks():
+    export = plain(read(CLEAN))[0]["export_keys"]
+    assert (export["keys"], export["top"], export["alerting"]) == ([], 0, False)
