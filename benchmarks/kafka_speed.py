@@ -33,6 +33,7 @@ from tests.kafka.helpers import Topics, wait_until
 
 PEERS = Path(__file__).with_name("kafka_peers")
 PARTITIONS = 4
+COMPARED = 15_000
 QUIX = "quixstreams==3.28.1"
 MODES = {
     "streamer, one instance": ("at least once", {}),
@@ -45,7 +46,7 @@ class Bench:
     def __init__(self, topics: Topics, folder: Path) -> None:
         self.topics, self.folder, self.numbers = topics, folder, count()
         self.admin = new_admin(topics.settings("any"))
-        self.reference: list[dict] = []
+        self.reference: list[list[dict]] = []
 
     def new_topic(self) -> str:
         return self.topics.create(str(next(self.numbers)), PARTITIONS)
@@ -126,17 +127,23 @@ class Bench:
         with self.started(command) as process:
             before = reach(warm_up)
             done, seconds, cpu = reach(events) - before
-        self.check_same_job(output)
+        self.check_same_job(output, end_offsets(self.admin, partitions, settled=True))
         self.topics.delete(output)
         return done / seconds, done / cpu
 
-    def check_same_job(self, output: str) -> None:
-        consumer, found = self.topics.consumer(output, partitions=[0]), []
-        wait_until(lambda: found.extend(consumer.consume(5000, 0.1)) or len(found) >= 15_000)
+    def first_predictions(self, output: str, partition: int) -> list[dict]:
+        consumer, found = self.topics.consumer(output, partitions=[partition]), []
+        wait_until(lambda: found.extend(consumer.consume(5000, 0.1)) or len(found) >= COMPARED)
         consumer.close()
-        predictions = sorted((json.loads(it.value()) for it in found), key=lambda it: it["offset"])
-        self.reference = self.reference or predictions[10_000:15_000]
-        for ours, theirs in zip(self.reference, predictions[10_000:], strict=False):
+        return [json.loads(message.value()) for message in found[:COMPARED]]
+
+    def check_same_job(self, output: str, ends: dict) -> None:
+        """Compare a program's predictions, where it has got furthest, with the first program's."""
+        if not self.reference:
+            self.reference = [self.first_predictions(output, n) for n in range(PARTITIONS)]
+        partition = max(ends, key=ends.get).partition
+        predictions = self.first_predictions(output, partition)
+        for ours, theirs in zip(self.reference[partition], predictions, strict=True):
             assert ours.keys() == theirs.keys()
             assert (ours["key"], ours["n"]) == (theirs["key"], theirs["n"])
             for name in ("log_prob", "p_value"):
