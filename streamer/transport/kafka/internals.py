@@ -76,6 +76,13 @@ def fetch_whole_batches(consumer: KafkaConsumer) -> None:
     fetcher._parse_fetched_data = parse_with_end
 
 
+def hurry_fetches(consumer: KafkaConsumer, hurry: bool) -> None:
+    """A broker gets one fetch at a time, so a wait for idle partitions holds up the busy ones."""
+    consumer._fetcher.config["fetch_max_wait_ms"] = (
+        5 if hurry else consumer.config["fetch_max_wait_ms"]
+    )
+
+
 class _PartitionRecords:
     """Stands in for the library's iterator over one partition's part of a fetch response."""
 

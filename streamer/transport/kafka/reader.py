@@ -8,7 +8,7 @@ import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
 from streamer.columns import Ints
-from streamer.transport.kafka.internals import Fetched
+from streamer.transport.kafka.internals import Fetched, hurry_fetches
 from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Records
 
 BATCH_RECORDS = 32_768
@@ -117,6 +117,7 @@ class Reader:
 
     def _fetch(self, timeout: float) -> None:
         wanted = {name for name, queue in self._queues.items() if queue.nbytes < self._enough}
+        hurry_fetches(self._consumer, any(queue.behind for queue in self._queues.values()))
         self._consumer.pause(*self._consumer.assignment() - wanted)
         self._consumer.resume(*wanted)
         for partition, fetches in self._consumer.poll(timeout * 1000).items():
