@@ -3,16 +3,15 @@
 The format is described under "Record Batch" in Kafka's documentation.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from operator import call
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from crc32c import crc32c
-from kafka import codec
 
 from streamer.columns import Bytes, Ints, Texts
 from streamer.jit import inline_kernel, kernel
+from streamer.transport.kafka.compression import DECOMPRESS, LARGEST_BATCH
 from streamer.transport.kafka.records import (
     FIELDS,
     KEY_END,
@@ -30,13 +29,7 @@ HEADER_BYTES = 61
 _CHECKED_FROM = 21  # the checksum covers a batch from its attributes on
 _SMALLEST_RECORD = 7
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_DECOMPRESS: Sequence[Callable[[bytes], bytes]] = (
-    bytes,
-    codec.gzip_decode,
-    codec.snappy_decode,
-    codec.lz4_decode,
-    codec.zstd_decode,
-)
+_ENOUGH = 32 << 20  # decompressed bytes, after which a fetch's other batches are fetched again
 
 # The columns of the table of batches.
 _START, _END, _BASE, _NEXT, _EPOCH, _CRC, _FLAGS, _TIME, _PRODUCER, _COUNT = range(10)
@@ -77,6 +70,7 @@ def decode(fetched: bytes, from_offset: int, aborted: Sequence[tuple[int, int]] 
     codecs = np.where(batches[:, _COUNT], batches[:, _FLAGS] & _CODEC, 0)
     if codecs.any():
         bodies = _decompress(bodies, codecs)
+        batches = batches[: bodies.size]
     if (batches[:, _COUNT] * _SMALLEST_RECORD > bodies.lengths).any():
         raise DamagedBatchError("a batch is too short for its records")
     table = np.empty((FIELDS, batches[:, _COUNT].sum()), np.int64)
@@ -92,12 +86,24 @@ def _slices(view: memoryview, starts: Ints, ends: Ints) -> Iterator[memoryview]:
 
 
 def _decompress(bodies: Texts, codecs: Ints) -> Texts:
-    functions = map(_DECOMPRESS.__getitem__, codecs.tolist())
+    """Return the first bodies: at least one, and no more once they are `_ENOUGH`."""
+    plain: list[bytes] = []
+    size = 0
     compressed = map(bytes, _slices(bodies.data.data, bodies.starts, bodies.ends))
-    try:
-        return Texts.of(map(call, functions, compressed))
-    except Exception as error:  # each codec's library has errors of its own
-        raise DamagedBatchError("a batch cannot be decompressed") from error
+    for codec, body in zip(codecs.tolist(), compressed, strict=True):
+        try:
+            body = DECOMPRESS[codec](body)
+        except Exception as error:  # each codec's library has errors of its own
+            raise DamagedBatchError("a batch cannot be decompressed") from error
+        if len(body) > LARGEST_BATCH:
+            if plain:  # so that the error comes at the batch's own offset
+                break
+            raise DamagedBatchError(f"a batch decompresses to over {LARGEST_BATCH >> 20} MiB")
+        plain.append(body)
+        size += len(body)
+        if size >= _ENOUGH:
+            break
+    return Texts.of(plain)
 
 
 @inline_kernel
