@@ -1,15 +1,15 @@
 """The whole cluster's state as an ordinary checkpoint file, for queries."""
 
 import logging
+import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from streamer.cluster.layout import find_layout
 from streamer.cluster.links import Links
 from streamer.config.daemon import DEFAULT_STATE, Config
-from streamer.errors import StreamerError
 from streamer.store.files import StateInUseError, beside, has_writer, lock_for_writing
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
 
@@ -21,17 +21,25 @@ _PENDING_BYTES = 128 << 20
 
 def catch_up(config: Config) -> Path:
     """Bring the file up to all that the cluster has committed, and return where it is."""
-    path = _path(config)
+    path, waiting = _path(config), False
     while not has_writer(_kept_current(path)):
-        with suppress(StateInUseError), ExitStack() as stack:  # another query may be at it
-            _Follower(config, stack).catch_up()
+        try:
+            with ExitStack() as stack:
+                _Follower(config, stack).catch_up()
             break
+        except StateInUseError:
+            if not waiting:
+                log.warning("waiting for another streamer to bring %s up to date", path)
+            waiting = True
     return path
 
 
 @contextmanager
 def following(config: Config) -> Iterator[Path]:
-    """As `catch_up`, and then keep the file current from a thread."""
+    """As `catch_up`, and then keep the file current from a thread.
+
+    If that fails, the process gets SIGTERM, and leaving the block raises the cause.
+    """
     with ExitStack() as stack:
         follower = _Follower(config, stack)
         follower.catch_up()
@@ -40,6 +48,8 @@ def following(config: Config) -> Iterator[Path]:
         stack.callback(thread.join, 5)
         stack.callback(follower.closing.set)
         yield _path(config)
+        if follower.failure:
+            raise follower.failure
 
 
 def _path(config: Config) -> Path:
@@ -55,6 +65,7 @@ class _Follower:
     def __init__(self, config: Config, stack: ExitStack) -> None:
         assert config.kafka is not None
         self.closing = threading.Event()
+        self.failure: Exception | None = None
         self._path = _path(config)
         admin = stack.enter_context(closing(new_admin(config.kafka)))
         self._links = Links(config.kafka, admin, find_layout(admin, config.kafka), stack)
@@ -88,8 +99,10 @@ class _Follower:
                 except KafkaTroubleError as trouble:
                     log.warning("%s; answers are those of the last changes read", trouble)
                     self.closing.wait(5)
-        except StreamerError as error:
-            log.error("%s\nanswers no longer follow the cluster", error)
+        except Exception as error:  # to go on would serve frozen answers, and lock queries out
+            if not self.closing.is_set():
+                self.failure = error
+                signal.raise_signal(signal.SIGTERM)
 
     def _follow(self) -> None:
         while not self.closing.wait(_INTERVAL):

@@ -12,12 +12,12 @@ from streamer.cluster.layout import Layout
 from streamer.cluster.ledger import Ledger
 from streamer.cluster.seed import Seed
 from streamer.cluster.tail import Tail
-from streamer.cluster.transactions import TIMEOUT, Transactions
+from streamer.cluster.transactions import Transactions, with_time_for
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.errors import ConfigError
-from streamer.transport.kafka.clients import KafkaTroubleError, new_consumer
+from streamer.transport.kafka.clients import KafkaTroubleError, explained, new_consumer
 from streamer.transport.kafka.topics import Position, Topic, await_topics, first_offsets
 from streamer.transport.kafka.writer import destinations
 
@@ -46,6 +46,7 @@ class Founding:
             if not self._has_work():
                 break
             try:
+                self._refuse_busy_group()
                 self._write(changelog, seed_path)
             except KafkaTroubleError:  # as when another instance took the lock from us
                 if attempt == _ATTEMPTS - 1:
@@ -66,6 +67,17 @@ class Founding:
             )
         return bool(self._changed_models(self._ledger.definitions()) or self._unread_topics({}))
 
+    def _refuse_busy_group(self) -> None:
+        """Founding binds the cluster to its group, so this is the last moment to choose another."""
+        group = self._settings.group_id
+        with explained(f"look up group {group!r}"):
+            members = self._admin.describe_groups([group])[group]["members"]
+        self._ledger.refresh()  # they may be our own, if another instance has just founded it
+        if members and not self._ledger.founded:
+            raise ConfigError(
+                f"group {group!r} is in use by other consumers; choose another group_id"
+            )
+
     def _write(self, changelog: Tail, seed_path: Path | None) -> None:
         layout, ledger = self._layout, self._ledger
         with ExitStack() as stack:
@@ -73,12 +85,10 @@ class Founding:
             if seed_path and not ledger.founded:
                 seed = stack.enter_context(closing(Seed(seed_path)))
             # All instances use this one name, which makes it a lock: the last to ask holds it.
-            name, timeout = (
-                f"{layout.changelog.name}-founding",
-                TIMEOUT + (seed.seconds if seed else 0),
-            )
+            name = f"{layout.changelog.name}-founding"
+            settings = with_time_for(self._settings, seed.seconds if seed else 0)
             topics = destinations(self._admin, [layout.changelog.name, layout.ledger.name])
-            transactions = Transactions(self._settings, name, topics, timeout)
+            transactions = Transactions(settings, name, topics)
             stack.callback(transactions.close)
             if not self._has_work():
                 return

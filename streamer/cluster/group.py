@@ -59,9 +59,14 @@ class Group:
                     return False
             except errors.InconsistentGroupProtocolError:
                 raise ConfigError(
-                    f"group {self._name!r} is in use by other consumers; choose another group_id"
+                    f"group {self._name!r} is in use by other consumers, and this cluster is "
+                    "bound to it\nstop them, or start anew with another group_id, "
+                    "changelog_topic and state"
                 ) from None
-        self.membership = self.consumer.group_metadata()
+        membership = self.consumer.group_metadata()
+        if membership.generation_id < 0:  # expelled since; Kafka would not fence such a commit
+            return False
+        self.membership = membership
         self.partitions = sorted(self.consumer.assignment())
         return True
 

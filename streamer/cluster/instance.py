@@ -16,7 +16,8 @@ from streamer.cluster.layout import ensure_layout
 from streamer.cluster.links import Links
 from streamer.cluster.outbox import Commit, Outbox
 from streamer.cluster.replica import Replica
-from streamer.cluster.router import Router
+from streamer.cluster.router import Router, refuse_routed_expiry
+from streamer.cluster.transactions import refuse_short_timeout
 from streamer.config.daemon import Config
 from streamer.daemon.lane import StalledError
 from streamer.daemon.rejections import Rejections, describe
@@ -54,6 +55,8 @@ class Instance:
         self._settings = settings = config.kafka
         self._signals = Signals()
         self._running = False
+        refuse_routed_expiry(config, settings)
+        refuse_short_timeout(settings)
 
         admin = stack.enter_context(closing(new_admin(settings)))
         await_topics(admin, [*filter(None, (settings.output_topic, settings.dead_letter_topic))])
@@ -165,11 +168,13 @@ class Instance:
                     self._outbox.write_received(outcome)
                     self._stop_if_strict(outcome)
         elif taken.records.size:
-            outcome, parcels, stopped_at = self._router.route(taken)
+            outcome, parcels, stopped_at, stop = self._router.route(taken)
             self._outbox.write(outcome, parcels)
             self.activity.events += outcome.handled
             self._stop_if_strict(outcome)
-            if stopped_at is not None:
+            if stop and stopped_at is not None:
+                self._outbox.report(stop)
+                self._stop_if_strict(stop)
                 offsets = taken.offsets_before(stopped_at)
         self._intake.offsets |= offsets
         self._uncommitted = True

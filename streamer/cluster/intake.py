@@ -66,11 +66,20 @@ class Intake:
             added = [name for name in partitions if name not in known]
             offsets |= consumer.beginning_offsets(added, TIMEOUT_MS)
             self._reader.seek(offsets, consumer.end_offsets(partitions, TIMEOUT_MS))
+        if self._settings.partitioned_by_key:  # or a key's new events overtake its routed ones
+            routed = [name for name in partitions if name.topic == self._repartition.name]
+            self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
         self.offsets, self._recorded = offsets, known
 
     def read(self, timeout: float) -> Taken | None:
         with explained("read from Kafka"):
-            return self._reader.read(timeout)
+            try:
+                return self._reader.read(timeout)
+            except errors.LogTruncationError as error:
+                if self._watch.look_at_topics() != self._topics:
+                    raise
+                self.offsets |= self._reader.rewind(error, self._settings.accept_gaps)
+                return None
 
     def collect_moved(self) -> dict[TopicPartition, Position]:
         """Return the positions that the next commit must record."""
@@ -99,6 +108,9 @@ class Intake:
         """The repartition topic has no time limit, so that an outage loses nothing."""
         try:
             self._links.admin.delete_records(dict(offsets))
-        except errors.AuthorizationError:
+        except errors.BrokerResponseError as error:
+            # The errors of several partitions come as one, which has their names in its text.
+            if errors.TopicAuthorizationFailedError.__name__ not in f"{error!r}{error}":
+                raise
             return f"topic {self._repartition.name!r} will grow until streamer may delete from it"
         return None

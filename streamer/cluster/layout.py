@@ -1,13 +1,14 @@
 """A cluster's three topics of its own, which it creates and checks."""
 
 import logging
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, errors
 
 from streamer.config.kafka import KafkaSettings
-from streamer.errors import ConfigError
+from streamer.errors import ConfigError, StreamerError
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.topics import (
     MissingTopicError,
@@ -88,7 +89,7 @@ def ensure_layout(
     for topic, size, required in zip(layout, (shards, shards, 1), _REQUIRED, strict=True):
         if topic.size != size:
             raise ConfigError(f"topic {topic.name!r} has {topic.size} partitions, not {size}")
-        actual = topic_config(admin, topic.name)
+        actual = _await_config(admin, topic.name)
         for name, value in required.items():
             if actual.get(name, value) != value:
                 raise ConfigError(
@@ -102,6 +103,18 @@ def tombstone_seconds(admin: KafkaAdminClient, layout: Layout) -> float:
     """Return for how long the changelog is sure to show that a key was deleted."""
     config = topic_config(admin, layout.changelog.name)
     return int(config.get("delete.retention.ms", _DAY_MS)) / 1000
+
+
+def _await_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
+    """A topic made a moment ago shows no settings, just as one does whose settings are barred."""
+    for _ in range(10):
+        if config := topic_config(admin, name):
+            return config
+        time.sleep(0.2)
+    raise StreamerError(
+        f"cannot check that topic {name!r} keeps its records; "
+        "grant this Kafka user DescribeConfigs on it"
+    )
 
 
 def _create(admin: KafkaAdminClient, name: str, size: int, config: dict[str, object]) -> None:

@@ -17,6 +17,8 @@ from streamer.formats.batch import Positions
 from streamer.store.recovery import COPY_OF
 from streamer.store.writer import Writer
 
+_CHANGE_BYTES = 2048  # the arrays and tuples of a change with nothing in it
+
 
 def _place(shard: int) -> tuple[str, str]:
     """Where a shard's [changelog offset, time] is among the file's positions."""
@@ -78,7 +80,9 @@ class LocalCopy:
             place = change.model, change.shard
             self._pending[place].append(change)
             self.pending_bytes += change.rows.data.nbytes + change.keys.size * 32
-            self.pending_bytes += len(change.keys.data)
+            self.pending_bytes += len(change.keys.data) + _CHANGE_BYTES
+            if totals := change.totals:
+                self.pending_bytes += totals.tally.nbytes + totals.shared.nbytes
             if change.deleted.size:  # at once, or a look-up would bring the key back
                 self.save(wait=True)
                 self._writer.delete_keys(change.model, change.deleted.to_strings())

@@ -112,6 +112,14 @@ class Outbox:
     def write_received(self, outcome: Outcome) -> None:
         self._submit(lambda _, output: output.write(outcome, self._config_for_parcels))
 
+    def report(self, outcome: Outcome) -> None:
+        """Reject a record with no dead letter: the run that reads past it will write that."""
+
+        def job(transactions: Transactions, output: Output) -> None:
+            self._rejections.report(outcome)
+
+        self._submit(job)
+
     def commit(self, commit: Commit) -> None:
         def job(transactions: Transactions, output: Output) -> None:
             began, changelog = time.monotonic(), self._links.layout.changelog.name

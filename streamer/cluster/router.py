@@ -12,6 +12,7 @@ from streamer.config.kafka import KafkaSettings
 from streamer.engine.engine import Outcome, Rejection, Scored
 from streamer.engine.events import Events
 from streamer.engine.render import origin_of
+from streamer.errors import ConfigError
 from streamer.families.loop import REFUSED
 from streamer.formats.batch import Batch, Problem
 from streamer.formats.spelling import Spelling
@@ -26,6 +27,18 @@ class Routed(NamedTuple):
     outcome: Outcome  # what was learned here, and what was rejected
     parcels: list[tuple[Parcel, Ints]]  # the other events, with the shard of each
     stopped_at: int | None  # the record that a strict run must read again
+    stop: Outcome | None  # why that record was rejected
+
+
+def refuse_routed_expiry(config: Config, settings: KafkaSettings) -> None:
+    """A shard's watermark would follow the fastest instance, and expire the others' live keys."""
+    for definition in config.definitions:
+        if definition.family.settings.expire_after and not settings.partitioned_by_key:
+            raise ConfigError(
+                f"model {definition.name} has expire_after, which in a cluster would delete live "
+                "keys when one instance reads ahead of another\nremove it, or have producers "
+                "partition by the model's key and set kafka.partitioned_by_key"
+            )
 
 
 class Router:
@@ -47,11 +60,12 @@ class Router:
         config = self._config
         batch = Batch(*self._decoder.decode(taken), models=frozenset(config.models))
         readings, rejections = self._replica.engine.read(batch)
-        handled, first = taken.records.size, None
+        handled, first, stop = taken.records.size, None, None
         if config.strict and rejections:
             first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
             readings = {name: reading.before(first) for name, reading in readings.items()}
             handled = first + 1
+            stop, rejections = Outcome(batch, handled, [], rejections, {}), []
 
         scored, parcels = [], []
         for name, (records, events, skipped, _) in readings.items():
@@ -64,10 +78,12 @@ class Router:
                 scored.append(self._learn(name, shard, *part, batch, rejections))
             if len(stays) < len(records):
                 leaves = np.delete(np.arange(len(records)), stays)
+                if self._replica.model(name).family.settings.expire_after:
+                    raise _misplaced(name, batch, records[leaves[0]])
                 origin = origin_of(batch, config.time, config.keep)
                 origin = {field: take(column, records[leaves]) for field, column in origin.items()}
                 parcels.append((Parcel(name, events.take(leaves), origin), shards[leaves]))
-        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, first)
+        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, first, stop)
 
     def receive(self, shard: int, parcel: Parcel) -> Outcome:
         """Learn routed events. Their records stayed behind; the place holds all that is copied."""
@@ -105,3 +121,12 @@ class Router:
             rejections.append(Rejection(name, Problem(unfit, "type", model.family.refusal)))
             part = part.take(np.flatnonzero(~refused))
         return part
+
+
+def _misplaced(model: str, batch: Batch, record: int) -> ConfigError:
+    partition, offset = (np.asarray(batch.place[it])[record] for it in ("partition", "offset"))
+    return ConfigError(
+        f"model {model} has expire_after, so its events cannot be routed, but the one at partition "
+        f"{partition}, offset {offset} is not in its key's partition\n"
+        "the state is kept; remove expire_after to go on"
+    )

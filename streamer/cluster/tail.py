@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from kafka import KafkaAdminClient, TopicPartition
 
 from streamer.config.kafka import KafkaSettings
+from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import KafkaTroubleError, explained, new_consumer
 from streamer.transport.kafka.internals import Fetched
 from streamer.transport.kafka.topics import TIMEOUT_MS, Topic, end_offsets
@@ -48,7 +49,13 @@ class Tail:
             consumer.assign(list(unfinished))
             consumer.resume(*unfinished)
             for name, first in consumer.beginning_offsets(list(unfinished), TIMEOUT_MS).items():
-                consumer.seek(name, max(first, offsets[name.partition]))
+                if first > offsets[name.partition]:  # compaction never moves a log's start
+                    raise StreamerError(
+                        f"the records of {self._topic}[{name.partition}] before offset {first} "
+                        "were deleted, so the cluster's state is not whole\n"
+                        "to start anew, choose another changelog_topic and state"
+                    )
+                consumer.seek(name, offsets[name.partition])
             while unfinished:
                 self._waiting()
                 for name, fetches in consumer.poll(200).items():

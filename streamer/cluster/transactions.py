@@ -3,15 +3,37 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
 from streamer.columns import Ints, Texts
 from streamer.config.kafka import KafkaSettings
+from streamer.errors import ConfigError
+from streamer.families.settings import seconds
 from streamer.transport.kafka import internals
-from streamer.transport.kafka.clients import explained, new_producer
+from streamer.transport.kafka.clients import client_options, explained, new_producer
 from streamer.transport.kafka.writer import Destination, Writer
 
-TIMEOUT = 15.0  # seconds for which a dead instance's transaction holds its readers up
+_TIMEOUT_MS = 15_000  # for which a dead instance's transaction holds its readers up
+_SETTING = "transaction_timeout_ms"
+
+
+def refuse_short_timeout(settings: KafkaSettings) -> None:
+    if _timeout_ms(settings) <= seconds(settings.commit_every) * 1000:
+        raise ConfigError(
+            f"kafka.client.{_SETTING} would end every transaction before its commit; "
+            f"make it well over commit_every ({settings.commit_every})"
+        )
+
+
+def with_time_for(settings: KafkaSettings, work: float) -> KafkaSettings:
+    """Return settings whose transactions can last for these seconds of work."""
+    timeout = max(_timeout_ms(settings), _TIMEOUT_MS + int(work * 1000))
+    return msgspec.structs.replace(settings, client=settings.client | {_SETTING: timeout})
+
+
+def _timeout_ms(settings: KafkaSettings) -> int:
+    return int(client_options(settings).get(_SETTING, _TIMEOUT_MS))
 
 
 class Transactions:
@@ -22,16 +44,12 @@ class Transactions:
     """
 
     def __init__(
-        self,
-        settings: KafkaSettings,
-        name: str,
-        topics: Mapping[str, Destination],
-        timeout: float = TIMEOUT,
+        self, settings: KafkaSettings, name: str, topics: Mapping[str, Destination]
     ) -> None:
         self._producer = new_producer(
             settings,
             transactional_id=name,
-            transaction_timeout_ms=int(timeout * 1000),
+            transaction_timeout_ms=_TIMEOUT_MS,
             delivery_timeout_ms=60_000,
             max_block_ms=30_000,
         )

@@ -35,6 +35,10 @@ class Cluster:
         config = {"kafka": self.kafka | dict(kafka), "models": {"m": NORMAL}} | settings
         Path("c.yaml").write_text(json.dumps(config))
 
+    def send_by_key(self, events):
+        self.sent += events
+        self.topics.fill(self.input, [{"value": json.dumps(it), "key": it["key"]} for it in events])
+
     def send(self, events):
         """Events keep their order, on a partition that is not their key's shard as a rule."""
         self.sent += events
@@ -140,17 +144,25 @@ def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
             running("serve", *flags) as server,
         ):
             wait_until(lambda: "holding shards" in second.log and first.log.count("holding") > 1)
-            cluster.topics.fill(cluster.input, map(json.dumps, sent))
+            spread = [{"value": json.dumps(it), "partition": i % 3} for i, it in enumerate(sent)]
+            cluster.topics.fill(cluster.input, spread)
             for key, count in Counter(event["key"] for event in sent).items():
                 path = f"/v1/models/m/posterior?key={key}"
                 wait_until(lambda: f'"n":{count},' in get(server, path))  # noqa: B023
             assert sum(it["n"] for it in cluster.export().values()) == 3000
             assert re.match("404 .*streamer serve", get(first, path))
             assert "streamer_consumer_lag" in get(first, "/metrics")
-            assert server.stop() == first.stop() == second.stop() == 0
+            assert first.stop() == second.stop() == 0
+            added = cluster.export("added")
+            # A server that can no longer follow must end, or it would lock queries out.
+            cluster.topics.grow(cluster.kafka["changelog_topic"], 4)
+            assert server.process.wait(30) == 1
+            assert "was resized" in server.log
     predictions = Counter(it["model"] for it in cluster.predictions())
     assert predictions["m"] == 3000
-    assert sum(it["n"] for it in cluster.export("added").values()) == predictions["added"]
+    assert predictions["added"] in (1000, 2000)  # the second instance has one partition or two
+    assert sum(it["n"] for it in added.values()) == predictions["added"]
+    assert len(added) == 20
     assert 0 < sql("a.db.shards", "SELECT count(*) FROM posterior_m")[0][0] < 20
 
 
@@ -173,29 +185,35 @@ def test_cold_keys_leave_memory_and_come_back(cluster):
 
 
 def test_forgotten_and_expired_keys_leave_the_changelog(cluster):
-    cluster.configure(
-        time="at", models={"m": NORMAL | {"expire_after": "1h"}}, checkpoint_every="50ms"
-    )
-    cluster.send([{"key": f"old{i}", "value": 1, "at": 1.7e9} for i in range(10)])
+    expiring = {"time": "at", "models": {"m": NORMAL | {"expire_after": "1h"}}}
+    cluster.configure(**expiring)
+    assert "would delete live keys" in cluster.run(status=2).log
+    cluster.configure({"partitioned_by_key": True}, checkpoint_every="50ms", **expiring)
+    cluster.send_by_key([{"key": f"old{i}", "value": 1, "at": 1.7e9} for i in range(10)])
     cluster.run("--state", "stale.db")
     assert len(cluster.export()) == 10
     with running("run", "--config", "c.yaml") as instance:
-        cluster.send([it | {"at": 1.7e9 + 7200} for it in events(400)])
+        cluster.send_by_key([it | {"at": 1.7e9 + 7200} for it in events(400)])
         wait_until(lambda: cluster.export().keys() == {f"k:{i}" for i in range(20)})
         cluster("forget", "m", "k:3", "k:4", "unknown")
         assert instance.stop() == 0
     assert cluster("query").lines[0]["models"][0]["keys"] == 18
-    cluster.send([{"key": key, "value": 1, "at": 1.7e9 + 7200} for key in ("k:3", "old1")])
+    cluster.send_by_key([{"key": key, "value": 1, "at": 1.7e9 + 7200} for key in ("k:3", "old1")])
     cluster.run("--state", "stale.db")
     found = cluster.export()
     assert (len(found), found["k:3"]["n"], found["old1"]["n"]) == (20, 1, 1)
+    cluster.send([it | {"at": 1.7e9 + 7200} for it in events(20)])
+    assert "is not in its key's partition" in cluster.run(status=2).log
 
 
 def test_strict_stops_before_a_bad_record_and_loses_nothing(cluster):
+    dead = cluster.topics.create("dead")
+    cluster.configure({"dead_letter_topic": dead})
     cluster.send([*events(5), {"key": "k", "value": "bad"}, *events(4)])
     assert "offset 5" in cluster.run("--strict", status=1).log
     cluster.run()
     assert sorted(it["offset"] for it in cluster.predictions()) == [0, 1, 2, 3, 4, 6, 7, 8, 9]
+    assert len(list(cluster.topics.read(dead))) == 1
 
 
 def test_positions_outlive_the_group_s_offsets_but_not_the_records(cluster):
@@ -222,10 +240,12 @@ def test_what_would_corrupt_the_state_is_refused(cluster):
             ({"group_id": "other"}, "belongs to group"),
             ({"shards": 5}, "cannot change"),
             ({"changelog_topic": topics.name("second")}, "choose another group_id"),
+            ({"client": {"transaction_timeout_ms": 20}}, "well over commit_every"),
             ({"changelog_topic": topics.create("plain", 3)}, "cleanup.policy=delete"),
         ]:
             cluster.configure(kafka)
             assert message in cluster.run(status=2).log
+        assert not list(topics.read(topics.name("second-ledger")))  # so the advice can be taken
         cluster.configure(models={"m": NORMAL | {"transform": "log"}})
         assert "transform was null" in cluster.run(status=2).log
         assert instance.stop() == 0

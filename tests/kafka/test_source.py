@@ -3,8 +3,11 @@
 import json
 import logging
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import LogTruncationError
 
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
@@ -17,6 +20,8 @@ from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource
 from tests.kafka.broker import PASSWORD, USER, free_ports
 from tests.kafka.helpers import wait_until
+from tests.kafka.test_cluster import get
+from tests.running import running
 
 WANTED = Wanted(["key"], [Number("value")], {}, None, False)
 
@@ -157,6 +162,23 @@ def test_expired_records_stop_the_run_until_the_gap_is_accepted(topics):
     assert read_all(topics, topic, positions, accept_gaps=True).values == list(range(75, 80))
 
 
+def test_a_log_that_was_cut_and_has_regrown_is_a_gap(topics):
+    """One broker can have no unclean election, so the library is told that it has found one."""
+    topic = topics.create("in")
+    topics.fill(topic, events(range(5)))
+
+    def read_across_a_cut(accept_gaps):
+        with reading(topics.settings(topic, accept_gaps=accept_gaps)) as run:
+            run.until(5)
+            cut = LogTruncationError({TopicPartition(topic, 0): OffsetAndMetadata(3, "", 0)})
+            run.source._consumer._fetcher._cached_log_truncation = cut
+            return run.until(7)
+
+    with pytest.raises(StreamerError, match=r"(?s)offset 5.*from offset 3 on.*accept_gaps"):
+        read_across_a_cut(False)
+    assert read_across_a_cut(True) == [0, 1, 2, 3, 4, 3, 4]
+
+
 def test_a_topic_made_again_is_noticed_even_when_it_is_longer(topics):
     topic = topics.create("in")
     topics.fill(topic, events(range(5)))
@@ -226,6 +248,22 @@ def test_tls_and_sasl(broker, own_topics, mechanism, caplog):
     run = read_all(own_topics, topic, **secured(broker, mechanism))
     assert run.values == list(range(count))
     assert PASSWORD not in f"{caplog.text}{settings!r}{run.positions}"
+
+
+def test_the_password_is_in_no_log_metric_or_checkpoint(broker, own_topics):
+    topic = own_topics.create("in")
+    own_topics.fill(topic, events(range(3)))
+    kafka = {"topics": [topic], "group_id": own_topics.prefix, **secured(broker, "SCRAM-SHA-512")}
+    Path("c.yaml").write_text(json.dumps({"kafka": kafka, "models": {"m": {"family": "normal"}}}))
+    with running("run", "--config", "c.yaml", "--listen", "0") as daemon:
+        daemon.read(3)
+        metrics = get(daemon, "/metrics")
+        assert daemon.stop() == 0
+    stored = b"".join(path.read_bytes() for path in Path().glob("streamer.db*") if path.is_file())
+    assert "streamer_consumer_lag" in metrics
+    assert topic.encode() in stored
+    assert PASSWORD not in metrics + daemon.log
+    assert PASSWORD.encode() not in stored
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])

@@ -9,7 +9,7 @@ import pytest
 
 from streamer.cluster.group import Group
 from streamer.cluster.layout import ensure_layout
-from streamer.cluster.transactions import Transactions
+from streamer.cluster.transactions import Transactions, with_time_for
 from streamer.columns import Texts
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
 from streamer.transport.kafka.sink import KafkaSink
@@ -45,9 +45,12 @@ def test_a_former_owner_cannot_commit(topics, stack):
 
 
 def test_a_transaction_that_timed_out_never_seems_to_commit(topics, stack):
-    output, settings = topics.create("out"), topics.settings("in")
+    output, settings = (
+        topics.create("out"),
+        topics.settings("in", client={"transaction_timeout_ms": 200}),
+    )
     admin = stack(new_admin(settings))
-    transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output]), 0.2))
+    transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output])))
     transactions.write(output, ONE, ONE)
     watcher = stack(topics.consumer(output))
     wait_until(lambda: watcher.get_watermark_offsets(watcher.assignment()[0])[1] == 2)  # the abort
@@ -55,6 +58,23 @@ def test_a_transaction_that_timed_out_never_seems_to_commit(topics, stack):
     with pytest.raises(KafkaTroubleError):
         transactions.commit({})
     assert list(topics.read(output)) == []
+
+
+def test_a_member_expelled_as_it_joins_has_not_joined(topics, stack, monkeypatch):
+    settings = topics.settings(topics.create("in"), changelog_topic=topics.name("state"))
+    group = stack(Group(settings, ensure_layout(stack(new_admin(settings)), settings, [1]), 2))
+    wait_until(group.join)
+    with monkeypatch.context() as patch:
+        patch.setattr(group._coordinator, "join", lambda timeout_ms: True)
+        group.consumer._coordinator.reset_generation()
+        assert not group.join()
+    assert group.membership.generation_id > 0
+
+
+@pytest.mark.parametrize(("chosen", "used"), [("5000", 115_000), ("200000", 200_000)])
+def test_a_seed_gets_its_time_whatever_the_timeout(topics, chosen, used):
+    settings = topics.settings("in", client={"transaction_timeout_ms": chosen})
+    assert with_time_for(settings, 100).client == {"transaction_timeout_ms": used}
 
 
 def test_writing_waits_for_a_stalled_broker_and_loses_nothing(broker, own_topics, stack):

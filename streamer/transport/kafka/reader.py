@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import LogTruncationError
 
 from streamer.columns import Ints
 from streamer.transport.kafka.internals import Fetched, hurry_fetches
 from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Records
+from streamer.transport.kafka.topics import report_gap
 
 BATCH_RECORDS = 32_768
 _SMALLEST_SHARE = 2048
@@ -79,6 +81,7 @@ class Reader:
         self._urgent_topic = urgent_topic
         self._enough = consumer.config["max_partition_fetch_bytes"] // 2 + 1
         self._queues: dict[TopicPartition, _Queue] = {}
+        self._held_until: dict[TopicPartition, int] = {}
 
     @property
     def offsets(self) -> dict[TopicPartition, int]:
@@ -105,6 +108,28 @@ class Reader:
     def drop(self, partitions: Iterable[TopicPartition]) -> None:
         for partition in partitions:
             self._queues.pop(partition, None)
+            self._held_until.pop(partition, None)
+
+    def hold_until(self, ends: Mapping[TopicPartition, int]) -> None:
+        """Hand out nothing else until the urgent topic has been handed out up to these ends."""
+        self._held_until = dict(ends)
+
+    def rewind(self, error: LogTruncationError, accept_gaps: bool) -> dict[TopicPartition, int]:
+        """Go back to where the brokers' logs part from what was fetched; return the new offsets."""
+        offsets = {}
+        for name, divergent in error.divergent_offsets.items():
+            offset = self._queues[name].taken_to
+            if divergent is None or divergent.offset < offset:
+                place = f"offset {divergent.offset}" if divergent else "an unknown offset"
+                report_gap(
+                    f"{name.topic}[{name.partition}] was read up to offset {offset}, but the "
+                    f"brokers have lost or replaced its records from {place} on",
+                    accept_gaps,
+                )
+            offsets[name] = min(offset, divergent.offset) if divergent else offset
+            self._held_until.pop(name, None)
+        self.seek(offsets, offsets)
+        return offsets
 
     def read(self, timeout: float) -> Taken | None:
         share = max(_SMALLEST_SHARE, BATCH_RECORDS // max(1, len(self._queues)))
@@ -128,6 +153,8 @@ class Reader:
         urgent = {it: queue for it, queue in self._queues.items() if it.topic == self._urgent_topic}
         if taken := _merge(urgent, share, _FOR_EVER):
             return taken._replace(urgent=True)
+        if any(self._queues[name].taken_to < end for name, end in self._held_until.items()):
+            return None
         others = {name: queue for name, queue in self._queues.items() if name not in urgent}
         horizon = _horizon(others.values(), share)
         return None if horizon is None else _merge(others, share, horizon)

@@ -132,8 +132,11 @@ class KafkaSource:
         with explained("read from Kafka"):
             try:
                 return self._reader.read(timeout)
-            except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
-                self._restart(self._watch.look_at_topics())
+            except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+                topics = self._watch.look_at_topics()
+                if isinstance(error, errors.LogTruncationError) and topics == self._topics:
+                    self._reader.rewind(error, self._settings.accept_gaps)
+                self._restart(topics)
                 return None
 
     def _restart(self, topics: dict[str, Topic]) -> None:
