@@ -176,6 +176,20 @@ def test_a_static_member_takes_its_shards_back_without_waiting(cluster):
     assert sorted(it["offset"] for it in cluster.predictions()) == list(range(100))
 
 
+def test_a_failed_commit_is_rolled_back_and_done_again(cluster):
+    cluster.configure({"client": {"group_instance_id": "a"}, "partitioned_by_key": True})
+    cluster.send(events(100))
+    with running("run", "--config", "c.yaml") as instance:
+        wait_until(lambda: len(cluster.predictions()) == 100)
+        usurper = cluster.topics.producer(transactional_id=f"{cluster.kafka['changelog_topic']}-a")
+        usurper.init_transactions(30)
+        cluster.send(events(100, seed=1))
+        wait_until(lambda: len(cluster.predictions()) >= 200)
+        assert instance.stop() == 0
+    assert "going back to the last commit" in instance.log
+    assert comparable(cluster.predictions()) == comparable(alone(cluster.sent, {"m": NORMAL}))
+
+
 def test_cold_keys_leave_memory_and_come_back(cluster):
     cluster.configure(memory="1MB")
     for seed in (0, 1):
