@@ -2,12 +2,14 @@
 
 import json
 import logging
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import LogTruncationError
+from kafka.net.transport import KafkaSSLTransport
 
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
@@ -272,6 +274,13 @@ def test_a_wrong_password_is_named_but_not_shown(broker, own_topics, mechanism, 
     with pytest.raises(StreamerError, match="refused the login") as raised:
         read_all(own_topics, "in", **secured(broker, mechanism, "hunter2"))
     assert "hunter2" not in f"{raised.value}{caplog.text}"
+
+
+def test_a_refusal_is_heard_when_it_comes_with_the_hang_up(broker, own_topics, monkeypatch):
+    receive = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda it: time.sleep(0.1) or receive(it))
+    with pytest.raises(StreamerError, match="refused the login"):
+        read_all(own_topics, "in", **secured(broker, "SCRAM-SHA-512", "hunter2"))
 
 
 def test_an_untrusted_certificate_is_named(broker, own_topics):

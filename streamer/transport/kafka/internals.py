@@ -55,10 +55,28 @@ def network_client(failures: list[Exception], **config: Any) -> KafkaNetClient:
             raise failures[-1]
         connection = get_connection(*arguments, **options)
         connection.init_future.add_errback(failures.append)
+        _hear_last_words(connection)
         return connection
 
     manager.get_connection = watched
     return client
+
+
+def _hear_last_words(connection: Any) -> None:
+    """The library drops bytes that it reads together with a hang-up, such as a login's refusal."""
+    connection_made = connection.connection_made
+
+    def made(transport: Any) -> None:
+        receive = transport._sock_recv
+
+        def data_first() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error  # the next read finds the socket closed again
+
+        transport._sock_recv = data_first
+        connection_made(transport)
+
+    connection.connection_made = made
 
 
 def fetch_whole_batches(consumer: KafkaConsumer) -> None:

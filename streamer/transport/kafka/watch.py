@@ -1,6 +1,7 @@
 """A thread for slow errands, which must not hold up reading."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from threading import Event, Lock, Thread
 
@@ -12,6 +13,12 @@ from streamer.transport.kafka.topics import MissingTopicError, Topic, describe, 
 log = logging.getLogger(__name__)
 
 INTERVAL = 5.0
+_COORDINATOR_PATIENCE = 4.0  # a new broker makes its offsets topic when a group first needs it
+_NO_COORDINATOR = (
+    errors.CoordinatorLoadInProgressError,
+    errors.CoordinatorNotAvailableError,
+    errors.NotCoordinatorError,
+)
 
 Offsets = Mapping[TopicPartition, int]
 
@@ -50,8 +57,9 @@ class Watch:
         self._thread.join(5)
 
     def _run(self) -> None:
-        while not self._closing.is_set():
-            self._closing.wait(INTERVAL)
+        closing = False
+        while not closing:  # the last look begins after `close`, and so sees the last offsets
+            closing = self._closing.wait(INTERVAL)
             try:
                 self._report(self._look())
             except MissingTopicError as error:
@@ -65,10 +73,20 @@ class Watch:
         partitions = [name for topic in topics for name in topic.partitions]
         self.ends = end_offsets(self._admin, partitions, settled=True)
         if (offsets := self._published) != self._used:
-            if warning := self._use_offsets(offsets):
+            if warning := self._use(offsets):
                 return warning
             self._used = offsets
         return None
+
+    def _use(self, offsets: Offsets) -> str | None:
+        deadline = time.monotonic() + _COORDINATOR_PATIENCE
+        while True:
+            try:
+                return self._use_offsets(offsets)
+            except _NO_COORDINATOR:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
     def _report(self, trouble: str | None) -> None:
         if trouble and trouble != self._trouble:
