@@ -18,7 +18,8 @@ from streamer.config.daemon import load as load_config
 from streamer.config.models import DEFAULT_FAMILY
 from streamer.engine import model as engine_model
 from streamer.engine.engine import Engine
-from streamer.engine.shard import Shard, Totals
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.loop import REFUSED
 from streamer.query.state import State
@@ -65,7 +66,7 @@ class Model(Posteriors):
                 raise StreamerError(f"model {name} is split between shards; use streamer.load")
             ((number, journalled),) = stored.shards.items()
             model = cls(name=name, **stored.definition.to_plain())
-            shard, latest = model._model.shards[0], journalled.snapshot()
+            shard, latest = model._model.shards[0], journalled.snapshot().copy()
             for keys, rows in reader.scan(name, number):
                 shard.install(keys, rows)
             shard.install(latest.keys, latest.rows)

@@ -12,7 +12,7 @@ import numpy as np
 from streamer.cluster.transactions import Transactions
 from streamer.columns import Bools, Ints, Texts
 from streamer.engine.keys import KeyTable
-from streamer.engine.shard import Totals
+from streamer.engine.snapshots import Totals
 from streamer.errors import StreamerError
 from streamer.families.rows import Rows
 from streamer.store.encoding import DamagedRowError, decode_rows, encode_rows

@@ -11,7 +11,7 @@ import numpy as np
 from streamer.cluster.changelog import Change, latest_of_each
 from streamer.columns import Texts
 from streamer.config.models import Definition
-from streamer.engine.shard import Snapshot, Totals
+from streamer.engine.snapshots import Snapshot, Totals
 from streamer.families.rows import Rows
 from streamer.formats.batch import Positions
 from streamer.store.recovery import COPY_OF

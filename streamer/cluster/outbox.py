@@ -28,6 +28,8 @@ from streamer.transport.kafka.topics import Position
 from streamer.transport.kafka.writer import destinations, nulls
 from streamer.transport.stdout import StdoutSink
 
+_BACKLOG = 12  # batches: enough to go on learning while a commit waits for the brokers
+
 
 class Commit(NamedTuple):
     changes: list[Change]
@@ -156,4 +158,6 @@ class Outbox:
         transactions.write(topic.name, nulls(len(blocks)), Texts.of(blocks), np.array(partitions))
 
     def _new_lane(self) -> Lane:
-        return Lane(self._stopping, lambda: self._activity.limits_reached.update(["output"]))
+        return Lane(
+            self._stopping, lambda: self._activity.limits_reached.update(["output"]), _BACKLOG
+        )

@@ -15,7 +15,8 @@ from streamer.config.models import Definition
 from streamer.daemon import upkeep
 from streamer.engine.engine import Engine
 from streamer.engine.model import Model
-from streamer.engine.shard import Shard, Totals
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
 from streamer.families.rows import CLOCK
 from streamer.query.activity import Activity
 
@@ -72,7 +73,9 @@ class Replica:
         doomed, self._doomed = self._doomed, {}
         with self.engine.lock:
             deletions = [self._delete(*place, keys) for place, keys in doomed.items()]
-            changes = [Change(model, n, *it) for (model, n), it in self.engine.freeze().items()]
+            changes = [
+                Change(model, n, *it.copy()) for (model, n), it in self.engine.freeze().items()
+            ]
         return changes + deletions
 
     def committed(self, changes: Iterable[Change], offsets: Mapping[int, int]) -> None:

@@ -10,7 +10,6 @@ from streamer.errors import StreamerError
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 3
 _STALL_SECONDS = 10.0
 _PATIENCE_WHEN_STOPPING = 5.0
 
@@ -20,7 +19,10 @@ class StalledError(StreamerError):
 
 
 class Lane:
-    def __init__(self, stopping: Callable[[], bool], on_stall: Callable[[], None]) -> None:
+    def __init__(
+        self, stopping: Callable[[], bool], on_stall: Callable[[], None], backlog: int = 3
+    ) -> None:
+        self._backlog = backlog
         self.stopping, self._on_stall = stopping, on_stall
         self._jobs: deque[Callable[[], None]] = deque()  # the first is the one being done
         self._changed = threading.Condition()
@@ -30,7 +32,7 @@ class Lane:
 
     def submit(self, job: Callable[[], None]) -> None:
         with self._changed:
-            self._wait_for_backlog(_BACKLOG - 1)
+            self._wait_for_backlog(self._backlog - 1)
             self._jobs.append(job)
             self._changed.notify_all()
 

@@ -21,7 +21,8 @@ from streamer.daemon.signals import Signals
 from streamer.engine.engine import Engine
 from streamer.engine.model import Model
 from streamer.engine.render import rejected_records
-from streamer.engine.shard import Shard, Totals
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.settings import seconds

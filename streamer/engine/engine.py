@@ -10,12 +10,13 @@ import numpy as np
 from streamer.columns import Column, Ints, take
 from streamer.engine.events import Events
 from streamer.engine.model import Model, Reading
-from streamer.engine.shard import Shard, Snapshot
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.loop import REFUSED
 from streamer.formats.batch import Batch, Positions, Problem
 
 # The changed rows of each (model, shard) that has any.
-Generation: TypeAlias = dict[tuple[str, int], Snapshot]
+Generation: TypeAlias = Mapping[tuple[str, int], Frozen | Snapshot]
 
 
 class Scored(NamedTuple):
@@ -103,8 +104,8 @@ class Engine:
             rejections += [Rejection(name, problem) for problem in reading.problems]
         return readings, rejections
 
-    def freeze(self, again: bool = False) -> Generation:
-        """Copy what has changed; with `again`, also what was frozen and never saved.
+    def freeze(self, again: bool = False) -> dict[tuple[str, int], Frozen]:
+        """Freeze what has changed; with `again`, also what was frozen and never saved.
 
         Only the thread that learns may call it. It changes no row, so look-ups need not wait.
         """

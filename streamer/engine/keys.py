@@ -10,7 +10,7 @@ from streamer.columns import Bytes, Ints, Texts, copy, same
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
-_GROWTH = 1.25
+_GROWTH = 1.125
 _LOOK_AHEAD = 12
 _SEED = secrets.randbits(62)  # so that no stream can be made to collide
 
@@ -76,6 +76,29 @@ def _rehash(old: Hashes, new: Hashes) -> None:
             new[bucket, 0], new[bucket, 1] = old[i, 0], old[i, 1]
 
 
+@kernel
+def _read_prefixes(keys: Texts, prefixes: NDArray[np.uint64]) -> None:
+    """Read, as a big-endian number, the 8 bytes that follow what all keys start with."""
+    data, starts, ends = keys
+    common = ends[0] - starts[0] if len(starts) else 0
+    for i in range(len(starts)):
+        common = min(common, ends[i] - starts[i])
+        for at in range(common):
+            if data[starts[i] + at] != data[starts[0] + at]:
+                common = at
+                break
+    for i in range(len(starts)):
+        for at in range(starts[i] + common, starts[i] + common + 8):
+            prefixes[i] = prefixes[i] << np.uint64(8) | np.uint64(data[at] if at < ends[i] else 0)
+
+
+def sort_prefixes(keys: Texts) -> NDArray[np.uint64]:
+    """Return numbers that sort nearly as the keys do."""
+    prefixes = np.zeros(keys.size, np.uint64)
+    _read_prefixes(keys, prefixes)
+    return prefixes
+
+
 class KeyTable:
     def __init__(self) -> None:
         self._table = _Arrays(
@@ -100,8 +123,12 @@ class KeyTable:
         return self._probe(keys, add=True)
 
     def texts(self, slots: Ints) -> Texts:
+        return self.view(slots).packed()
+
+    def view(self, slots: Ints) -> Texts:
+        """Valid until the next `add`."""
         _, text, bounds = self._table
-        return Texts(text, bounds[slots], bounds[slots + 1]).packed()
+        return Texts(text, bounds[slots], bounds[1:][slots])
 
     def _probe(self, keys: Texts, add: bool) -> Ints:
         hashes, slots = np.empty(keys.size, np.uint32), np.empty(keys.size, np.int64)

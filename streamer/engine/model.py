@@ -8,7 +8,8 @@ from streamer.columns import Column, Ints, Texts
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.events import Events
-from streamer.engine.shard import Shard, Totals
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.families.inputs import Label, Observations
 from streamer.formats.batch import Problem, Table, Wanted

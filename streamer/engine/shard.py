@@ -1,56 +1,24 @@
 """The keys of one model that live together: all of them, or one Kafka partition's."""
 
+import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 
-from streamer.columns import Bools, Column, Floats, Ints, Texts
+from streamer.columns import Bools, Column, Ints, Texts
 from streamer.engine import tally
 from streamer.engine.keys import KeyTable
+from streamer.engine.snapshots import Frozen, Totals
 from streamer.families.base import Family
 from streamer.families.inputs import Observations
-from streamer.families.rows import CENSUS, CLOCK, KEYS, WATERMARK, Arena, N, Rows
+from streamer.families.rows import CLOCK, KEYS, Arena, N, Rows
 
 # Given keys, returns the indices of those that are stored, and their rows.
 ColdRows: TypeAlias = Callable[[Texts], tuple[Ints, Rows]]
 
 _SAVED, _SAVING, _CHANGED = 0, 1, 2
-
-
-class Totals(NamedTuple):
-    """All of a shard's state that belongs to no one key."""
-
-    census: Floats
-    tally: Floats
-    shared: Floats
-
-    @staticmethod
-    def new(family: Family[Any]) -> "Totals":
-        return Totals(np.zeros(CENSUS), np.zeros(tally.LENGTH), family.new_shared())
-
-    @staticmethod
-    def from_bytes(data: bytes) -> "Totals":
-        return Totals(*np.split(np.frombuffer(data, "<f8").copy(), [CENSUS, CENSUS + tally.LENGTH]))
-
-    def to_bytes(self) -> bytes:
-        return np.concatenate(self, dtype="<f8").tobytes()
-
-    @property
-    def key_count(self) -> int:
-        return int(self.census[KEYS])
-
-    @property
-    def watermark(self) -> float:
-        return float(self.census[WATERMARK]) or np.nan
-
-
-class Snapshot(NamedTuple):
-    """A copy of some of a shard's keys, and of its totals, at one instant."""
-
-    keys: Texts
-    rows: Rows
-    totals: Totals
 
 
 class Shard:
@@ -63,6 +31,8 @@ class Shard:
         self._last_used = np.zeros(0, np.float32)  # a batch number; rounding does no harm
         self._batches = 0
         self._cold = cold
+        self._frozen: WeakSet[Frozen] = WeakSet()
+        self._lock = threading.Lock()  # against the threads that read frozen rows
         self.tally = tally.Tally(totals.tally)
         self.changed = False
 
@@ -86,13 +56,16 @@ class Shard:
     def score(
         self, family: Family[Any], keys: Texts, observations: Observations, learn: bool
     ) -> dict[str, Column]:
-        known = len(self._keys)
-        slots = self._slots(keys)
-        if self._cold and len(self._keys) > known:
-            new = np.arange(known, len(self._keys))
-            found, rows = self._cold(self._keys.texts(new))
-            self._arena.write(new[found], rows)
-        predictions = family.score(self._arena, slots, observations, learn)
+        with self._lock:
+            known = len(self._keys)
+            slots = self._slots(keys)
+            if self._cold and len(self._keys) > known:
+                new = np.arange(known, len(self._keys))
+                found, rows = self._cold(self._keys.texts(new))
+                self._arena.write(new[found], rows)
+            if learn:
+                self._preserve(slots)
+            predictions = family.score(self._arena, slots, observations, learn)
         if learn and len(slots):
             self._status[slots] = _CHANGED
             self.changed = True
@@ -107,26 +80,29 @@ class Shard:
 
     def install(self, keys: Texts, rows: Rows) -> None:
         """Put rows in RAM as they were saved. Of two for one key, the later stands."""
-        self._arena.write(self._slots(keys), rows)
+        with self._lock:
+            slots = self._slots(keys)
+            self._preserve(slots)
+            self._arena.write(slots, rows)
 
     def find(self, keys: Texts) -> tuple[Ints, Rows]:
         """Return the indices of the keys that are in RAM, and their rows."""
         slots = self._keys.find(keys)
         found = np.flatnonzero(slots >= 0)
-        found = found[self._field(slots[found], N) > 0]
+        found = found[self._arena.header_field(slots[found], N) > 0]
         return found, self._arena.read(slots[found])
 
-    def snapshot(self) -> Snapshot:
-        """Copy every row that `cold` would not give as it now is."""
+    def snapshot(self) -> Frozen:
+        """Freeze every row that `cold` would not give as it now is."""
         unsaved = self._status[: self.resident] != _SAVED
-        return self._copy(np.flatnonzero(unsaved | (self._cold is None)))
+        return self._freeze(np.flatnonzero(unsaved | (self._cold is None)))
 
-    def freeze(self, again: bool = False) -> Snapshot:
-        """Copy the rows that have changed. Call `saved` once they are stored."""
+    def freeze(self, again: bool = False) -> Frozen:
+        """Freeze the rows that have changed. Call `saved` once they are stored."""
         slots = np.flatnonzero(self._status >= (_SAVING if again else _CHANGED))
         self._status[slots] = _SAVING
         self.changed = False
-        return self._copy(slots)
+        return self._freeze(slots)
 
     def saved(self) -> None:
         self._status &= ~np.uint8(_SAVING)
@@ -149,7 +125,7 @@ class Shard:
 
     def expire(self, before: float) -> None:
         """As `forget`, for keys whose last event was before this time."""
-        clocks = self._field(np.arange(self.resident), CLOCK)
+        clocks = self._arena.header_field(np.arange(self.resident), CLOCK)
         self._keep((clocks == 0) | (clocks >= before))
 
     def recount(self, keys: int) -> None:
@@ -165,21 +141,25 @@ class Shard:
         self._last_used[slots] = self._batches
         return slots
 
-    def _field(self, slots: Ints, position: int) -> Floats:
-        """Read one header field, which is 0 for a slot with no row."""
-        data, spans = self._arena.heap.data, self._arena.heap.spans.take(slots, axis=0)
-        return np.where(spans[:, 1] > 0, data.take(spans[:, 0] + position, mode="clip"), 0.0)
+    def _freeze(self, slots: Ints) -> Frozen:
+        with self._lock:
+            frozen = Frozen(self._keys, self._arena, self._lock, slots, self.totals)
+            self._frozen.add(frozen)
+        return frozen
 
-    def _copy(self, slots: Ints) -> Snapshot:
-        slots = slots[self._field(slots, N) > 0]
-        return Snapshot(self._keys.texts(slots), self._arena.read(slots), self.totals)
+    def _preserve(self, slots: Ints) -> None:
+        for frozen in self._frozen:
+            frozen.preserve(slots)
 
     def _keep(self, wanted: Bools) -> None:
         if wanted.all():
             return
         slots = np.flatnonzero(wanted)
         keys = self._keys.texts(slots)
+        with self._lock:
+            self._preserve(np.arange(self.resident))  # slots are about to be numbered anew
+            self._frozen.clear()
+            self._arena.keep_only(slots)
         self._keys = KeyTable()
         self._keys.add(keys)
-        self._arena.keep_only(slots)
         self._status, self._last_used = self._status[slots], self._last_used[slots]

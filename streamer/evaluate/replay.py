@@ -11,7 +11,8 @@ from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
-from streamer.engine.shard import Shard, Totals
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
 from streamer.families.loop import REFUSED
 from streamer.formats.batch import Table
 from streamer.transport.base import Source

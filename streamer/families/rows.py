@@ -14,7 +14,7 @@ STRAY = 2  # the last event's time if that was far behind CLOCK, else 0
 SURPRISE = 3  # a short moving average of -ln(p_value)
 HEADER = 4
 
-_GROWTH = 1.25
+_GROWTH = 1.125  # cheap, as large arrays are remapped and not copied
 
 
 class Rows(NamedTuple):
@@ -128,6 +128,11 @@ class Arena:
     def read(self, slots: Ints) -> Rows:
         starts, lengths = self.heap.spans.take(slots, axis=0).T.copy()
         return Rows.gathered(self.heap.data, starts, lengths)
+
+    def header_field(self, slots: Ints, position: int) -> Floats:
+        """It is 0 for a slot with no row."""
+        starts, lengths = self.heap.spans.take(slots, axis=0).T
+        return np.where(lengths > 0, self.heap.data.take(starts + position, mode="clip"), 0.0)
 
     def write(self, slots: Ints, rows: Rows) -> None:
         self.reserve(len(rows.data))

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,15 +13,13 @@ from streamer.columns import Floats, Ints, Texts
 from streamer.engine.engine import Engine
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
-from streamer.engine.shard import Snapshot, Totals
+from streamer.engine.snapshots import Frozen, Totals
 from streamer.errors import NotFoundError, suggest
 from streamer.families.base import Family
 from streamer.families.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
 from streamer.store.reader import Reader
-
-_CHUNK_ROWS = 16384
 
 
 class Found(NamedTuple):
@@ -43,9 +41,7 @@ class State:
     def __init__(self, engine: Engine, reader: Reader | None) -> None:
         self.engine, self.reader = engine, reader
         self._loaded: object = None
-        self._one_scan = threading.Lock()  # each holds a copy of the rows in RAM
-        self._one_reader = threading.RLock()
-        self._copying = False  # whether a scan holds the engine still
+        self._one_scan = threading.Lock()  # each may come to hold a copy of the rows
 
     @staticmethod
     def open(path: Path) -> "State":
@@ -85,14 +81,8 @@ class State:
     def family(self, model: str) -> Family[Any]:
         return self.model(model).family
 
-    @contextmanager
-    def steady(self) -> Iterator[None]:
-        """Keep the state from changing, for a short read. Do not hold the engine's lock already."""
-        with self._one_reader, nullcontext() if self._copying else self.engine.lock:
-            yield
-
     def totals(self, model: str) -> dict[int, Totals]:
-        with self.steady():
+        with self.engine.lock:
             return {number: shard.totals for number, shard in self.model(model).shards.items()}
 
     def find(self, model: str, keys: Sequence[str]) -> list[Found | None]:
@@ -100,7 +90,7 @@ class State:
         texts = Texts.of(key.encode(errors="replace") for key in keys)
         parts: list[tuple[Ints, Rows, int]] = []
         missing = np.ones(len(keys), np.bool_)
-        with self.steady():
+        with self.engine.lock:
             totals, shards = self.totals(model), self.model(model).shards
             for number, shard in shards.items():
                 if shard.resident:
@@ -137,7 +127,7 @@ class State:
         """Yield every key as it was at one instant, faded to the watermark."""
         family = self.family(model)
         with self._one_scan, ExitStack() as stack:
-            with self._steady_for_all():
+            with self.engine.lock:
                 shards = self.model(model).shards
                 snapshots = {number: shard.snapshot() for number, shard in shards.items()}
                 cold = {number for number, shard in shards.items() if shard.has_cold_rows}
@@ -146,23 +136,10 @@ class State:
                     pinned.pin()
             now = _now({number: snapshot.totals for number, snapshot in snapshots.items()})
             for number, snapshot in snapshots.items():
-                stored = pinned.scan(model, number) if number in cold else iter(())
+                stored = pinned.scan(model, number) if number in cold else None
                 for keys, rows in _overlaid(snapshot, stored):
                     family.age(rows, now)
                     yield Chunk(keys, rows, snapshot.totals.shared)
-
-    @contextmanager
-    def _steady_for_all(self) -> Iterator[None]:
-        """As `steady`, for a long read: short ones go on meanwhile, under this thread's lock."""
-        with self._one_reader:
-            self.engine.lock.acquire()
-            self._copying = True
-        try:
-            yield
-        finally:
-            with self._one_reader:
-                self._copying = False
-                self.engine.lock.release()
 
 
 def _now(totals: dict[int, Totals]) -> float:
@@ -171,16 +148,15 @@ def _now(totals: dict[int, Totals]) -> float:
 
 
 def _overlaid(
-    newer: Snapshot, stored: Iterator[tuple[Texts, Rows]]
+    newer: Frozen, stored: Iterator[tuple[Texts, Rows]] | None
 ) -> Iterator[tuple[Texts, Rows]]:
-    for start in range(0, newer.keys.size, _CHUNK_ROWS):
-        part = slice(start, start + _CHUNK_ROWS)
-        yield newer.keys.take(part), newer.rows.take(part)
     shadowed = KeyTable()
-    for keys, rows in stored:
-        if newer.keys.size:
-            if not len(shadowed):
-                shadowed.add(newer.keys)
+    for keys, rows in newer.chunks():
+        if stored:
+            shadowed.add(keys)
+        yield keys, rows
+    for keys, rows in stored or ():
+        if len(shadowed):
             current = shadowed.find(keys) < 0
             keys, rows = keys.take(current), rows.take(current)
         if keys.size:

@@ -72,7 +72,7 @@ class _Collector(Collector):
             yield Gauge("streamer_checkpoint_timestamp_seconds", "When state was saved.", saved)
         if self._watch.activity:
             yield from _of_input(self._watch.activity)
-        with self._state.steady():
+        with self._state.engine.lock:
             of_models = list(self._of_models())
         yield from of_models
         yield from self._of_keys()

@@ -57,7 +57,7 @@ class Watch:
         tally, history = self.state.model(model).tally, list(self._history)
         full = len(history) == _HISTORY
         scored, total = history[0].fits.get(model, (0, 0.0)) if full else (0, 0.0)
-        with self.state.steady():
+        with self.state.engine.lock:
             scored, total = tally.scored - scored, tally.log_prob_sum - total
         return total / scored if scored > 0 else math.nan
 
@@ -86,7 +86,7 @@ class Watch:
 
     def _remember(self) -> None:
         if self.activity:
-            with self.state.steady():
+            with self.state.engine.lock:
                 models = self.state.engine.models.items()
                 fits = {name: (m.tally.scored, m.tally.log_prob_sum) for name, m in models}
             self._history.append(_Moment(time.monotonic(), self.activity.events, fits))

@@ -11,7 +11,8 @@ from typing import Any
 from streamer.columns import Ints, Texts
 from streamer.config.models import Definition
 from streamer.engine.model import Model
-from streamer.engine.shard import ColdRows, Shard, Totals
+from streamer.engine.shard import ColdRows, Shard
+from streamer.engine.snapshots import Totals
 from streamer.families.rows import Rows
 from streamer.formats.batch import Positions
 from streamer.store import database, rows

@@ -6,20 +6,16 @@ from typing import Any
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
 from streamer.columns import Ints, Texts
-from streamer.engine.shard import Snapshot
+from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.base import Family
 from streamer.families.rows import CLOCK, N, Rows
-from streamer.jit import kernel
 from streamer.store.encoding import decode_rows, encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
 _ROWS_PER_STATEMENT = 256
-# Each chunk's conversion to Python objects holds the interpreter, and with it ingestion.
-_CHUNK_ROWS = 4096
-_CHUNK_FLOATS = 1 << 20
+_ROWS_PER_FETCH = 4096
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
@@ -42,13 +38,16 @@ def drop(connection: sqlite3.Connection, model: str) -> None:
 
 
 def write(
-    connection: sqlite3.Connection, model: str, family: Family[Any], shard: int, changed: Snapshot
+    connection: sqlite3.Connection,
+    model: str,
+    family: Family[Any],
+    shard: int,
+    changed: Snapshot | Frozen,
 ) -> None:
-    for chunk in _chunks(_in_key_order(changed.keys), changed.rows):
-        rows = changed.rows.take(chunk)
+    for keys, rows in changed.chunks():
         parameters = family.parameters(rows, changed.totals.shared)
         columns = [
-            changed.keys.take(chunk).to_strings(),
+            keys.to_strings(),
             rows.field(N).astype(np.int64).tolist(),
             [shard] * rows.size,
             rows.field(CLOCK).tolist(),
@@ -88,7 +87,7 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
 def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
     query = f"SELECT CAST(key AS BLOB), _row FROM state_{model} WHERE _shard = ?"
     cursor = connection.execute(query, [shard])
-    while entries := cursor.fetchmany(_CHUNK_ROWS):
+    while entries := cursor.fetchmany(_ROWS_PER_FETCH):
         keys, blobs = zip(*entries, strict=True)
         yield Texts.of(keys), decode_rows(blobs)
 
@@ -110,31 +109,3 @@ def _sql_values(column: Any) -> list[Any]:
 
 def _slices(items: list[Any], size: int) -> Iterable[list[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def _chunks(order: Ints, rows: Rows) -> Iterator[Ints]:
-    size = min(_CHUNK_ROWS, max(1, _CHUNK_FLOATS * rows.size // max(len(rows.data), 1)))
-    return (order[start : start + size] for start in range(0, len(order), size))
-
-
-def _in_key_order(keys: Texts) -> Ints:
-    """Sort well enough that the index's pages are each visited about once."""
-    prefixes = np.zeros(keys.size, np.uint64)
-    _distinguishing_prefixes(keys, prefixes)
-    return np.argsort(prefixes)
-
-
-@kernel
-def _distinguishing_prefixes(keys: Texts, prefixes: NDArray[np.uint64]) -> None:
-    """Read, as a big-endian number, the 8 bytes that follow what all keys start with."""
-    data, starts, ends = keys
-    common = ends[0] - starts[0] if len(starts) else 0
-    for i in range(len(starts)):
-        common = min(common, ends[i] - starts[i])
-        for at in range(common):
-            if data[starts[i] + at] != data[starts[0] + at]:
-                common = at
-                break
-    for i in range(len(starts)):
-        for at in range(starts[i] + common, starts[i] + common + 8):
-            prefixes[i] = prefixes[i] << np.uint64(8) | np.uint64(data[at] if at < ends[i] else 0)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from streamer.config.models import Definition
 from streamer.engine.engine import Generation
-from streamer.engine.shard import Totals
+from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.rows import KEYS

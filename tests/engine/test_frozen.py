@@ -1,0 +1,46 @@
+"""A scan or a checkpoint sees one instant, and learning does not wait for it."""
+
+import numpy as np
+import pytest
+
+from streamer.columns import Texts
+from streamer.config.daemon import load
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
+from streamer.families.inputs import Observations
+
+KEYS = 30_000
+
+
+def by_key(chunks):
+    pairs = [
+        (k, rows.row(i).tobytes()) for keys, rows in chunks for i, k in enumerate(keys.to_bytes())
+    ]
+    assert len(pairs) == len(dict(pairs))
+    return dict(pairs)
+
+
+@pytest.mark.parametrize("name", ["normal", "gmm"])  # a mixture's rows move as they grow
+def test_frozen_rows_stay_as_they_were_through_learning_and_eviction(name):
+    family = load(None, {}, {"family": name}).definitions[0].family
+    shard, random = Shard(Totals.new(family)), np.random.default_rng(0)
+
+    def learn(count, keys):
+        numbers = random.normal(size=(count, 1))
+        names = Texts.of(f"k{i}" for i in random.integers(keys, size=count))
+        shard.score(family, names, Observations(numbers, (), np.full(count, np.nan)), True)
+
+    learn(3 * KEYS, KEYS)
+    then = by_key(shard.snapshot().copy().chunks())
+    checkpoint, scan, seen = shard.freeze(), shard.snapshot(), []
+    learn(5000, 100)
+    for chunk in checkpoint.chunks():
+        seen.append(chunk)
+        learn(5000, 2 * KEYS)
+    shard.saved()
+    shard.evict(0.9, lambda keys: Shard(Totals.new(family)).find(keys))
+    learn(5000, KEYS)
+
+    assert len(seen) > 3
+    assert by_key(seen) == by_key(scan.chunks()) == then
+    assert by_key(shard.freeze().chunks()).items().isdisjoint(then.items())
