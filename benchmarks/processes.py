@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import re
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +32,8 @@ def timed(command: list[object], stdin: Path | str = os.devnull) -> Timing:
         process = subprocess.Popen(
             list(map(str, command)), stdin=events, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
+        peaks = [0]
+        threading.Thread(target=watch_memory, args=(process.pid, peaks), daemon=True).start()
         output = process.stdout.fileno()
         with suppress(OSError):
             fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, 1 << 20)
@@ -42,7 +46,15 @@ def timed(command: list[object], stdin: Path | str = os.devnull) -> Timing:
         total = time.perf_counter() - began
     if status:
         raise RuntimeError(f"{command} failed:\n{log}")
-    return Timing(start_up, total, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    return Timing(start_up, total, usage.ru_utime + usage.ru_stime, peaks[-1])
+
+
+def watch_memory(pid: int, peaks: list[int]) -> None:
+    """`ru_maxrss` would not do: a child inherits it from its parent, which holds the input."""
+    with suppress(OSError):
+        while found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            peaks.append(int(found[1]) * 1024)
+            time.sleep(0.02)
 
 
 def fresh_state(folder: Path) -> Path:

@@ -51,6 +51,11 @@ class Config(InputSettings, frozen=True, kw_only=True):
             raise ValueError("--no-learn scores against a checkpoint, so it needs --state")
 
     @property
+    def batch_share(self) -> float:
+        """A look-up waits for the batch that is being learned."""
+        return 0.25 if self.listen else 1.0
+
+    @property
     def clustered(self) -> bool:
         return self.kafka is not None and self.kafka.changelog_topic is not None
 

@@ -37,6 +37,11 @@ class InputSettings(Section, frozen=True, kw_only=True):
             _check_time_format(self.time_format)
 
     @property
+    def batch_share(self) -> float:
+        """The share of its largest batch that a source should hand out at a time."""
+        return 1.0
+
+    @property
     def delimiter_character(self) -> str | None:
         return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
 

@@ -55,7 +55,7 @@ class Content:
     def blocks(self) -> Iterator[bytes]:
         """Yield it from the start. A followed file yields b"" while idle, until it is rotated."""
         try:
-            self._file.seek(0)
+            self.bytes_read = self._file.seek(0)
             file = cast(IO[bytes], gzip.open(self._file) if self._compressed else self._file)  # noqa: SIM115
             for block in self._avro(file) if self._is_avro else self._text(file):
                 self.bytes_read = self._file.tell()
@@ -87,7 +87,9 @@ class Content:
 
     def _text(self, file: IO[bytes]) -> Iterator[bytes]:
         transcoder = Transcoder(str(self.path), self._settings.encoding)
-        for raw in self._tail() if self.followed else iter(lambda: file.read(READ_SIZE), b""):
+        for raw in (
+            self._tail() if self.followed else iter(lambda: file.read(self._read_size()), b"")
+        ):
             if (text := transcoder.convert(raw)) or not raw:
                 yield text
         if text := transcoder.convert(b"", last=True):
@@ -99,11 +101,15 @@ class Content:
             replaced = self._is_replaced()
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             self._file.seek(-len(last), os.SEEK_CUR)
-            raw = self._file.read(len(last) + READ_SIZE)
+            raw = self._file.read(len(last) + self._read_size())
             if not raw.startswith(last) or (replaced and raw == last):
                 return
             yield raw[len(last) :]
             last = raw[-_REMEMBERED:]
+
+    def _read_size(self) -> int:
+        """The first block is whole, because it shows how numbers and dates are written."""
+        return int(READ_SIZE * self._settings.batch_share) if self.bytes_read else READ_SIZE
 
     def _is_replaced(self) -> bool:
         """Whether the writer has moved on to a new file of this name."""

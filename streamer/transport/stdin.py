@@ -30,6 +30,7 @@ class StdinSource:
         self._name = name
         self._transcoder = Transcoder(name, settings.encoding)
         self._bytes_read = 0
+        self._read_size = int(READ_SIZE * settings.batch_share)
         self._stopping = self._ended = False
         enlarge(descriptor)
 
@@ -78,7 +79,7 @@ class StdinSource:
     def _receive(self, timeout: float) -> bytes | None:
         try:
             ready = select.select([self._descriptor], [], [], max(timeout, 0))[0]
-            return os.read(self._descriptor, READ_SIZE) if ready else None
+            return os.read(self._descriptor, self._read_size) if ready else None
         except BlockingIOError:
             return None
         except OSError as error:

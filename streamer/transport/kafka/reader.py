@@ -75,10 +75,13 @@ class _Queue:
 class Reader:
     """Reads a consumer's partitions. It holds at most about two fetches of each."""
 
-    def __init__(self, consumer: KafkaConsumer, urgent_topic: str | None = None) -> None:
+    def __init__(
+        self, consumer: KafkaConsumer, urgent_topic: str | None = None, batch_share: float = 1.0
+    ) -> None:
         """An urgent topic's records go before all others, in batches of their own."""
         self._consumer = consumer
         self._urgent_topic = urgent_topic
+        self._batch_records = int(BATCH_RECORDS * batch_share)
         self._enough = consumer.config["max_partition_fetch_bytes"] // 2 + 1
         self._queues: dict[TopicPartition, _Queue] = {}
         self._held_until: dict[TopicPartition, int] = {}
@@ -132,7 +135,7 @@ class Reader:
         return offsets
 
     def read(self, timeout: float) -> Taken | None:
-        share = max(_SMALLEST_SHARE, BATCH_RECORDS // max(1, len(self._queues)))
+        share = max(_SMALLEST_SHARE, self._batch_records // max(1, len(self._queues)))
         if any(queue.behind and queue.nbytes < self._enough for queue in self._queues.values()):
             self._fetch(0)
         if taken := self._take(share):

@@ -62,7 +62,7 @@ class KafkaSource:
         self._admin = admin = new_admin(settings)
         self._topics = await_topics(admin, settings.topics)
         self._consumer = new_consumer(settings, sum(topic.size for topic in self._topics.values()))
-        self._reader = Reader(self._consumer)
+        self._reader = Reader(self._consumer, batch_share=input_settings.batch_share)
         self._durable: dict[TopicPartition, int] = {}
         self._start(stored_positions(positions))
         self._first_ends = self._reader.ends
