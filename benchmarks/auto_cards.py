@@ -5,7 +5,6 @@ One card in a hundred ends with a charge of 100 times its usual one.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.processes import STREAMER
+from benchmarks.processes import STREAMER, watch_memory
 
 STOLEN_SHARE = 0.01
 AGES = [(1, 1), (2, 3), (4, 4), (5, 10), (11, 30), (31, None), (4, None)]
@@ -45,16 +44,16 @@ def run(events, flags, folder):
     command = [*STREAMER, "run", events, "--state", state, *flags]
     with output.open("wb") as sink:
         process = subprocess.Popen(command, stdout=sink)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+        peaks = []
+        watch_memory(process.pid, peaks)
+    if process.wait():
         raise SystemExit("streamer run failed")
     files = list(folder.glob("state.db*"))
     disk = sum(path.stat().st_size for path in files)
     for path in files:
         path.unlink()
     schema = {"p_value": pl.Float64, "alert": pl.Boolean}
-    return pl.scan_ndjson(output, schema=schema).collect(), usage.ru_maxrss * 1024, disk
+    return pl.scan_ndjson(output, schema=schema).collect(), peaks[-1], disk
 
 
 def main():
