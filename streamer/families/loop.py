@@ -51,20 +51,22 @@ class Loop(NamedTuple):
 
 
 @inline_kernel
-def _advance_clock(row: Floats, time: float, tolerance: float) -> float:
+def _advance_clock(row: Floats, time: float, tolerance: float, horizon: float) -> float:
     """Return the seconds that have passed for this key: never negative.
 
     A late event leaves the clock alone. Two in a row that are over `tolerance` late mean that the
-    clock itself was set by a wild timestamp, so it follows them.
+    clock itself was set by a wild timestamp, so it follows them. Likewise it takes two in a row to
+    leap past `horizon`, so that one stamped in 2099 does not erase the key's history.
     """
     elapsed: float = time - row[CLOCK] if row[N] > 0 else 0.0
     stray: float = row[STRAY]
     row[STRAY] = 0.0
-    if elapsed >= 0:
+    leaps = elapsed > tolerance and row[CLOCK] < horizon <= time
+    if elapsed >= 0 and not leaps:
         row[CLOCK] = time or _EPOCH
         return elapsed
-    if elapsed < -tolerance:
-        if stray != 0 and abs(time - stray) < -elapsed:
+    if abs(elapsed) > tolerance:
+        if stray != 0 and abs(time - stray) < abs(elapsed):
             row[CLOCK] = time
             return abs(time - stray)
         row[STRAY] = time
@@ -161,7 +163,7 @@ def compile_loop(
             row = data[start : start + length]
 
             if not math.isnan(time):
-                halvings = _advance_clock(row, time, tolerance) / forgetting.half_life
+                halvings = _advance_clock(row, time, tolerance, horizon) / forgetting.half_life
                 if halvings > 0:
                     fade(row, np.exp2(-halvings))
             counts[i] = row[N]
