@@ -84,7 +84,7 @@ def test_trials_and_successes_may_come_in_either_order():
 
 def test_forgetting_decays_toward_the_prior():
     model = Driver("beta", half_life="1h", prior={"alpha": 2, "beta": 8})
-    predicted = model.feed([1, 1, 1], times=[1e9, 1e9 + 3600, 2e9])["predicted"]
+    predicted = model.feed([1, 1, 1], times=[1e9, 1e9 + 3600, 1.1e9])["predicted"]
     assert predicted == approx([0.2, 2.5 / 10.5, 0.2])
     model = Driver("beta", half_life=1)
     model.feed([1, 0, 0])

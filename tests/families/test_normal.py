@@ -59,7 +59,7 @@ def test_a_duration_halves_the_weight_and_returns_to_the_prior():
     model.feed([100, 110], times=[1e9, 1e9 + 3600])
     assert model.describe()["mle"]["mean"] == approx((50 + 110) / 1.5)
     assert model.describe()["posterior"]["kappa"] == approx(11.5)
-    later = model.feed([8], times=[2e9])
+    later = model.feed([8], times=[1.1e9])
     assert later["log_prob"] == approx(stats.t.logpdf(8, 10, 7, 2 * math.sqrt(1.1)))
 
 
