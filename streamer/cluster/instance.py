@@ -19,13 +19,14 @@ from streamer.cluster.replica import Replica
 from streamer.cluster.router import Router, refuse_routed_expiry
 from streamer.cluster.transactions import refuse_short_timeout
 from streamer.config.daemon import Config
+from streamer.daemon.ending import conclude
 from streamer.daemon.lane import StalledError
 from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
 from streamer.daemon.upkeep import Expiry
 from streamer.engine.engine import Outcome
 from streamer.engine.render import rejected_records
-from streamer.errors import ConfigError, StreamerError
+from streamer.errors import ConfigError
 from streamer.families.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
@@ -118,7 +119,7 @@ class Instance:
             self._rejections.summarise()
         if self.config.state:
             self._copy.save(wait=True)
-        self._conclude()
+        conclude(self._replica.engine, self._stopped_at, self._signals.stop)
 
     def _step(self) -> None:
         if not self._settled or self._group.must_join or self._intake.topics_changed:
@@ -247,11 +248,3 @@ class Instance:
         self._group.keep_alive()
         if not self._settled and (self._group.must_join or self._signals.stop):
             raise _InterruptedError
-
-    def _conclude(self) -> None:
-        if self._stopped_at:
-            raise StreamerError(f"stopped by --strict at {self._stopped_at}")
-        models = self._replica.engine.models.values()
-        unused = [found for model in models if (found := model.doubts.conclude())]
-        if unused and not self._signals.stop:
-            raise StreamerError("\n".join(unused))

@@ -13,6 +13,7 @@ from streamer.config.daemon import Config, size_in_bytes
 from streamer.config.models import Definition
 from streamer.daemon import upkeep
 from streamer.daemon.checkpointer import Checkpointer
+from streamer.daemon.ending import conclude
 from streamer.daemon.ends import open_sinks, open_source
 from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output
@@ -81,7 +82,7 @@ class Daemon:
         if self._durable:
             self._checkpointer.save_now()
         self._expire(finishing=True)
-        return self._conclude()
+        return conclude(self._engine, self._stopped_at, self._signals.stop)
 
     def _pump(self) -> None:
         tended = 0.0
@@ -237,10 +238,3 @@ class Daemon:
     def _salvage(self) -> None:
         if self._durable:
             self._checkpointer.save_without_output()
-
-    def _conclude(self) -> None:
-        if self._stopped_at:
-            raise StreamerError(f"stopped by --strict at {self._stopped_at}")
-        unused = [found for m in self._engine.models.values() if (found := m.doubts.conclude())]
-        if unused and not self._signals.stop:
-            raise StreamerError("\n".join(unused))
