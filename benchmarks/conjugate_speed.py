@@ -10,19 +10,9 @@ from functools import partial
 import numpy as np
 from river import anomaly, proba
 
-from tests.families.driving import Driver, observations
+from benchmarks.families import seconds_per_event
 
-KEYS, BATCH, RIVER_EVENTS, REPEATS = 10_000, 16_384, 200_000, 3
-
-
-def streamer(family, settings, events, keys):
-    model, batch = Driver(family, **settings), observations(events)
-    model.arena.reserve_slots(KEYS)
-    started = time.process_time()
-    for start in range(0, len(keys), BATCH):
-        part = slice(start, start + BATCH)
-        model.family.score(model.arena, keys[part], batch.take(part), True)
-    return (time.process_time() - started) / len(keys)
+KEYS, RIVER_EVENTS, REPEATS = 10_000, 200_000, 3
 
 
 def river_normal(events, keys):
@@ -73,7 +63,10 @@ def main():
     print("| model | events per key | ns per event | River | ratio |\n|---|---|---|---|---|")
     for family, note, settings, events, peer in rows:
         keys = random.integers(KEYS, size=len(events))
-        ours, versus = nanoseconds(partial(streamer, family, settings, events, keys)), " | "
+        ours, versus = (
+            nanoseconds(partial(seconds_per_event, family, settings, events, keys)),
+            " | ",
+        )
         if peer:
             sample = (events[:RIVER_EVENTS].tolist(), keys[:RIVER_EVENTS].tolist())
             theirs = nanoseconds(partial(peer, *sample))

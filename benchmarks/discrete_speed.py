@@ -12,19 +12,9 @@ from functools import partial
 import numpy as np
 from river import naive_bayes, proba
 
-from tests.families.driving import Driver, observations
+from benchmarks.families import seconds_per_event
 
-KEYS, EVENTS, BATCH, RIVER_EVENTS, REPEATS = 100, 200_000, 16_384, 30_000, 3
-
-
-def streamer(family, settings, events, keys):
-    model, batch = Driver(family, **settings), observations(events)
-    model.arena.reserve_slots(KEYS)
-    started = time.process_time()
-    for start in range(0, len(keys), BATCH):
-        part = slice(start, start + BATCH)
-        model.family.score(model.arena, keys[part], batch.take(part), True)
-    return (time.process_time() - started) / len(keys)
+KEYS, EVENTS, RIVER_EVENTS, REPEATS = 100, 200_000, 30_000, 3
 
 
 def river_categorical(events, keys):
@@ -87,7 +77,7 @@ def main():
         ours, theirs = (
             1e9 * min(run() for _ in range(REPEATS))
             for run in (
-                partial(streamer, family, settings, observations(events), keys),
+                partial(seconds_per_event, family, settings, events, keys),
                 partial(peer, events, keys[:RIVER_EVENTS].tolist()),
             )
         )
