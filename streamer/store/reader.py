@@ -17,6 +17,7 @@ from streamer.families.rows import Rows
 from streamer.formats.batch import Positions
 from streamer.store import database, rows
 from streamer.store.encoding import DamagedRowError
+from streamer.store.scan import scan
 
 
 class Reader:
@@ -84,7 +85,7 @@ class Reader:
 
     def scan(self, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
         with self._reading() as connection:
-            yield from rows.scan(connection, model, shard)
+            yield from scan(connection, model, shard)
 
     def copy_to(self, target: Path) -> None:
         with self._reading() as connection:

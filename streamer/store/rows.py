@@ -1,7 +1,7 @@
 """One model's table of rows, and the view that shows its posteriors to SQL."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from streamer.store.encoding import decode_rows, encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
 _ROWS_PER_STATEMENT = 256
-_ROWS_PER_FETCH = 4096
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
@@ -82,14 +81,6 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
     entries = [stored[names[i]] for i in found]
     shards = np.array([entry[1] for entry in entries], np.int64)
     return np.array(found, np.int64), shards, decode_rows([entry[2] for entry in entries])
-
-
-def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
-    query = f"SELECT CAST(key AS BLOB), _row FROM state_{model} WHERE _shard = ?"
-    cursor = connection.execute(query, [shard])
-    while entries := cursor.fetchmany(_ROWS_PER_FETCH):
-        keys, blobs = zip(*entries, strict=True)
-        yield Texts.of(keys), decode_rows(blobs)
 
 
 def _quoted(name: str) -> str:
