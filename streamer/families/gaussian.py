@@ -88,12 +88,18 @@ def predictive(row: Floats, at: int, prior: Nig) -> tuple[float, float, float]:
 
 
 @inline_kernel
+def density_and_tail(deviation: float, scale: float, dof: float) -> tuple[float, float]:
+    log_density, p_value = student_score(deviation / scale, dof)
+    return log_density - math.log(scale), p_value
+
+
+@inline_kernel
 def score(row: Floats, at: int, prior: Nig, value: float) -> tuple[float, float, float]:
     """Return the predictive's centre, and the value's log density and two-sided p-value."""
     centre, scale, dof = predictive(row, at, prior)
     if scale > 0:
-        log_density, p_value = student_score((value - centre) / scale, dof)
-        return centre, log_density - math.log(scale), p_value
+        log_density, p_value = density_and_tail(value - centre, scale, dof)
+        return centre, log_density, p_value
     if scale == 0:
         return centre, math.nan, 1.0 if value == centre else 1 / (row[at + WEIGHT] + 1)
     return centre, math.nan, math.nan

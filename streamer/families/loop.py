@@ -24,6 +24,7 @@ from streamer.families.settings import Settings, seconds
 from streamer.jit import inline_kernel, kernel, prefetch
 
 REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
+SMALLEST_P_VALUE = 1e-300  # that surprise tells apart
 
 _LOOK_AHEAD = 4
 _SURPRISE_RATE = 0.25
@@ -81,11 +82,24 @@ def _advance_watermark(census: Floats, time: float) -> None:
     census[RECENT_TIMES], census[RECENT_TIMES + 1] = last, time
 
 
+@inline_kernel
+def note_surprise(data: Floats, start: int, surprise: float) -> None:
+    """Average -ln(p_value) into the row that starts here."""
+    at = np.uint64(start + SURPRISE)
+    data[at] += _SURPRISE_RATE * (surprise - data[at])
+
+
+@inline_kernel
+def _always(call: Any, i: int) -> bool:
+    return True
+
+
 def compile_loop(
     room: Callable[[Any, int, Floats], int],
     fade: Callable[[Floats, float], None],
     predict: Callable[[Any, int, Floats], float],
     learn: Callable[[Any, int, Floats], None],
+    teaches: Callable[[Any, int], bool] = _always,
 ) -> Loop:
     """Build a family's loop from its four kernels.
 
@@ -95,8 +109,10 @@ def compile_loop(
     room(call, i, row): the length that the row needs for this event, or REFUSED. Only the header
         is sure to be there. A row that grows keeps its contents and gains zeros.
     fade(row, keep): scale the weight of all that the row has learned by 0 <= keep < 1.
-    predict(call, i, row): write event i's outputs and return its p-value, or NaN. Changes no state.
+    predict(call, i, row): write event i's outputs and return its p-value for the row's SURPRISE, or
+        NaN. Changes no state.
     learn(call, i, row): follows `predict` for the same event; row[N] does not count it yet.
+    teaches(call, i): false for an event that is only to be predicted.
     """
 
     def run(
@@ -106,7 +122,7 @@ def compile_loop(
         times: Floats,
         forgetting: Forgetting,
         horizon: float,
-        learning: bool,
+        may_learn: bool,
         counts: Ints,
         first: int,
     ) -> tuple[int, int]:
@@ -122,7 +138,7 @@ def compile_loop(
                 soon = spans[slots[i + _LOOK_AHEAD], 0]
                 for line in range(0, 24, 8):
                     prefetch(data, soon + line)
-            slot, time = slots[i], times[i]
+            slot, time, learning = slots[i], times[i], may_learn and teaches(call, i)
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER
             start, length = spans[slot, 0], spans[slot, 1]
@@ -172,13 +188,13 @@ def compile_loop(
                 if forgetting.keep_per_event < 1:
                     fade(row, forgetting.keep_per_event)
                 learn(call, i, row)
-                census[KEYS] += row[N] == 0
+                if row[N] == 0:
+                    census[KEYS] += 1
                 row[N] += 1
                 if time < horizon:
                     _advance_watermark(census, time)
                 if not math.isnan(p_value):
-                    surprise = -math.log(max(p_value, 1e-300))
-                    row[SURPRISE] += _SURPRISE_RATE * (surprise - row[SURPRISE])
+                    note_surprise(row, 0, -math.log(max(p_value, SMALLEST_P_VALUE)))
         return len(slots), 0
 
     def age(rows: Rows, now: float, half_life: float) -> None:

@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import counts, pooling, rates
-from streamer.families.base import Estimates, Family
+from streamer.families import counts, rates
+from streamer.families.base import Estimates
 from streamer.families.belief import GammaBelief, interval
 from streamer.families.inputs import Number, Observations
 from streamer.families.loop import compile_loop
+from streamer.families.poolable import Poolable
 from streamer.families.population import refit_gamma
 from streamer.families.rates import COUNT, EXPOSURE, Watch
 from streamer.families.rows import Arena, Rows
@@ -21,7 +22,6 @@ from streamer.jit import inline_kernel
 # A row: that of rates.py, then the events with any exposure, less what has been forgotten.
 WEIGHT = rates.LENGTH
 
-_JEFFREYS = (0.5, 0.0)  # has no scale, so exposure may be in any unit
 # A key that remembers less than this of one event is as good as new: the default prior's half a
 # count, over almost no exposure, would make its rate look huge.
 _LEAST_WEIGHT = 0.1
@@ -82,21 +82,19 @@ def learn(call: Call, i: int, row: Floats) -> None:
     rates.report(call.pool, row)
 
 
-class Poisson(Family[PoissonSettings]):
+class Poisson(Poolable[PoissonSettings]):
     name = "poisson"
     settings_type = PoissonSettings
     loop = compile_loop(room, fade, predict, learn)
     row_length = WEIGHT + 1
+    default_prior = (0.5, 0.0)  # Jeffreys's has no scale, so exposure may be in any unit
 
     def __init__(self, settings: PoissonSettings) -> None:
-        super().__init__(settings)
-        self.inputs = [Number(name) for name in (settings.single_value, settings.exposure) if name]
         prior = settings.prior
-        self._pooled = prior == "pooled"
-        self._fixed = (prior.shape, prior.rate) if isinstance(prior, PoissonPrior) else _JEFFREYS
-
-    def new_shared(self) -> Floats:
-        return pooling.new_pool(_JEFFREYS) if self._pooled else np.zeros(0)
+        super().__init__(
+            settings, (prior.shape, prior.rate) if isinstance(prior, PoissonPrior) else prior
+        )
+        self.inputs = [Number(name) for name in (settings.single_value, settings.exposure) if name]
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         values = observations.numbers[:, 0]
@@ -106,13 +104,6 @@ class Poisson(Family[PoissonSettings]):
             idle = (exposures == 0) & (values == 0)
             yield (exposures < 1e-100) & ~idle, f"{field} must be above zero"
 
-    def score(
-        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
-    ) -> dict[str, Column]:
-        if self._pooled:
-            return pooling.score_pooled(self._score, refit_gamma, arena, slots, observations, learn)
-        return self._score(arena, slots, observations, learn)
-
     def _score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
@@ -120,7 +111,7 @@ class Poisson(Family[PoissonSettings]):
         values, exposures = columns[0], columns[1] if self.settings.exposure else np.ones(size)
         watch = Watch.of(self.settings, self.forgetting, size, binomial=False)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
-        shape, rate = self._prior(arena.shared)
+        shape, rate = self.prior(arena.shared)
         call = Call(
             shape, rate, arena.shared, values, exposures, predicted, log_prob, p_value, watch
         )
@@ -136,7 +127,7 @@ class Poisson(Family[PoissonSettings]):
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
-        shape, rate = self._prior(shared)
+        shape, rate = self.prior(shared)
         posterior = {"shape": shape + rows.field(COUNT), "rate": rate + rows.field(EXPOSURE)}
         return posterior | rates.parameters(rows, self.settings, highest=math.inf)
 
@@ -145,7 +136,7 @@ class Poisson(Family[PoissonSettings]):
         return Estimates(belief.mean, *interval(belief, level))
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        belief, (shape, rate) = self.belief(row, shared), self._prior(shared)
+        belief, (shape, rate) = self.belief(row, shared), self.prior(shared)
         count, exposure = row[COUNT : EXPOSURE + 1].tolist()
         answer = {
             "posterior": {"shape": shape + count, "rate": rate + exposure},
@@ -158,7 +149,7 @@ class Poisson(Family[PoissonSettings]):
             ],
             **rates.describe(row, self.settings, highest=math.inf),
         }
-        if self._pooled:
+        if self.pooled:
             answer["prior"] = {"shape": shape, "rate": rate}
         return answer
 
@@ -179,12 +170,11 @@ class Poisson(Family[PoissonSettings]):
             return math.nan
         return counts.quantile(counts.Counts(belief.shape, belief.rate, math.inf), probability)
 
-    def _prior(self, shared: Floats) -> tuple[float, float]:
-        shape, rate = shared[pooling.PRIOR : pooling.PRIOR + 2] if self._pooled else self._fixed
-        return float(shape), float(rate)
+    def _refit(self, shared: Floats) -> None:
+        refit_gamma(shared)
 
     def _beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
-        shape, rate = self._prior(shared)
+        shape, rate = self.prior(shared)
         proper = (rate > 0) | (rows.field(WEIGHT) >= _LEAST_WEIGHT)
         exposure = np.where(proper, rows.field(EXPOSURE), np.nan)
         return GammaBelief(shape + rows.field(COUNT), rate + exposure)

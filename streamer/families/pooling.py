@@ -1,18 +1,16 @@
-"""`prior: pooled`: the sample of keys from which a shard learns its prior, and when it does so.
+"""`prior: pooled`: the sample of keys from which a shard learns its prior.
 
 Keys write their statistics into a table in `arena.shared`, each over its own earlier entry. At
 fixed event counts the prior is fitted again. A full table is then folded into running totals and
 emptied, so nothing is ever subtracted, and any number of keys fit in a fixed space.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamer.columns import Column, Floats, Ints
-from streamer.families.inputs import Observations
-from streamer.families.rows import Arena, N
+from streamer.columns import Floats
+from streamer.families.rows import N
 from streamer.jit import inline_kernel
 
 TABLE_KEYS = 512
@@ -26,10 +24,7 @@ TOTALS = 7  # 6 running totals for each of up to 2 quantities
 TABLE = 19  # 3 statistics for each entry
 LENGTH = TABLE + 3 * TABLE_KEYS
 
-_LONGEST_STRETCH = 16384
 _RELIST_EVERY = 1024
-
-Score: TypeAlias = Callable[[Arena, Ints, Observations, bool], dict[str, Column]]
 
 
 def new_pool(prior: Sequence[float]) -> Floats:
@@ -56,34 +51,3 @@ def report(
         row[ticket_at] = pool[FOLDED] + pool[LISTED]
     at = TABLE + 3 * int(entry)
     pool[at], pool[at + 1], pool[at + 2] = first, second, third
-
-
-def score_pooled(
-    score: Score,
-    refit: Callable[[Floats], None],
-    arena: Arena,
-    slots: Ints,
-    observations: Observations,
-    learn: bool,
-) -> dict[str, Column]:
-    """Score a batch, stopping for `refit(arena.shared)` wherever that is due.
-
-    `arena.shared` starts with a pool, and the columns that `score` returns are arrays.
-    """
-    if not learn or len(slots) == 0:
-        return score(arena, slots, observations, learn)
-    parts: list[dict[str, Any]] = []
-    start = 0
-    while start < len(slots):
-        events = int(arena.shared[EVENTS])
-        # Every event at first, then 16 times for each doubling.
-        stretch = min(1 << max(events.bit_length() - 5, 0), _LONGEST_STRETCH)
-        part = slice(start, min(start + stretch - events % stretch, len(slots)))
-        parts.append(score(arena, slots[part], observations.take(part), learn))
-        arena.shared[EVENTS] += part.stop - start
-        if arena.shared[EVENTS] % stretch == 0:
-            refit(arena.shared)
-        start = part.stop
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

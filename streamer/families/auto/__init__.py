@@ -10,12 +10,13 @@ from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import numeric, pooling
 from streamer.families.auto import alerts, steps
 from streamer.families.auto import layout as at
-from streamer.families.base import Estimates, Family
+from streamer.families.base import Estimates
 from streamer.families.belief import Belief
 from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.gmm import mixture
 from streamer.families.inputs import Number, Observations
 from streamer.families.normal import Normal, NormalSettings
+from streamer.families.poolable import Poolable
 from streamer.families.population import refit_normal
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Settings
@@ -34,11 +35,6 @@ class AutoSettings(Settings, frozen=True, kw_only=True):
         return super().needs_time or self.season in ("day", "week")
 
 
-def _refit(shared: Floats) -> None:
-    refit_normal(shared[: at.LOG_POOL])
-    refit_normal(shared[at.LOG_POOL : at.VOTES])
-
-
 def _prior(pool: Floats) -> Nig:
     return Nig(*pool[pooling.PRIOR : pooling.PRIOR + 4].tolist()) if len(pool) else REFERENCE
 
@@ -49,14 +45,15 @@ def _predictive(row: Floats, forecasts: Floats) -> "Predictive":
     return Predictive.of(row, forecasts)
 
 
-class Auto(Family[AutoSettings]):
+class Auto(Poolable[AutoSettings]):
     name = "auto"
     settings_type = AutoSettings
     loop = steps.LOOP
     row_length = at.YOUNG_LENGTH
+    default_prior = REFERENCE
 
     def __init__(self, settings: AutoSettings) -> None:
-        super().__init__(settings)
+        super().__init__(settings, settings.prior)
         self.inputs = [Number(settings.single_value)]
         # A key's mean is that of its normal member.
         self._normal = Normal(NormalSettings(prior=settings.prior, transform=settings.transform))
@@ -72,12 +69,9 @@ class Auto(Family[AutoSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return self._normal.screen(observations)
 
-    def score(
-        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
-    ) -> dict[str, Column]:
-        if self.settings.prior:
-            return pooling.score_pooled(self._score, _refit, arena, slots, observations, learn)
-        return self._score(arena, slots, observations, learn)
+    def _refit(self, shared: Floats) -> None:
+        refit_normal(shared[: at.LOG_POOL])
+        refit_normal(shared[at.LOG_POOL : at.VOTES])
 
     def _score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool

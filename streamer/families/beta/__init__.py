@@ -7,33 +7,29 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import counts, pooling, rates
-from streamer.families.base import Estimates, Family
+from streamer.families import counts, rates
+from streamer.families.base import Estimates
 from streamer.families.belief import BetaBelief, interval
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
 from streamer.families.inputs import Observations
+from streamer.families.poolable import Poolable
 from streamer.families.population import refit_beta
 from streamer.families.rates import COUNT, EXPOSURE
 from streamer.families.rows import Arena, Rows
 
-_UNIFORM = (1.0, 1.0)
 
-
-class Beta(Family[BetaSettings]):
+class Beta(Poolable[BetaSettings]):
     name = "beta"
     settings_type = BetaSettings
     row_length = rates.LENGTH
+    default_prior = (1.0, 1.0)
 
     def __init__(self, settings: BetaSettings) -> None:
-        super().__init__(settings)
+        prior = settings.prior
+        super().__init__(settings, prior.counts() if isinstance(prior, BetaPrior) else prior)
         self.inputs = settings.inputs()
         self.loop = COUNT_LOOP if settings.trials else TRIAL_LOOP
-        self._pooled = settings.prior == "pooled"
-        self._fixed = settings.prior.counts() if isinstance(settings.prior, BetaPrior) else _UNIFORM
-
-    def new_shared(self) -> Floats:
-        return pooling.new_pool(_UNIFORM) if self._pooled else np.zeros(0)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         if self.settings.trials:
@@ -46,13 +42,6 @@ class Beta(Family[BetaSettings]):
             outcomes = observations.numbers[:, 0]
             yield abs(outcomes * (outcomes - 1)) > 0, "the outcome must be true or false"
 
-    def score(
-        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
-    ) -> dict[str, Column]:
-        if self._pooled:
-            return pooling.score_pooled(self._score, refit_beta, arena, slots, observations, learn)
-        return self._score(arena, slots, observations, learn)
-
     def _score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
@@ -62,7 +51,7 @@ class Beta(Family[BetaSettings]):
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
         watch = rates.Watch.of(settings, self.forgetting, size, binomial=True)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
-        alpha, beta = self._prior(arena.shared)
+        alpha, beta = self.prior(arena.shared)
         call = Call(
             alpha,
             beta,
@@ -112,8 +101,8 @@ class Beta(Family[BetaSettings]):
             ],
             **rates.describe(row, self.settings, highest=1),
         }
-        if self._pooled:
-            answer["prior"] = dict(zip(("alpha", "beta"), self._prior(shared), strict=True))
+        if self.pooled:
+            answer["prior"] = dict(zip(("alpha", "beta"), self.prior(shared), strict=True))
         return answer
 
     def belief(self, row: Floats, shared: Floats) -> BetaBelief:
@@ -130,13 +119,11 @@ class Beta(Family[BetaSettings]):
         """For one trial."""
         return float(probability > 1 - self.belief(row, shared).mean)
 
-    def _prior(self, shared: Floats) -> tuple[float, float]:
-        if self._pooled:
-            return float(shared[pooling.PRIOR]), float(shared[pooling.PRIOR + 1])
-        return self._fixed
+    def _refit(self, shared: Floats) -> None:
+        refit_beta(shared)
 
     def _posterior(self, successes: Any, trials: Any, shared: Floats) -> BetaBelief:
-        alpha, beta = self._prior(shared)
+        alpha, beta = self.prior(shared)
         return BetaBelief(alpha + successes, beta + np.maximum(trials - successes, 0))
 
 

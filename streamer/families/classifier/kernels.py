@@ -23,8 +23,7 @@ from streamer.families.labels import (
     insert_label,
     list_end,
 )
-from streamer.families.loop import REFUSED, Forgetting, compile_loop
-from streamer.families.rows import Heap
+from streamer.families.loop import REFUSED, compile_loop
 from streamer.families.sheet import SHEET_FULL, Sheet, choose_entry, has_space, write_entry
 from streamer.jit import inline_kernel, kernel
 
@@ -160,34 +159,9 @@ def _learn(call: Call, i: int, row: Floats) -> None:
     add_event(row, entry, call.features[i])
 
 
-_PLAIN = compile_loop(_room, fade, _predict, _learn)
-_run_stretch = _PLAIN.run
+@inline_kernel
+def _teaches(call: Call, i: int) -> bool:
+    return bool(call.teaches[i])
 
 
-@kernel
-def _run(
-    call: Call,
-    heap: Heap,
-    slots: Ints,
-    times: Floats,
-    forgetting: Forgetting,
-    horizon: float,
-    learning: bool,
-    counts: Ints,
-    first: int,
-) -> tuple[int, int]:
-    """Run the loop over each stretch of events, learning only those that have a label."""
-    end = first
-    while first < len(slots):
-        while end < len(slots) and call.teaches[end] == call.teaches[first]:
-            end += 1
-        taught = learning and call.teaches[first]
-        first, lacking = _run_stretch(
-            call, heap, slots[:end], times, forgetting, horizon, taught, counts, first
-        )
-        if lacking:
-            return first, lacking
-    return first, 0
-
-
-LOOP = _PLAIN._replace(run=_run)
+LOOP = compile_loop(_room, fade, _predict, _learn, _teaches)

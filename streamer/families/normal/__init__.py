@@ -6,12 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import gaussian, numeric, pooling
-from streamer.families.base import Estimates, Family
+from streamer.families import gaussian, numeric
+from streamer.families.base import Estimates
 from streamer.families.belief import StudentBelief, interval
 from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.inputs import Number, Observations
 from streamer.families.normal import exact, robust
+from streamer.families.poolable import Poolable
 from streamer.families.population import refit_normal
 from streamer.families.rows import HEADER, Arena, Rows
 from streamer.families.settings import Finite, Positive, Section, Settings
@@ -55,57 +56,42 @@ def _summarise(rows: Rows, prior: Nig, table: Floats) -> None:
         table[4, i] = gaussian.predictive(rows.data, at, prior)[1]
 
 
-class Normal(Family[NormalSettings]):
+class Normal(Poolable[NormalSettings]):
     name = "normal"
     settings_type = NormalSettings
+    default_prior = REFERENCE
 
     def __init__(self, settings: NormalSettings) -> None:
-        super().__init__(settings)
+        prior = settings.prior
+        super().__init__(settings, prior.nig() if isinstance(prior, NormalPrior) else prior)
         self.inputs = [Number(settings.single_value)]
         variant = robust if settings.robust else exact
         self.loop = variant.LOOP
         self.row_length = variant.LENGTH
-        self._pooled = settings.prior == "pooled"
-        self._fixed = settings.prior.nig() if isinstance(settings.prior, NormalPrior) else REFERENCE
-
-    def new_shared(self) -> Floats:
-        return pooling.new_pool(REFERENCE) if self._pooled else np.zeros(0)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return numeric.screen_transform(self.settings.transform, observations.numbers)
 
-    def score(
-        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
-    ) -> dict[str, Column]:
-        if self._pooled:
-            return pooling.score_pooled(
-                self._score, refit_normal, arena, slots, observations, learn
-            )
-        return self._score(arena, slots, observations, learn)
-
     def _score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
-        settings, size = self.settings, len(slots)
+        settings = self.settings
         values = np.ascontiguousarray(observations.numbers[:, 0])
-        call = exact.Call(
-            self._prior(arena.shared),
-            arena.shared,
-            settings.alert_below,
-            numeric.side_of(settings),
-            numeric.to_model(settings.transform, values),
-            np.empty(size),
-            np.empty(size),
-            np.empty(size),
-            np.empty(size, np.bool_),
-        )
+        modelled = numeric.to_model(settings.transform, values)
+        columns = (np.empty(len(slots)) for _ in range(5))
+        call = exact.Call(Nig(*self.prior(arena.shared)), arena.shared, modelled, *columns)
+        counts = self._run(call, arena, slots, observations.times, learn)
+        exact.finish(call, arena.heap, slots, counts, learn)
+        alerts = call.p_value < settings.alert_below
+        if side := numeric.side_of(settings):
+            alerts &= side * (modelled - call.predicted) >= 0
         return {
             "value": values,
-            "n": self._run(call, arena, slots, observations.times, learn),
+            "n": counts,
             "predicted": numeric.from_model(settings.transform, call.predicted),
-            "log_prob": call.log_prob - call.values if settings.transform else call.log_prob,
+            "log_prob": call.log_prob - modelled if settings.transform else call.log_prob,
             "p_value": call.p_value,
-            "alert": call.alert,
+            "alert": alerts,
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
@@ -131,8 +117,8 @@ class Normal(Family[NormalSettings]):
             "interval": list(map(float, interval(belief, level))),
             "predictive_interval": list(map(float, interval(predictive, level))),
         }
-        if self._pooled:
-            answer["prior"] = self._prior(shared)._asdict()
+        if self.pooled:
+            answer["prior"] = Nig(*self.prior(shared))._asdict()
         if self.settings.robust:
             answer["guarded"] = int(row[robust.GUARDED])
         return answer
@@ -146,14 +132,12 @@ class Normal(Family[NormalSettings]):
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
         return float(self._beliefs(*self._posterior_of(row, shared))[1].ppf(probability))
 
-    def _prior(self, shared: Floats) -> Nig:
-        if self._pooled:
-            return Nig(*shared[pooling.PRIOR : pooling.PRIOR + 4].tolist())
-        return self._fixed
+    def _refit(self, shared: Floats) -> None:
+        refit_normal(shared)
 
     def _posterior(self, rows: Rows, shared: Floats) -> tuple[Nig, Floats]:
         table = np.empty((5, rows.size))
-        _summarise(rows, self._prior(shared), table)
+        _summarise(rows, Nig(*self.prior(shared)), table)
         return Nig(*table[:4]), table[4]
 
     def _posterior_of(self, row: Floats, shared: Floats) -> tuple[Nig, float]:

@@ -1,13 +1,19 @@
-"""The loop of the exact conjugate update."""
+"""The loop of the exact conjugate update.
 
+What it learns does not depend on a p-value, so the loop leaves the costly part, the Student-t's
+density and tail, for `finish` to do several events at a time.
+"""
+
+import math
 from typing import NamedTuple
 
-from streamer.columns import Bools, Floats
-from streamer.families import gaussian, pooling
-from streamer.families.loop import compile_loop
-from streamer.families.numeric import on_side
-from streamer.families.rows import HEADER
-from streamer.jit import inline_kernel
+import numpy as np
+
+from streamer.columns import Floats, Ints
+from streamer.families import gaussian, lanes, pooling
+from streamer.families.loop import SMALLEST_P_VALUE, compile_loop, note_surprise
+from streamer.families.rows import HEADER, SURPRISE, Heap
+from streamer.jit import inline_kernel, kernel
 
 # A row: the header, the statistics of gaussian.py, and the key's ticket in the pool.
 TICKET = HEADER + gaussian.LENGTH
@@ -17,20 +23,12 @@ LENGTH = TICKET + 1
 class Call(NamedTuple):
     prior: gaussian.Nig
     pool: Floats  # empty unless the prior is pooled
-    alert_below: float
-    side: float
     values: Floats
     predicted: Floats
     log_prob: Floats
     p_value: Floats
-    alert: Bools
-
-
-@inline_kernel
-def write(call: Call, i: int, centre: float, log_prob: float, p_value: float) -> float:
-    call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
-    call.alert[i] = p_value < call.alert_below and on_side(call.side, call.values[i] - centre)
-    return p_value
+    scales: Floats  # these two are for `finish`
+    dofs: Floats
 
 
 @inline_kernel
@@ -53,8 +51,13 @@ def fade(row: Floats, keep: float) -> None:
 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> float:
-    centre, log_prob, p_value = gaussian.score(row, HEADER, call.prior, call.values[i])
-    return write(call, i, centre, log_prob, p_value)
+    at = np.uint64(i)
+    call.predicted[at], call.scales[at], call.dofs[at] = gaussian.predictive(
+        row, HEADER, call.prior
+    )
+    if not call.scales[at] > 0:
+        call.p_value[at] = gaussian.score(row, HEADER, call.prior, call.values[at])[2]
+    return math.nan
 
 
 @inline_kernel
@@ -64,3 +67,29 @@ def learn(call: Call, i: int, row: Floats) -> None:
 
 
 LOOP = compile_loop(room, fade, predict, learn)
+
+
+@kernel
+def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> None:
+    """Write the batch's log densities and p-values, and its surprises into the rows."""
+    _, _, values, centres, log_probs, p_values, scales, dofs = call
+    for i in range(len(values)):
+        log_prob, p_value = lanes.student_score(values[i] - centres[i], scales[i], dofs[i])
+        log_probs[i] = log_prob if scales[i] > 0 else math.nan
+        p_values[i] = p_value if scales[i] > 0 else p_values[i]
+    for i in range(len(values)):
+        if p_values[i] == lanes.FAR:
+            log_probs[i], p_values[i] = gaussian.density_and_tail(
+                values[i] - centres[i], scales[i], dofs[i]
+            )
+    if not learned:
+        return
+    surprises = scales
+    for i in range(len(values)):
+        surprises[i] = -lanes.log(max(p_values[i], SMALLEST_P_VALUE))
+    for i in range(len(values)):
+        start = heap.spans[np.uint64(slots[i]), 0]
+        if counts[i] == 0:  # the key may have expired in this batch
+            heap.data[start + SURPRISE] = 0.0
+        if not math.isnan(p_values[i]):
+            note_surprise(heap.data, start, surprises[i])

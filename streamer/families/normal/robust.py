@@ -114,10 +114,13 @@ def room(call: Call, i: int, row: Floats) -> int:
 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> float:
-    centre, log_prob, p_value = gaussian.score(row, HEADER, call.prior, call.values[i])
+    """The guards need the p-value now. `exact.finish` writes it again, as it would without them."""
+    exact.predict(call, i, row)
+    _, log_prob, p_value = gaussian.score(row, HEADER, call.prior, call.values[i])
     if math.isnan(log_prob) and p_value < 1:
         p_value = (_held(row) + 1) / (row[HEADER + WEIGHT] + _held(row) + 1)
-    return exact.write(call, i, centre, log_prob, p_value)
+    call.p_value[i] = p_value
+    return math.nan
 
 
 @inline_kernel

@@ -1,0 +1,64 @@
+"""What the families that take `prior: pooled` share: the prior in force, and when it is fitted."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from streamer.columns import Column, Floats, Ints
+from streamer.families import pooling
+from streamer.families.base import Family, S
+from streamer.families.inputs import Observations
+from streamer.families.rows import Arena
+
+_LONGEST_STRETCH = 16384
+
+
+class Poolable(Family[S]):
+    """With a pooled prior, `shared` starts with a pool. The columns of `_score` are arrays."""
+
+    default_prior: Sequence[float]  # also stands in until a pooled one can be fitted
+
+    def __init__(self, settings: S, prior: Sequence[float] | Literal["pooled"] | None) -> None:
+        super().__init__(settings)
+        self.pooled = prior == "pooled"
+        self._fixed = self.default_prior if prior is None or isinstance(prior, str) else prior
+
+    def new_shared(self) -> Floats:
+        return pooling.new_pool(self.default_prior) if self.pooled else np.zeros(0)
+
+    def prior(self, shared: Floats) -> list[float]:
+        fitted = shared[pooling.PRIOR : pooling.PRIOR + len(self._fixed)]
+        return list(map(float, fitted if self.pooled else self._fixed))
+
+    def score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        if not (self.pooled and learn and len(slots)):
+            return self._score(arena, slots, observations, learn)
+        parts: list[dict[str, Any]] = []
+        start = 0
+        while start < len(slots):
+            events = int(arena.shared[pooling.EVENTS])
+            # It is fitted after every event at first, then 16 times for each doubling.
+            stretch = min(1 << max(events.bit_length() - 5, 0), _LONGEST_STRETCH)
+            part = slice(start, min(start + stretch - events % stretch, len(slots)))
+            parts.append(self._score(arena, slots[part], observations.take(part), learn))
+            arena.shared[pooling.EVENTS] += part.stop - start
+            if arena.shared[pooling.EVENTS] % stretch == 0:
+                self._refit(arena.shared)
+            start = part.stop
+        if len(parts) == 1:
+            return parts[0]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @abstractmethod
+    def _score(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        """As `Family.score`, for events that all have the same prior."""
+
+    @abstractmethod
+    def _refit(self, shared: Floats) -> None:
+        """Fit the pool's prior to the keys that it lists."""
