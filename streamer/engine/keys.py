@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.columns import Bytes, Ints, Texts, copy, same
+from streamer.columns import Bytes, Ints, Texts, copy
+from streamer.formats.machine import byte_at, word_at
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
 _GROWTH = 1.125
 _LOOK_AHEAD = 12
-_SEED = secrets.randbits(62)  # so that no stream can be made to collide
+_SEED = secrets.randbits(63) | 1  # so that no stream can be made to collide
 
 Hashes = NDArray[np.uint32]
 
@@ -24,12 +25,36 @@ class _Arrays(NamedTuple):
 
 
 @inline_kernel
-def _hash(keys: Texts, i: int, seed: int) -> np.uint32:
-    state = np.uint64(seed)
-    for at in range(keys.starts[i], keys.ends[i]):
-        state = (state ^ np.uint64(keys.data[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
-    state = (state ^ (state >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+def _word(data: Bytes, at: int, length: int) -> np.uint64:
+    """Return up to 8 of the `length` bytes that start here, padded with zeros."""
+    word = 0
+    if at + 8 <= len(data):
+        word = word_at(data, at)
+    else:
+        for i in range(min(length, 8)):
+            word |= byte_at(data, at + i) << 8 * i
+    half = 4 * min(max(length, 0), 8)  # a shift by all 64 bits would be undefined
+    return np.uint64(word & ~(-1 << half << half))
+
+
+@inline_kernel
+def _hash(data: Bytes, start: int, length: int, seed: int) -> np.uint32:
+    factor, state = np.uint64(seed), np.uint64(seed * length)
+    for block in range(0, length, 16):  # most keys take one turn, so the branch is predictable
+        for at in (block, block + 8):
+            state = (state ^ _word(data, start + at, length - at)) * factor
+            state = (state ^ (state >> np.uint64(32))) * factor
     return np.uint32(state >> np.uint64(32))
+
+
+@inline_kernel
+def _same(left: Bytes, left_start: int, right: Bytes, right_start: int, length: int) -> bool:
+    difference = np.uint64(0)
+    for block in range(0, length, 16):
+        for at in (block, block + 8):
+            rest = length - at
+            difference |= _word(left, left_start + at, rest) ^ _word(right, right_start + at, rest)
+    return bool(difference == 0)
 
 
 @kernel
@@ -39,7 +64,7 @@ def _probe(
     buckets, text, bounds = table
     mask = len(buckets) - 1
     for i in range(len(slots)):
-        hashes[i] = _hash(keys, i, seed)
+        hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
     for i in range(len(slots)):
         # With millions of keys each step misses the cache, so later keys' steps are begun early.
         if i + 3 * _LOOK_AHEAD < len(slots) and mask > 1 << 16:
@@ -47,16 +72,16 @@ def _probe(
             prefetch(bounds, buckets[hashes[i + 2 * _LOOK_AHEAD] & mask, 1])
             prefetch(text, bounds[max(buckets[hashes[i + _LOOK_AHEAD] & mask, 1] - 1, 0)])
         start, length = keys.starts[i], keys.ends[i] - keys.starts[i]
-        bucket = hashes[i] & mask
+        bucket = np.uint64(hashes[i] & mask)
         while True:
             slot: Any = np.int64(buckets[bucket, 1]) - 1
             if slot < 0 or (
                 buckets[bucket, 0] == hashes[i]
                 and bounds[slot + 1] - bounds[slot] == length
-                and same(text, bounds[slot], keys.data, start, length)
+                and _same(text, bounds[slot], keys.data, start, length)
             ):
                 break
-            bucket = (bucket + 1) & mask
+            bucket = np.uint64((np.int64(bucket) + 1) & mask)
         if slot < 0 and add:
             slot, count = count, count + 1
             bounds[count] = copy(keys.data, start, start + length, text, bounds[slot])

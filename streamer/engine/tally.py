@@ -25,22 +25,31 @@ LENGTH = _LOG_PROB_BY_AGE + _AGES
 @kernel
 def _add(totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, alerts: Bools) -> None:
     """Sums in event order, so that the totals do not depend on batching."""
+    observations = alerted = 0
     for i in range(len(counts)):
-        if counts[i] < 0:
-            continue
-        totals[_OBSERVATIONS] += 1
-        totals[_ALERTS] += alerts[i]
-        if math.isfinite(log_probs[i]):
+        observations += counts[i] >= 0
+        alerted += (counts[i] >= 0) & alerts[i]
+    totals[_OBSERVATIONS] += observations
+    totals[_ALERTS] += alerted
+
+    before = 0
+    for bucket, bound in enumerate(P_VALUE_BOUNDS):
+        within = 0
+        for i in range(len(counts)):
+            within += (counts[i] >= 0) & (p_values[i] <= bound)
+        totals[_P_VALUE_COUNTS + bucket] += within - before
+        before = within
+
+    p_value_sum = totals[_P_VALUE_SUM]
+    for i in range(len(counts)):
+        if counts[i] >= 0 and math.isfinite(log_probs[i]):
             exponent: Any = np.float64(counts[i]).view(np.int64) >> 52
             age = min(max(exponent - 1022, 0), _AGES - 1)
             totals[_SCORED_BY_AGE + age] += 1
             totals[_LOG_PROB_BY_AGE + age] += log_probs[i]
-        if not math.isnan(p_values[i]):
-            bucket = 0
-            for bound in P_VALUE_BOUNDS[:-1]:
-                bucket += p_values[i] > bound
-            totals[_P_VALUE_COUNTS + bucket] += 1
-            totals[_P_VALUE_SUM] += p_values[i]
+        if counts[i] >= 0 and not math.isnan(p_values[i]):
+            p_value_sum += p_values[i]
+    totals[_P_VALUE_SUM] = p_value_sum
 
 
 class Tally:
