@@ -18,7 +18,8 @@ from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.errors import ConfigError
 from streamer.transport.kafka.clients import KafkaTroubleError, explained, new_consumer
-from streamer.transport.kafka.topics import Position, Topic, await_topics, first_offsets
+from streamer.transport.kafka.positions import Position, first_positions
+from streamer.transport.kafka.topics import Topic, await_topics
 from streamer.transport.kafka.writer import destinations
 
 log = logging.getLogger(__name__)
@@ -134,10 +135,8 @@ class Founding:
         return [topic for topic in self._inputs if topic.name not in read]
 
     def _starts(self, topics: list[Topic]) -> dict[TopicPartition, Position]:
-        identities = {name: topic.identity for topic in topics for name in topic.partitions}
         with closing(new_consumer(self._settings, 1)) as consumer:
-            offsets = first_offsets(consumer, self._settings, list(identities))
-        return {name: Position(offset, identities[name]) for name, offset in offsets.items()}
+            return first_positions(consumer, self._settings, topics)
 
     def _refuse_leftovers(self, changelog: Tail) -> None:
         ends = changelog.ends(range(self._layout.shards), settled=False)

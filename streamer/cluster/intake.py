@@ -8,14 +8,9 @@ from streamer.cluster.group import Group
 from streamer.cluster.links import Links
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka.clients import explained
+from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.reader import Reader, Taken
-from streamer.transport.kafka.topics import (
-    TIMEOUT_MS,
-    Position,
-    await_topics,
-    end_offsets,
-    resume_offsets,
-)
+from streamer.transport.kafka.topics import await_topics, end_offsets
 from streamer.transport.kafka.watch import Watch
 
 
@@ -48,7 +43,7 @@ class Intake:
         return {"lag": self._reader.lag(self._watch.ends)}
 
     def release(self) -> None:
-        self._reader.drop(self._reader.offsets)
+        self._reader.release()
         self.offsets, self._recorded = {}, {}
 
     def check_topics(self) -> None:
@@ -57,19 +52,13 @@ class Intake:
 
     def resume(self) -> None:
         """Go on from the ledger's positions. The partitions' former owners must have finished."""
-        consumer, partitions = self._group.consumer, self._group.partitions
         self._links.ledger.refresh()
-        stored = self._links.ledger.positions()
-        known = {name: stored[name] for name in partitions if name in stored}
-        offsets = resume_offsets(consumer, self._topics, known, self._settings.accept_gaps)
-        with explained("find where to start reading"):
-            added = [name for name in partitions if name not in known]
-            offsets |= consumer.beginning_offsets(added, TIMEOUT_MS)
-            self._reader.seek(offsets, consumer.end_offsets(partitions, TIMEOUT_MS))
+        self._recorded = self._links.ledger.positions()
+        self._reader.resume(self._topics, self._recorded, self._settings.accept_gaps)
+        self.offsets = self._reader.offsets
         if self._settings.partitioned_by_key:  # or a key's new events overtake its routed ones
-            routed = [name for name in partitions if name.topic == self._repartition.name]
+            routed = [name for name in self.offsets if name.topic == self._repartition.name]
             self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
-        self.offsets, self._recorded = offsets, known
 
     def read(self, timeout: float) -> Taken | None:
         with explained("read from Kafka"):
@@ -83,7 +72,7 @@ class Intake:
 
     def collect_moved(self) -> dict[TopicPartition, Position]:
         """Return the positions that the next commit must record."""
-        now = {p: Position(at, self._topics[p.topic].identity) for p, at in self.offsets.items()}
+        now = self._reader.positions(self.offsets)
         moved = {name: to for name, to in now.items() if self._recorded.get(name) != to}
         self._recorded = now
         return moved

@@ -2,7 +2,7 @@
 
     cluster                     {format, group_id, seeded, shards, topics}
     model:NAME                  the model's definition
-    position:TOPIC:PARTITION    [next offset, topic id]
+    position:TOPIC:PARTITION    [next offset, topic id, leader epoch]
 
 Positions are committed to the consumer group as well, but a group's offsets can expire or be
 reset by anyone, and then they no longer match the state.
@@ -21,7 +21,7 @@ from streamer.columns import Texts
 from streamer.config.models import Definition
 from streamer.errors import ConfigError, StreamerError
 from streamer.store.database import FORMAT_VERSION
-from streamer.transport.kafka.topics import Position
+from streamer.transport.kafka.positions import Position
 
 
 class Ledger:

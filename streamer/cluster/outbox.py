@@ -24,7 +24,7 @@ from streamer.engine.engine import Outcome
 from streamer.errors import StreamerError
 from streamer.query.activity import Activity
 from streamer.transport.kafka.encode import group
-from streamer.transport.kafka.topics import Position
+from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.writer import destinations, nulls
 from streamer.transport.stdout import StdoutSink
 

@@ -9,9 +9,11 @@ from kafka import KafkaConsumer, TopicPartition
 
 from streamer.columns import Texts
 from streamer.errors import StreamerError
-from streamer.transport.kafka.clients import new_consumer
+from streamer.transport.kafka.clients import new_admin, new_consumer
+from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.reader import Reader
 from streamer.transport.kafka.sink import KafkaSink
+from streamer.transport.kafka.topics import await_topics
 from tests.kafka.helpers import wait_until
 from tests.kafka.test_codec import listed
 
@@ -20,10 +22,16 @@ CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 def read_batches(topics, topic, start=0, **client):
     partitions = [TopicPartition(topic, number) for number in range(topics.size(topic))]
-    with closing(new_consumer(topics.settings(topic, client=client), 1)) as consumer:
+    settings = topics.settings(topic, client=client)
+    with closing(new_consumer(settings, 1)) as consumer:
         consumer.assign(partitions)
-        reader, ends, records = Reader(consumer), consumer.end_offsets(partitions), []
-        reader.seek(dict.fromkeys(partitions, start), ends)
+        with closing(new_admin(settings)) as admin:
+            found = await_topics(admin, [topic])
+        reader, records = Reader(consumer), []
+        reader.resume(
+            found, dict.fromkeys(partitions, Position(start, found[topic].identity)), False
+        )
+        ends = reader.ends
         while reader.offsets != ends:
             if taken := reader.read(0.1):
                 records += listed(taken.records)

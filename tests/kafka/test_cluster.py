@@ -58,9 +58,7 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster(
-    topics,
-):
+def cluster(topics):
     return Cluster(topics)
 
 

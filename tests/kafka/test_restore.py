@@ -40,10 +40,11 @@ def test_a_topic_whose_settings_are_hidden_is_refused(topics, monkeypatch):
 def test_input_waits_for_the_events_routed_before_it(topics):
     direct, routed = (TopicPartition(topics.create(name), 0) for name in ("in", "routed"))
     topics.fill(direct.topic, [b"later"])
-    with closing(new_consumer(topics.settings("in"), 2)) as consumer:
+    settings = topics.settings("in")
+    with closing(new_consumer(settings, 2)) as consumer, closing(new_admin(settings)) as admin:
         consumer.assign([direct, routed])
         reader = Reader(consumer, urgent_topic=routed.topic)
-        reader.seek({direct: 0, routed: 0}, {direct: 1, routed: 0})
+        reader.resume(await_topics(admin, [direct.topic, routed.topic]), {}, False)
         reader.hold_until({routed: 1})
         assert not any(reader.read(0.1) for _ in range(8))
         topics.fill(routed.topic, [b"earlier"])

@@ -2,13 +2,14 @@
 
 import json
 import logging
+import os
+import re
+import signal
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import LogTruncationError
 from kafka.net.transport import KafkaSSLTransport
 
 from streamer.columns import Texts
@@ -22,7 +23,7 @@ from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource
 from tests.kafka.broker import PASSWORD, USER, free_ports
 from tests.kafka.helpers import wait_until
-from tests.kafka.test_cluster import get
+from tests.kafka.test_cluster import Cluster, get
 from tests.running import running
 
 WANTED = Wanted(["key"], [Number("value")], {}, None, False)
@@ -164,21 +165,34 @@ def test_expired_records_stop_the_run_until_the_gap_is_accepted(topics):
     assert read_all(topics, topic, positions, accept_gaps=True).values == list(range(75, 80))
 
 
-def test_a_log_that_was_cut_and_has_regrown_is_a_gap(topics):
-    """One broker can have no unclean election, so the library is told that it has found one."""
-    topic = topics.create("in")
-    topics.fill(topic, events(range(5)))
+def test_a_log_that_was_cut_and_has_regrown_is_a_gap(broker, own_topics):
+    """The broker loses its log's tail, as in a power cut or an unclean election."""
+    topics, cluster = own_topics, Cluster(own_topics)
+    topic, whole = cluster.input, topics.create("whole")
+    log = broker.folder / f"data/{topic}-0/{0:020}.log"
+    topics.fill(topic, events(range(3), partition=0))
+    kept = log.stat().st_size
+    for name in (topic, whole):
+        topics.fill(name, events([3, 4], partition=0))
+    cluster.run()
+    positions = read_all(topics, topic).positions | read_all(topics, whole).positions
+    gap = r"(?s)offset 5.*from offset 3 on.*accept_gaps"
 
-    def read_across_a_cut(accept_gaps):
-        with reading(topics.settings(topic, accept_gaps=accept_gaps)) as run:
-            run.until(5)
-            cut = LogTruncationError({TopicPartition(topic, 0): OffsetAndMetadata(3, "", 0)})
-            run.source._consumer._fetcher._cached_log_truncation = cut
-            return run.until(7)
-
-    with pytest.raises(StreamerError, match=r"(?s)offset 5.*from offset 3 on.*accept_gaps"):
-        read_across_a_cut(False)
-    assert read_across_a_cut(True) == [0, 1, 2, 3, 4, 3, 4]
+    with reading(topics.settings(topic), positions) as idle:
+        for _ in range(5):  # a fetch that brings nothing must not lose what shows the cut
+            idle.step()
+        broker.stop(signal.SIGKILL)
+        os.truncate(log, kept)
+        broker.start()
+        for name in (topic, whole):
+            topics.fill(name, events(range(10, 14), partition=0))
+        with pytest.raises(StreamerError, match=gap):
+            idle.until(1)
+    with pytest.raises(StreamerError, match=gap):
+        read_all(topics, topic, positions)
+    assert re.search(gap, cluster.run(status=1).log)
+    assert read_all(topics, topic, positions, accept_gaps=True).values == [10, 11, 12, 13]
+    assert read_all(topics, whole, positions).values == [10, 11, 12, 13]
 
 
 def test_a_topic_made_again_is_noticed_even_when_it_is_longer(topics):

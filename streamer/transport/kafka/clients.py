@@ -65,6 +65,7 @@ def new_consumer(settings: KafkaSettings, partitions: int, **options: Any) -> Ka
     share = {"max_partition_fetch_bytes": max(_MIB // 16, min(2 * _MIB, 32 * _MIB // partitions))}
     consumer = _connect(KafkaConsumer, settings, **share | options)
     internals.fetch_whole_batches(consumer)
+    internals.await_leaders(consumer)
     return consumer
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import kafka
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import (
     KafkaConnectionError,
     KafkaTimeoutError,
@@ -31,6 +31,7 @@ class Fetched(NamedTuple):
     records: Records
     next_offset: int
     end: int  # the partition's last stable offset
+    leader_epoch: int  # of the last batch so far; -1 with none
 
 
 def check_version() -> None:
@@ -88,10 +89,29 @@ def fetch_whole_batches(consumer: KafkaConsumer) -> None:
         part: _PartitionRecords | None = parse(completed)
         if part is not None:
             part.end = completed.partition_data.last_stable_offset
+            # Or an empty response would erase the epoch, and a cut log would then go unnoticed.
+            part.leader_epoch = consumer._subscription.position(part.topic_partition).leader_epoch
         return part
 
     fetcher.PartitionRecords = _PartitionRecords
     fetcher._parse_fetched_data = parse_with_end
+
+
+def await_leaders(consumer: KafkaConsumer) -> None:
+    """Make a look-up of offsets wait for a partition with no known leader, not leave it out."""
+    by_leader = consumer._fetcher._group_list_offset_requests
+
+    def all_or_none(wanted: Mapping[TopicPartition, int]) -> Any:
+        requests = by_leader(wanted)
+        return requests if sum(map(len, requests.values())) == len(wanted) else {}
+
+    consumer._fetcher._group_list_offset_requests = all_or_none
+
+
+def seek(consumer: KafkaConsumer, name: TopicPartition, offset: int, leader_epoch: int) -> None:
+    """As the public call, but `poll` raises LogTruncationError if that epoch now ends earlier."""
+    consumer._subscription.seek(name, OffsetAndMetadata(offset, "", leader_epoch))
+    consumer._subscription.request_position_validation(name)
 
 
 def hurry_fetches(consumer: KafkaConsumer, hurry: bool) -> None:
@@ -140,8 +160,10 @@ class _PartitionRecords:
             raise StreamerError(
                 f"cannot read {topic}[{partition}] from offset {self.next_fetch_offset}: {error}"
             ) from None
-        records, self.next_fetch_offset, self.leader_epoch = decoded
-        return [Fetched(records, self.next_fetch_offset, self.end)]
+        self.next_fetch_offset = decoded.next_offset
+        if decoded.leader_epoch >= 0:
+            self.leader_epoch = decoded.leader_epoch
+        return [Fetched(decoded.records, self.next_fetch_offset, self.end, self.leader_epoch)]
 
 
 class Coordinator:

@@ -9,9 +9,12 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import LogTruncationError
 
 from streamer.columns import Ints
-from streamer.transport.kafka.internals import Fetched, hurry_fetches
+from streamer.transport.kafka import internals
+from streamer.transport.kafka.clients import explained
+from streamer.transport.kafka.internals import Fetched
+from streamer.transport.kafka.positions import Position, read_up_to, report_gap, within_log
 from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Records
-from streamer.transport.kafka.topics import report_gap
+from streamer.transport.kafka.topics import TIMEOUT_MS, Topic
 
 BATCH_RECORDS = 32_768
 _SMALLEST_SHARE = 2048
@@ -36,10 +39,11 @@ class Taken(NamedTuple):
 class _Queue:
     """One partition's records that are fetched but not yet handed out."""
 
-    def __init__(self, offset: int, end: int) -> None:
+    def __init__(self, position: Position, end: int) -> None:
         self.records = Records.none()
         self.times: Ints = self.records.timestamps
-        self.taken_to = self.fetched_to = offset
+        self.taken_to = self.fetched_to = position.offset
+        self.topic_identity, self.leader_epoch = position.topic_identity, position.leader_epoch
         self.end = end
         self.heard = time.monotonic()
 
@@ -62,6 +66,7 @@ class _Queue:
         # timestamp far in the future holds nothing back.
         self.times = np.minimum.accumulate(self.records.timestamps[::-1])[::-1].copy()
         self.fetched_to, self.end = fetched.next_offset, fetched.end
+        self.leader_epoch = fetched.leader_epoch
         self.heard = time.monotonic()
 
     def pop(self, count: int) -> tuple[Records, Ints]:
@@ -100,18 +105,33 @@ class Reader:
         queues = self._queues.copy().items()
         return sum(max(0, max(it.end, ends.get(name, 0)) - it.taken_to) for name, it in queues)
 
-    def seek(
-        self, offsets: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int]
-    ) -> None:
-        """Start, or start again, on partitions that the consumer has been assigned."""
-        for partition, offset in offsets.items():
-            self._consumer.seek(partition, offset)
-            self._queues[partition] = _Queue(offset, ends[partition])
+    def positions(self, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, Position]:
+        """Add to offsets that have been handed out what `resume` will check them by."""
+        return {
+            name: Position(offsets[name], queue.topic_identity, queue.leader_epoch)
+            for name, queue in self._queues.items()
+            if name in offsets
+        }
 
-    def drop(self, partitions: Iterable[TopicPartition]) -> None:
-        for partition in partitions:
-            self._queues.pop(partition, None)
-            self._held_until.pop(partition, None)
+    def resume(
+        self,
+        topics: Mapping[str, Topic],
+        positions: Mapping[TopicPartition, Position],
+        accept_gaps: bool,
+    ) -> None:
+        """Start on the consumer's partitions. One with no position is read from its beginning."""
+        self.release()
+        partitions = sorted(self._consumer.assignment())
+        with explained("find where to go on reading"):
+            firsts = self._consumer.beginning_offsets(partitions, TIMEOUT_MS)
+            ends = self._consumer.end_offsets(partitions, TIMEOUT_MS)
+        for name in partitions:
+            first, end = Position(firsts[name], topics[name.topic].identity), ends[name]
+            position = within_log(name, positions.get(name, first), first, end, accept_gaps)
+            self._seek(name, position, end)
+
+    def release(self) -> None:
+        self._queues, self._held_until = {}, {}
 
     def hold_until(self, ends: Mapping[TopicPartition, int]) -> None:
         """Hand out nothing else until the urgent topic has been handed out up to these ends."""
@@ -121,17 +141,15 @@ class Reader:
         """Go back to where the brokers' logs part from what was fetched; return the new offsets."""
         offsets = {}
         for name, divergent in error.divergent_offsets.items():
-            offset = self._queues[name].taken_to
+            queue = self._queues[name]
+            offset = queue.taken_to
             if divergent is None or divergent.offset < offset:
                 place = f"offset {divergent.offset}" if divergent else "an unknown offset"
-                report_gap(
-                    f"{name.topic}[{name.partition}] was read up to offset {offset}, but the "
-                    f"brokers have lost or replaced its records from {place} on",
-                    accept_gaps,
-                )
-            offsets[name] = min(offset, divergent.offset) if divergent else offset
+                gap = f"the brokers have lost or replaced its records from {place} on"
+                report_gap(f"{read_up_to(name, offset)}, but {gap}", accept_gaps)
+            offsets[name] = offset = min(offset, divergent.offset) if divergent else offset
             self._held_until.pop(name, None)
-        self.seek(offsets, offsets)
+            self._seek(name, Position(offset, queue.topic_identity), offset)
         return offsets
 
     def read(self, timeout: float) -> Taken | None:
@@ -143,9 +161,15 @@ class Reader:
         self._fetch(timeout)
         return self._take(share)
 
+    def _seek(self, name: TopicPartition, position: Position, end: int) -> None:
+        internals.seek(self._consumer, name, position.offset, position.leader_epoch)
+        self._queues[name] = _Queue(position, end)
+
     def _fetch(self, timeout: float) -> None:
         wanted = {name for name, queue in self._queues.items() if queue.nbytes < self._enough}
-        hurry_fetches(self._consumer, any(queue.behind for queue in self._queues.values()))
+        internals.hurry_fetches(
+            self._consumer, any(queue.behind for queue in self._queues.values())
+        )
         self._consumer.pause(*self._consumer.assignment() - wanted)
         self._consumer.resume(*wanted)
         for partition, fetches in self._consumer.poll(timeout * 1000).items():

@@ -10,17 +10,11 @@ from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.formats.batch import Batch, Positions, Wanted
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
+from streamer.transport.kafka.positions import Position, first_positions
 from streamer.transport.kafka.reader import Reader, Taken
 from streamer.transport.kafka.records import Records
 from streamer.transport.kafka.tables import RecordDecoder
-from streamer.transport.kafka.topics import (
-    TIMEOUT_MS,
-    Position,
-    Topic,
-    await_topics,
-    first_offsets,
-    resume_offsets,
-)
+from streamer.transport.kafka.topics import Topic, await_topics
 from streamer.transport.kafka.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -29,20 +23,13 @@ _PREFIX = "kafka:"
 
 
 def stored_positions(positions: Mapping[tuple[str, str], Any]) -> dict[TopicPartition, Position]:
-    """Pick Kafka's from a checkpoint's positions: kafka:TOPIC:PARTITION -> [offset, topic id]."""
+    """Pick Kafka's from a checkpoint's positions: those named kafka:TOPIC:PARTITION."""
     found = {}
     for (model, name), value in positions.items():
         if not model and name.startswith(_PREFIX):
             _, topic, partition = name.split(":")
             found[TopicPartition(topic, int(partition))] = Position(*value)
     return found
-
-
-def _as_positions(offsets: Mapping[TopicPartition, int], topics: Mapping[str, Topic]) -> Positions:
-    return {
-        ("", f"{_PREFIX}{topic}:{partition}"): [offset, topics[topic].identity]
-        for (topic, partition), offset in offsets.items()
-    }
 
 
 class KafkaSource:
@@ -90,8 +77,8 @@ class KafkaSource:
             return None
         return Batch(
             *self._decoder.decode(taken),
-            _as_positions(taken.offsets, topics),
-            positions_before=lambda index: _as_positions(taken.offsets_before(index), topics),
+            self._to_store(taken.offsets),
+            positions_before=lambda index: self._to_store(taken.offsets_before(index)),
         )
 
     def stop(self) -> None:
@@ -113,6 +100,10 @@ class KafkaSource:
         self._watch.close()
         self._admin.close()
         self._consumer.close(timeout_ms=1000)
+
+    def _to_store(self, offsets: Mapping[TopicPartition, int]) -> Positions:
+        positions = self._reader.positions(offsets).items()
+        return {("", f"{_PREFIX}{topic}:{number}"): list(it) for (topic, number), it in positions}
 
     def _show_to_lag_tools(self, offsets: Mapping[TopicPartition, int]) -> str | None:
         group = self._settings.group_id
@@ -141,30 +132,17 @@ class KafkaSource:
 
     def _restart(self, topics: dict[str, Topic]) -> None:
         """Go on after a topic has grown, lost records or been made again."""
-        positions = {
-            partition: Position(offset, self._topics[partition.topic].identity)
-            for partition, offset in self._reader.offsets.items()
-        }
         self._topics = topics
-        self._start(positions)
+        self._start(self._reader.positions(self._reader.offsets))
         ends = self._reader.ends
         self._first_ends = {p: min(end, ends.get(p, 0)) for p, end in self._first_ends.items()}
 
-    def _start(self, positions: Mapping[TopicPartition, Position]) -> None:
+    def _start(self, positions: dict[TopicPartition, Position]) -> None:
         partitions = [name for topic in self._topics.values() for name in topic.partitions]
-        known = {name: positions[name] for name in partitions if name in positions}
-        read_before = {name.topic for name in known}
-        fresh = [name for name in partitions if name.topic not in read_before]
-        added = [name for name in partitions if name.topic in read_before and name not in known]
-        consumer = self._consumer
-        self._reader.drop(consumer.assignment())
-        consumer.assign(partitions)
-        offsets = resume_offsets(consumer, self._topics, known, self._settings.accept_gaps)
-        offsets |= first_offsets(consumer, self._settings, fresh)
-        with explained("find where to start reading"):
-            offsets |= consumer.beginning_offsets(added, TIMEOUT_MS)
-            self._reader.seek(
-                dict(sorted(offsets.items())), consumer.end_offsets(partitions, TIMEOUT_MS)
-            )
+        read_before = {name.topic for name in positions}
+        fresh = [topic for topic in self._topics.values() if topic.name not in read_before]
+        self._consumer.assign(partitions)
+        positions = positions | first_positions(self._consumer, self._settings, fresh)
+        self._reader.resume(self._topics, positions, self._settings.accept_gaps)
         self._unreported = True
         log.info("reading %d partitions of %s", len(partitions), ", ".join(self._topics))
