@@ -14,7 +14,11 @@ from numpy.typing import NDArray
 
 from streamer.columns import Bytes, Ints, Texts
 from streamer.formats.cells import ABSENT, ARRAY, BOOLEAN, NUMBER, OBJECT, TEXT, Cells, with_room
+from streamer.formats.digits import MAX_NUMBER, write_integer
 from streamer.formats.labels import text_cells
+from streamer.formats.machine import BLOCK, SLACK, bytes_equal, trailing_zeros
+from streamer.formats.text import count_of
+from streamer.jit import kernel
 
 # Numbers, booleans and times stay arrays, since most models never need them as text.
 Field: TypeAlias = NDArray[Any] | Cells
@@ -44,9 +48,14 @@ def as_cells(field: Field) -> Cells:
     if field.ndim > 1 or not len(field):
         return _from_objects(field.tolist())
     kind = field.dtype.kind
+    if kind == "i":  # the commonest keys that are not text
+        data = np.empty(MAX_NUMBER * len(field) + SLACK, np.uint8)
+        bounds = np.zeros(len(field) + 1, np.int64)
+        _write_integers(np.array(field, np.int64), data, bounds)
+        return Cells(data, bounds[:-1], bounds[1:], np.full(len(field), NUMBER, np.uint8))
     native = np.ascontiguousarray(field, field.dtype.newbyteorder("="))
     text = orjson.dumps(native, option=orjson.OPT_SERIALIZE_NUMPY)
-    data, starts, ends = _split(np.frombuffer(text, np.uint8)[1:-1], ord(","))
+    data, starts, ends = _split(text[1:-1], ord(","))
     kinds = np.full(len(field), BOOLEAN if kind == "b" else NUMBER, np.uint8)
     if kind == "f":
         # pandas makes floats of integers that have gaps, and 42 must stay the key "42".
@@ -123,7 +132,7 @@ def _from_arrow(column: Any) -> Field:
 
 def _from_list(items: list[Any]) -> Field:
     with suppress(TypeError, UnicodeError):
-        texts = _split(np.frombuffer("\0".join(items).encode(), np.uint8), 0)
+        texts = _split("\0".join(items).encode(), 0)
         if texts.size == len(items):
             return _text(*texts)
     types = set(map(type, items))
@@ -173,9 +182,29 @@ def _element(kind: int, text: bytes) -> bytes:
     return text if kind <= NUMBER and b"," not in text else b"{}"
 
 
-def _split(joined: Bytes, separator: int) -> Texts:
-    marks = np.flatnonzero(joined == separator)
-    return Texts(with_room(joined), np.append(0, marks + 1), np.append(marks, len(joined)))
+def _split(joined: bytes, separator: int) -> Texts:
+    data = with_room(np.frombuffer(joined, np.uint8))
+    data[len(joined)] = separator
+    starts, ends = np.empty((2, count_of(data, 0, len(joined) + 1, separator)), np.int64)
+    _find_spans(data, separator, starts, ends)
+    return Texts(data, starts, ends)
+
+
+@kernel
+def _find_spans(data: Bytes, separator: int, starts: Ints, ends: Ints) -> None:
+    start = count = 0
+    for block in range(0, len(data) - BLOCK, BLOCK):
+        marks = bytes_equal(data, block, separator)
+        while marks and count < len(starts):
+            starts[count], ends[count] = start, block + trailing_zeros(marks)
+            start, count, marks = ends[count] + 1, count + 1, marks & (marks - 1)
+
+
+@kernel
+def _write_integers(numbers: Ints, data: Bytes, bounds: Ints) -> None:
+    at = 0
+    for i in range(len(numbers)):
+        bounds[i + 1] = at = write_integer(numbers[i], data, at)
 
 
 def _text(data: Bytes, starts: Ints, ends: Ints) -> Cells:

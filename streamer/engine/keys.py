@@ -1,19 +1,20 @@
 """A hash table from key text to slot numbers, which count up from 0 in order of first sight."""
 
 import secrets
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.columns import Bytes, Ints, Texts, copy
-from streamer.formats.machine import byte_at, word_at
+from streamer.formats.machine import BLOCK, word_at
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
 _GROWTH = 1.125
 _LOOK_AHEAD = 12
 _SEED = secrets.randbits(63) | 1  # so that no stream can be made to collide
+_MASKS = (np.tri(BLOCK + 1, BLOCK, -1, np.uint8) * np.uint8(255)).view(np.uint64)  # by length
 
 Hashes = NDArray[np.uint32]
 
@@ -24,37 +25,46 @@ class _Arrays(NamedTuple):
     bounds: Ints  # slot i's key is text[bounds[i]:bounds[i + 1]]
 
 
+@kernel
+def _last_block(data: Bytes, at: int, length: int) -> tuple[np.uint64, np.uint64]:
+    low = high = np.uint64(0)
+    for i in range(min(length, BLOCK) - 1, -1, -1):
+        high = high << np.uint64(8) | low >> np.uint64(56)
+        low = low << np.uint64(8) | np.uint64(data[at + i])
+    return low, high
+
+
 @inline_kernel
-def _word(data: Bytes, at: int, length: int) -> np.uint64:
-    """Return up to 8 of the `length` bytes that start here, padded with zeros."""
-    word = 0
-    if at + 8 <= len(data):
-        word = word_at(data, at)
-    else:
-        for i in range(min(length, 8)):
-            word |= byte_at(data, at + i) << 8 * i
-    half = 4 * min(max(length, 0), 8)  # a shift by all 64 bits would be undefined
-    return np.uint64(word & ~(-1 << half << half))
+def _block(data: Bytes, at: int, length: int) -> tuple[np.uint64, np.uint64]:
+    """Return up to 16 of the `length` bytes that start here, padded with zeros."""
+    if at + BLOCK > len(data):
+        return _last_block(data, at, length)
+    masks = _MASKS[np.uint64(min(length, BLOCK))]
+    return np.uint64(word_at(data, at)) & masks[0], np.uint64(word_at(data, at + 8)) & masks[1]
 
 
 @inline_kernel
 def _hash(data: Bytes, start: int, length: int, seed: int) -> np.uint32:
-    factor, state = np.uint64(seed), np.uint64(seed * length)
-    for block in range(0, length, 16):  # most keys take one turn, so the branch is predictable
-        for at in (block, block + 8):
-            state = (state ^ _word(data, start + at, length - at)) * factor
-            state = (state ^ (state >> np.uint64(32))) * factor
-    return np.uint32(state >> np.uint64(32))
+    factor, state = np.uint64(seed), np.uint64(length) * np.uint64(seed)
+    while True:  # most keys take one turn, so the branch is predictable
+        low, high = _block(data, start, length)
+        state = (state ^ low) * factor
+        state = (state ^ state >> np.uint64(32)) * factor
+        state = (state ^ high) * factor
+        state = (state ^ state >> np.uint64(32)) * factor
+        if length <= BLOCK:
+            return np.uint32(state >> np.uint64(32))
+        start, length = start + BLOCK, length - BLOCK
 
 
 @inline_kernel
-def _same(left: Bytes, left_start: int, right: Bytes, right_start: int, length: int) -> bool:
-    difference = np.uint64(0)
-    for block in range(0, length, 16):
-        for at in (block, block + 8):
-            rest = length - at
-            difference |= _word(left, left_start + at, rest) ^ _word(right, right_start + at, rest)
-    return bool(difference == 0)
+def _same(left: Bytes, left_at: int, right: Bytes, right_at: int, length: int) -> bool:
+    while True:
+        ours, theirs = _block(left, left_at, length), _block(right, right_at, length)
+        difference = (ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])
+        if difference or length <= BLOCK:
+            return not difference
+        left_at, right_at, length = left_at + BLOCK, right_at + BLOCK, length - BLOCK
 
 
 @kernel
@@ -67,26 +77,28 @@ def _probe(
         hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
     for i in range(len(slots)):
         # With millions of keys each step misses the cache, so later keys' steps are begun early.
-        if i + 3 * _LOOK_AHEAD < len(slots) and mask > 1 << 16:
+        if i + 3 * _LOOK_AHEAD < len(slots) and count > 1 << 15:
             prefetch(buckets, 2 * (hashes[i + 3 * _LOOK_AHEAD] & mask))
             prefetch(bounds, buckets[hashes[i + 2 * _LOOK_AHEAD] & mask, 1])
             prefetch(text, bounds[max(buckets[hashes[i + _LOOK_AHEAD] & mask, 1] - 1, 0)])
         start, length = keys.starts[i], keys.ends[i] - keys.starts[i]
         bucket = np.uint64(hashes[i] & mask)
         while True:
-            slot: Any = np.int64(buckets[bucket, 1]) - 1
-            if slot < 0 or (
-                buckets[bucket, 0] == hashes[i]
-                and bounds[slot + 1] - bounds[slot] == length
-                and _same(text, bounds[slot], keys.data, start, length)
-            ):
+            number = np.int64(buckets[bucket, 1])
+            if number == 0:
                 break
+            if buckets[bucket, 0] == hashes[i]:
+                at, end = bounds[np.uint64(number - 1)], bounds[np.uint64(number)]
+                if end - at == length and _same(text, at, keys.data, start, length):
+                    break
             bucket = np.uint64((np.int64(bucket) + 1) & mask)
-        if slot < 0 and add:
-            slot, count = count, count + 1
-            bounds[count] = copy(keys.data, start, start + length, text, bounds[slot])
-            buckets[bucket, 0], buckets[bucket, 1] = hashes[i], count
-        slots[i] = slot
+        if number == 0 and add:
+            bounds[count + 1] = copy(keys.data, start, start + length, text, bounds[count])
+            buckets[bucket, 0], buckets[bucket, 1] = hashes[i], count + 1
+            count += 1
+            slots[i] = count - 1
+        else:
+            slots[i] = number - 1
     return count
 
 

@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 from streamer.columns import Texts
 from streamer.engine.keys import KeyTable
 
+# They differ at either side of each word's edge, and in how many zeros they end with.
+KEYS = st.builds(lambda n, end: bytes(n) + end, st.integers(0, 34), st.binary(max_size=2))
+
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.lists(st.binary(max_size=3), max_size=60), max_size=6))
+@given(st.lists(st.lists(KEYS, max_size=60), max_size=6))
 def test_the_table_agrees_with_a_dict(batches):
     table, oracle = KeyTable(), {}
     for keys in batches:

@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
+from streamer.families.rows import SURPRISE
 from tests.families.driving import Driver
 
 HEIGHTS = [176, 177, 169, 168]
@@ -204,3 +205,17 @@ def test_robust_follows_a_constant_to_a_new_constant():
     model = Driver("normal", robust=True)
     model.feed([7] * 100 + [9] * 100)
     assert model.peek([9, 7])["p_value"] == approx([1, 1 / 101])
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_surprise_averages_the_p_values_since_the_key_last_expired(robust):
+    model = Driver("normal", robust=robust, expire_after="1h")
+    values = np.random.default_rng(3).normal(size=20)
+    values[9] = 1e6
+    keys, times = np.repeat([0, 1, 0], [10, 4, 6]), np.repeat([1e9, 1.1e9], 10)
+    predictions = model.feed(values, keys, times)
+    assert predictions["n"][14] == 0
+    expected = 0.0
+    for p_value in predictions["p_value"][16:]:
+        expected += 0.25 * (-math.log(p_value) - expected)
+    assert model.row(0)[SURPRISE] == pytest.approx(expected, rel=1e-14)
