@@ -55,23 +55,26 @@ class Loop(NamedTuple):
 def _advance_clock(row: Floats, time: float, tolerance: float, horizon: float) -> float:
     """Return the seconds that have passed for this key: never negative.
 
-    A late event leaves the clock alone. Two in a row that are over `tolerance` late mean that the
-    clock itself was set by a wild timestamp, so it follows them. Likewise it takes two in a row to
-    leap past `horizon`, so that one stamped in 2099 does not erase the key's history.
+    A late event leaves the clock alone. A run of them that are over `tolerance` late may come from
+    a clock that was reset, so the key goes on forgetting, by at most `tolerance` for each.
+    It takes two events in a row to cross `horizon`, either way, so that one stamped in 2099 neither
+    erases the key's history nor stops its clock.
     """
     elapsed: float = time - row[CLOCK] if row[N] > 0 else 0.0
     stray: float = row[STRAY]
     row[STRAY] = 0.0
-    leaps = elapsed > tolerance and row[CLOCK] < horizon <= time
-    if elapsed >= 0 and not leaps:
+    crosses = (row[CLOCK] < horizon) != (time < horizon)
+    if elapsed >= 0 and not (crosses and elapsed > tolerance):
         row[CLOCK] = time or _EPOCH
         return elapsed
-    if abs(elapsed) > tolerance:
-        if stray != 0 and abs(time - stray) < abs(elapsed):
-            row[CLOCK] = time
-            return abs(time - stray)
-        row[STRAY] = time
-    return 0.0
+    if abs(elapsed) <= tolerance:
+        return 0.0
+    row[STRAY], step = time or _EPOCH, abs(time - stray)
+    if stray == 0 or step >= abs(elapsed):
+        return 0.0
+    if crosses:
+        row[CLOCK], row[STRAY] = row[STRAY], 0.0
+    return min(step, tolerance)
 
 
 @inline_kernel

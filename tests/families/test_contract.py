@@ -220,6 +220,22 @@ def test_a_wild_timestamp_hurts_no_other_key_and_its_own_recovers(stream, wild_t
         np.testing.assert_array_equal(wild.row(1), calm.row(1))
 
 
+@pytest.mark.parametrize(
+    ("times", "halvings"),
+    [
+        ([-1e7, -1e7 + 1, 1], 2 / 3600),  # a backlog
+        ([-1e7, -9e6, 1], 1 + 1 / 3600),  # two stragglers, far apart
+        ([-START + 1800 * i for i in range(5)], 2),  # a clock that was reset
+        ([YEAR_2099, YEAR_2099 + 1, 1, 2, 3602], 1 + 2 / 3600),
+    ],
+)
+def test_stray_times_forget_only_the_time_that_is_known_to_have_passed(times, halvings):
+    model = Driver("beta", half_life="1h")
+    model.feed([1] * 64, times=[START] * 64)
+    model.feed([0] * len(times), times=START + np.array(times))
+    assert model.describe()["posterior"]["alpha"] == pytest.approx(1 + 64 * 0.5**halvings)
+
+
 def test_time_going_backwards_adds_no_weight(stream):
     model = stream.model("1h")
     assert_sound(stream.feed(model, times=stream.events.times[::-1]))
