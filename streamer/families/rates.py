@@ -24,12 +24,13 @@ COUNT = HEADER  # all that the posterior holds
 EXPOSURE = HEADER + 1
 RECENT = HEADER + 2  # a count and its exposure: a moving average
 CURRENT = HEADER + 4  # a count and its exposure: since the last change
-USUAL = HEADER + 6  # a count and its exposure: before the open episode
-SHIFT = HEADER + 8  # the log of the factor that opened the episode; 0 outside one
-RETURN = HEADER + 9  # a CUSUM of log evidence that the usual rate is back
-DISPERSION = HEADER + 10  # how many times more the counts vary than the model says
-EVIDENCE = HEADER + 11  # the six CUSUMs, as likelihood ratios less 1
-TICKET = EVIDENCE + 6  # in the pool
+EVIDENCE = HEADER + 6  # the six CUSUMs, as likelihood ratios less 1
+SHIFT = EVIDENCE + 6  # the log of the factor that opened the episode; 0 outside one
+QUIET_LENGTH = SHIFT + 1  # enough for single trials, until an episode is near
+USUAL = SHIFT + 1  # a count and its exposure: before the open episode
+RETURN = SHIFT + 3  # a CUSUM of log evidence that the usual rate is back
+DISPERSION = SHIFT + 4  # how many times more the counts vary than the model says
+TICKET = SHIFT + 5  # in the pool
 LENGTH = TICKET + 1
 
 # Factors on the odds or the rate. Where one event has large counts they would be far too coarse,
@@ -73,12 +74,15 @@ def _slowly(keep: float) -> float:
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
-    for field in (COUNT, EXPOSURE, RECENT, RECENT + 1, USUAL, USUAL + 1):
+    for field in (COUNT, EXPOSURE, RECENT, RECENT + 1):
         row[field] *= keep
+    if row[SHIFT]:
+        row[USUAL] *= keep
+        row[USUAL + 1] *= keep
     slow = _slowly(keep)
     row[CURRENT] *= slow
     row[CURRENT + 1] *= slow
-    for field in range(EVIDENCE, TICKET):
+    for field in range(EVIDENCE, SHIFT):
         row[field] *= slow
     if keep < 1 / _OUTGROWN:  # a silence this long ends an episode
         row[SHIFT] = 0.0
@@ -87,6 +91,16 @@ def fade(row: Floats, keep: float) -> None:
 @inline_kernel
 def _proves(watch: Watch, row: Floats, total: float) -> bool:
     return total >= 6 * watch.threshold * (_FURTHER_EVIDENCE if row[SHIFT] else 1.0)
+
+
+@inline_kernel
+def length_for_trial(watch: Watch, row: Floats) -> int:
+    """From `room`. One trial multiplies no CUSUM by more than the largest factor."""
+    total = 6.0
+    if len(row) >= QUIET_LENGTH:
+        for field in range(EVIDENCE, SHIFT):
+            total += row[field]
+    return QUIET_LENGTH if total * (_FACTORS[2] + 1) < 6 * watch.threshold else LENGTH
 
 
 @inline_kernel
@@ -216,7 +230,7 @@ def _follow_episode(
     elif shift:
         row[CURRENT] = row[CURRENT + 1] = 0.0
     if returned or shift:
-        for field in range(EVIDENCE, TICKET):
+        for field in range(EVIDENCE, SHIFT):
             row[field] = 0.0
     if returned or row[CURRENT + 1] > _OUTGROWN * row[USUAL + 1]:
         row[SHIFT] = 0.0
@@ -233,7 +247,7 @@ def _add(watch: Watch, row: Floats, count: float, exposure: float, keep_recent: 
     if shift or row[SHIFT]:
         _follow_episode(row, shift, count, exposure, watch.binomial)
     # The event that proves a change is an extreme one, so the new rate is learned without it.
-    for field in range(COUNT, CURRENT if shift else USUAL, 2):
+    for field in range(COUNT, CURRENT if shift else EVIDENCE, 2):
         row[field] += count
         row[field + 1] += exposure
 

@@ -22,7 +22,7 @@ from streamer.families.rows import Arena, Rows
 class Beta(Poolable[BetaSettings]):
     name = "beta"
     settings_type = BetaSettings
-    row_length = rates.LENGTH
+    row_length = rates.QUIET_LENGTH
     default_prior = (1.0, 1.0)
 
     def __init__(self, settings: BetaSettings) -> None:

@@ -38,7 +38,12 @@ def _start_watch(call: Call, row: Floats) -> None:
 
 
 @inline_kernel
-def room(call: Call, i: int, row: Floats) -> int:
+def room_for_trial(call: Call, i: int, row: Floats) -> int:
+    return rates.LENGTH if len(call.pool) else rates.length_for_trial(call.watch, row)
+
+
+@inline_kernel
+def room_for_count(call: Call, i: int, row: Floats) -> int:
     return rates.LENGTH
 
 
@@ -87,5 +92,5 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
         rates.report(call.pool, row)
 
 
-TRIAL_LOOP = compile_loop(room, rates.fade, predict_trial, learn_trial)
-COUNT_LOOP = compile_loop(room, rates.fade, predict_count, learn_count)
+TRIAL_LOOP = compile_loop(room_for_trial, rates.fade, predict_trial, learn_trial)
+COUNT_LOOP = compile_loop(room_for_count, rates.fade, predict_count, learn_count)
