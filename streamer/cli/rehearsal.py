@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 from kafka.record import MemoryRecordsBuilder
 
+from streamer.api.fields import as_cells, as_field
 from streamer.config.daemon import Config, load
 from streamer.engine.engine import Engine
 from streamer.engine.render import origin_of, prediction_lines, rejected_records
@@ -57,7 +58,9 @@ def rehearse(folder: Path) -> None:
         engine.models = {each.name: writer.reader.model(each) for each in config.definitions}
         for sample in _write_samples(folder):
             _learn(engine, config, sample)
-            writer.save(engine.freeze(), {})
+            frozen = engine.freeze()
+            _learn(engine, config, sample)  # so that frozen rows are set aside
+            writer.save(frozen, {})
             engine.saved()
             for model, _, shard in engine.shards():
                 shard.evict(0.5, writer.reader.cold_rows(model.name))
@@ -65,6 +68,8 @@ def rehearse(folder: Path) -> None:
     with closing(FileSource([sample], config, None)) as source:
         report(replay(source, [config.models["beta"]], limit=100))
     _use_kafka_format()
+    for keys in (["a"], [1]):
+        as_cells(as_field(keys))
 
 
 def _write_samples(folder: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,13 +105,15 @@ class Engine:
             rejections += [Rejection(name, problem) for problem in reading.problems]
         return readings, rejections
 
-    def freeze(self, again: bool = False) -> dict[tuple[str, int], Frozen]:
+    def freeze(
+        self, again: bool = False, folder: Path | None = None
+    ) -> dict[tuple[str, int], Frozen]:
         """Freeze what has changed; with `again`, also what was frozen and never saved.
 
         Only the thread that learns may call it. It changes no row, so look-ups need not wait.
         """
         return {
-            (model.name, number): shard.freeze(again)
+            (model.name, number): shard.freeze(again, folder)
             for model, number, shard in self.shards()
             if shard.changed or again
         }

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.columns import Bytes, Ints, Texts, copy
-from streamer.formats.machine import BLOCK, word_at
+from streamer.formats.machine import BLOCK, byte_at, word_at
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
@@ -114,26 +114,31 @@ def _rehash(old: Hashes, new: Hashes) -> None:
 
 
 @kernel
-def _read_prefixes(keys: Texts, prefixes: NDArray[np.uint64]) -> None:
-    """Read, as a big-endian number, the 8 bytes that follow what all keys start with."""
+def _add_prefixes(keys: Texts, indices: Ints, index_bits: int) -> None:
+    """Put above each index the bytes that follow what all these keys start with."""
     data, starts, ends = keys
-    common = ends[0] - starts[0] if len(starts) else 0
-    for i in range(len(starts)):
+    first = starts[indices[0]]
+    common = ends[indices[0]] - first
+    for i in indices:
         common = min(common, ends[i] - starts[i])
         for at in range(common):
-            if data[starts[i] + at] != data[starts[0] + at]:
+            if data[starts[i] + at] != data[first + at]:
                 common = at
                 break
-    for i in range(len(starts)):
-        for at in range(starts[i] + common, starts[i] + common + 8):
-            prefixes[i] = prefixes[i] << np.uint64(8) | np.uint64(data[at] if at < ends[i] else 0)
+    for place, i in enumerate(indices):
+        prefix = 0
+        for at in range(starts[i] + common, starts[i] + common + 9):
+            prefix = prefix << 7 | (min(byte_at(data, at), 127) if at < ends[i] else 0)
+        indices[place] = prefix >> index_bits << index_bits | i
 
 
-def sort_prefixes(keys: Texts) -> NDArray[np.uint64]:
-    """Return numbers that sort nearly as the keys do."""
-    prefixes = np.zeros(keys.size, np.uint64)
-    _read_prefixes(keys, prefixes)
-    return prefixes
+def sort_roughly(keys: Texts, indices: Ints) -> None:
+    """Sort indices, in place, by the first few bytes in which their keys differ."""
+    if len(indices):
+        index_bits = keys.size.bit_length()
+        _add_prefixes(keys, indices, index_bits)
+        indices.sort()
+        indices &= (1 << index_bits) - 1
 
 
 class KeyTable:
@@ -160,12 +165,12 @@ class KeyTable:
         return self._probe(keys, add=True)
 
     def texts(self, slots: Ints) -> Texts:
-        return self.view(slots).packed()
+        return self.view().take(slots).packed()
 
-    def view(self, slots: Ints) -> Texts:
-        """Valid until the next `add`."""
+    def view(self) -> Texts:
+        """Every key, by slot. Valid until the next `add`."""
         _, text, bounds = self._table
-        return Texts(text, bounds[slots], bounds[1:][slots])
+        return Texts(text, bounds[: self._count], bounds[1 : self._count + 1])
 
     def _probe(self, keys: Texts, add: bool) -> Ints:
         hashes, slots = np.empty(keys.size, np.uint32), np.empty(keys.size, np.int64)

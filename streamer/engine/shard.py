@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakSet
 
@@ -92,17 +93,21 @@ class Shard:
         found = found[self._arena.header_field(slots[found], N) > 0]
         return found, self._arena.read(slots[found])
 
-    def snapshot(self) -> Frozen:
-        """Freeze every row that `cold` would not give as it now is."""
-        unsaved = self._status[: self.resident] != _SAVED
-        return self._freeze(np.flatnonzero(unsaved | (self._cold is None)))
+    def snapshot(self, folder: Path | None = None) -> Frozen:
+        """Freeze every row that `cold` would not give as it now is.
 
-    def freeze(self, again: bool = False) -> Frozen:
+        Those that change before they are read wait in `folder`, or else the temporary one.
+        """
+        unsaved = self._status[: self.resident] != _SAVED
+        return self._freeze(unsaved | (self._cold is None), folder)
+
+    def freeze(self, again: bool = False, folder: Path | None = None) -> Frozen:
         """Freeze the rows that have changed. Call `saved` once they are stored."""
-        slots = np.flatnonzero(self._status >= (_SAVING if again else _CHANGED))
-        self._status[slots] = _SAVING
+        status = self._status[: self.resident]
+        wanted = status >= (_SAVING if again else _CHANGED)
+        status[wanted] = _SAVING
         self.changed = False
-        return self._freeze(slots)
+        return self._freeze(wanted, folder)
 
     def saved(self) -> None:
         self._status &= ~np.uint8(_SAVING)
@@ -141,9 +146,9 @@ class Shard:
         self._last_used[slots] = self._batches
         return slots
 
-    def _freeze(self, slots: Ints) -> Frozen:
+    def _freeze(self, wanted: Bools, folder: Path | None) -> Frozen:
         with self._lock:
-            frozen = Frozen(self._keys, self._arena, self._lock, slots, self.totals)
+            frozen = Frozen(self._keys, self._arena, self._lock, wanted, self.totals, folder)
             self._frozen.add(frozen)
         return frozen
 

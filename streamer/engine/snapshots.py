@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamer.columns import Floats, Ints, Texts
+from streamer.columns import Bools, Floats, Ints, Texts
 from streamer.engine import tally
-from streamer.engine.keys import KeyTable, sort_prefixes
+from streamer.engine.aside import Aside
+from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.families.base import Family
 from streamer.families.rows import CENSUS, KEYS, WATERMARK, Arena, N, Rows
 
@@ -53,7 +55,8 @@ class Snapshot(NamedTuple):
 
     def chunks(self) -> Iterator[tuple[Texts, Rows]]:
         """Yield every row, roughly in key order, so that an index's pages are each met once."""
-        order = np.argsort(sort_prefixes(self.keys))
+        order = np.arange(self.keys.size)
+        sort_roughly(self.keys, order)
         for part in _split(order, len(self.rows.data) // max(self.rows.size, 1)):
             yield self.keys.take(part), self.rows.take(part)
 
@@ -61,55 +64,68 @@ class Snapshot(NamedTuple):
 class Frozen:
     """Rows that are copied only as they are read, or just before they change. It is read once.
 
-    Copying a million rows up front would stop ingestion, and double the memory in use.
+    Copying a million rows up front would stop ingestion.
     """
 
     def __init__(
-        self, keys: KeyTable, arena: Arena, lock: threading.Lock, slots: Ints, totals: Totals
+        self,
+        keys: KeyTable,
+        arena: Arena,
+        lock: threading.Lock,
+        wanted: Bools,
+        totals: Totals,
+        folder: Path | None,
     ) -> None:
-        """`lock` is held by whoever changes `keys` or `arena`."""
+        """`lock` is held by whoever changes `keys` or `arena`. `wanted` is by slot."""
         self.totals = totals
-        self._keys, self._arena, self._lock, self._slots = keys, arena, lock, slots
-        self._in_place = np.zeros(len(keys), np.bool_)
-        self._in_place[slots] = True
-        self._aside = Arena(np.zeros(0))
+        self._keys, self._arena, self._lock = keys, arena, lock
+        self._wanted, self._in_place = wanted, wanted.copy()
+        self._aside = Aside(len(wanted), folder)
+        self._row_length = int(arena.heap.used[0]) // max(len(wanted), 1)  # on average
 
     def preserve(self, slots: Ints) -> None:
         """With the lock held: these rows are about to change."""
         slots = slots[slots < len(self._in_place)]
-        if len(slots := np.unique(slots[self._in_place[slots]])):
-            self._in_place[slots] = False
-            self._aside.reserve_slots(len(self._in_place))
-            self._aside.write(slots, self._arena.read(slots))
+        slots = np.sort(slots[self._in_place[slots]])
+        slots = slots[np.diff(slots, prepend=-1) > 0]
+        self._in_place[slots] = False
+        for part in _split(slots, self._row_length):
+            self._aside.write(part, self._arena.read(part))
 
     def chunks(self) -> Iterator[tuple[Texts, Rows]]:
         """As `Snapshot.chunks`, on any thread."""
+        order = np.flatnonzero(self._wanted)
         with self._lock:
-            prefixes = sort_prefixes(self._keys.view(self._slots))
-            row_length = int(self._arena.heap.used[0]) // max(len(self._in_place), 1)
-        order = self._slots[np.argsort(prefixes)]
-        del prefixes
-        for part in _split(order, row_length):
+            sort_roughly(self._keys.view(), order)
+        for part in _split(order, self._row_length):
             with self._lock:
-                in_place = self._in_place[part]
+                in_place, keys = self._in_place[part], self._keys.texts(part)
                 self._in_place[part] = False
-                copies = [
-                    self._copy(self._arena, part[in_place]),
-                    self._copy(self._aside, part[~in_place]),
-                ]
-            yield from ((keys, rows) for keys, rows in copies if keys.size)
-        self._aside = Arena(np.zeros(0))
+                rows = self._arena.read(part[in_place])
+            if in_place.any():
+                yield from _learned(keys.take(in_place), rows)
+            if not in_place.all():
+                yield from _learned(keys.take(~in_place), self._aside.read(part[~in_place]))
+        del self._aside
 
     def copy(self) -> Snapshot:
         """Copy every row now. Nothing may have been learned since they were frozen."""
         with self._lock:
-            assert self._in_place[self._slots].all()
+            assert (self._in_place == self._wanted).all()
             self._in_place[:] = False
-            return Snapshot(*self._copy(self._arena, self._slots), self.totals)
+            slots = np.flatnonzero(self._wanted)
+            slots = slots[self._arena.header_field(slots, N) > 0]
+            return Snapshot(self._keys.texts(slots), self._arena.read(slots), self.totals)
 
-    def _copy(self, arena: Arena, slots: Ints) -> tuple[Texts, Rows]:
-        slots = slots[arena.header_field(slots, N) > 0]
-        return self._keys.texts(slots), arena.read(slots)
+
+def _learned(keys: Texts, rows: Rows) -> Iterator[tuple[Texts, Rows]]:
+    """Leave out the keys that were only scored, or whose first event was refused."""
+    learned = rows.lengths > 0
+    learned[learned] = rows.data[rows.starts[learned] + N] > 0
+    if learned.all():
+        yield keys, rows
+    elif learned.any():
+        yield keys.take(learned), rows.take(learned)
 
 
 def _split(order: Ints, row_length: int) -> Iterator[Ints]:

@@ -129,7 +129,8 @@ class State:
         with self._one_scan, ExitStack() as stack:
             with self.engine.lock:
                 shards = self.model(model).shards
-                snapshots = {number: shard.snapshot() for number, shard in shards.items()}
+                folder = self.reader.folder if self.reader else None
+                snapshots = {number: shard.snapshot(folder) for number, shard in shards.items()}
                 cold = {number for number, shard in shards.items() if shard.has_cold_rows}
                 if cold and self.reader:
                     pinned = stack.enter_context(closing(Reader(self.reader.path)))

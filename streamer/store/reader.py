@@ -25,6 +25,7 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.folder = path.resolve().parent
         self._connection = database.connect_to_read(path)
         self._lock = threading.RLock()
 

@@ -7,6 +7,7 @@ from streamer.columns import Texts
 from streamer.config.daemon import load
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
+from streamer.errors import StreamerError
 from streamer.families.inputs import Observations
 
 KEYS = 30_000
@@ -44,3 +45,14 @@ def test_frozen_rows_stay_as_they_were_through_learning_and_eviction(name):
     assert len(seen) > 3
     assert by_key(seen) == by_key(scan.chunks()) == then
     assert by_key(shard.freeze().chunks()).items().isdisjoint(then.items())
+
+
+def test_with_no_place_for_changed_rows_the_reader_fails_and_learning_goes_on(tmp_path):
+    family = load(None, {}, {"family": "normal"}).definitions[0].family
+    shard = Shard(Totals.new(family))
+    event = Texts.of(["a"]), Observations(np.ones((1, 1)), (), np.full(1, np.nan))
+    shard.score(family, *event, True)
+    scan = shard.snapshot(tmp_path / "gone")
+    assert shard.score(family, *event, True)["n"] == [1]
+    with pytest.raises(StreamerError, match=r"cannot keep a temporary file in .*gone"):
+        list(scan.chunks())
