@@ -11,7 +11,7 @@ from streamer.formats.machine import BLOCK, byte_at, word_at
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
-_GROWTH = 1.125
+_GROWTH = 1.0625
 _LOOK_AHEAD = 12
 _SEED = secrets.randbits(63) | 1  # so that no stream can be made to collide
 _MASKS = (np.tri(BLOCK + 1, BLOCK, -1, np.uint8) * np.uint8(255)).view(np.uint64)  # by length

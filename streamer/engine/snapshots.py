@@ -15,7 +15,7 @@ from streamer.families.base import Family
 from streamer.families.rows import CENSUS, KEYS, WATERMARK, Arena, N, Rows
 
 # Each chunk is copied under a lock, and then turned into Python objects.
-_CHUNK_ROWS = 8192
+_CHUNK_ROWS = 4096
 _CHUNK_FLOATS = 1 << 20
 
 

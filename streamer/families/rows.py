@@ -14,7 +14,7 @@ STRAY = 2  # the last event's time if that was far from CLOCK, else 0
 SURPRISE = 3  # a short moving average of -ln(p_value)
 HEADER = 4
 
-_GROWTH = 1.125  # cheap, as large arrays are remapped and not copied
+_GROWTH = 1.0625  # cheap, as large arrays are remapped and not copied
 
 
 class Rows(NamedTuple):

@@ -62,7 +62,7 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
         if not new:
             _check_format(connection, path)
         connection.executescript(
-            f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
+            f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;
             PRAGMA journal_size_limit = {WAL_RESTING_SIZE};"""
         )
         if new:
