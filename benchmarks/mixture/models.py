@@ -6,6 +6,7 @@ import numpy as np
 
 from streamer.families.gmm import Gmm, GmmSettings
 from streamer.families.inputs import Observations
+from streamer.families.nested import to_python
 from streamer.families.rows import Arena
 
 BATCH = 20_000
@@ -41,7 +42,7 @@ class Online:
 
     def components(self):
         row = self.arena.read(np.zeros(1, np.int64))
-        return self.family.parameters(row, self.arena.shared)["components"][0]
+        return to_python(self.family.parameters(row, self.arena.shared)["components"])[0]
 
 
 def batch_em(train, test, starts=3, tolerance=1e-4, patience=3):

@@ -11,8 +11,9 @@ from streamer.api.table import ArrayTable
 from streamer.errors import NotFoundError
 from streamer.formats.batch import Wanted
 from streamer.query.export import plain
+from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.query.table import table, top
+from streamer.query.table import table
 
 
 class UnknownNameError(NotFoundError, KeyError):

@@ -24,11 +24,18 @@ _FORMATS = ("jsonl", "csv", "parquet")
     type=click.Choice(_FORMATS),
     help="[default: by the output's extension, else jsonl]",
 )
+@click.option("--json", "as_json", is_flag=True, help="The same as --format jsonl.")
 @click.option("--output", "-o", type=Path, default="-", help="[default: stdout]")
 @source_options
 @level_option
 def export(
-    model: str, style: str | None, output: Path, state: Path, url: str | None, level: float
+    model: str,
+    style: str | None,
+    as_json: bool,
+    output: Path,
+    state: Path,
+    url: str | None,
+    level: float,
 ) -> None:
     """Write every key of a model, with its estimate and parameters.
 
@@ -36,8 +43,10 @@ def export(
     Example:
       streamer export errors -o errors.csv
     """
+    if as_json and style not in (None, "jsonl"):
+        raise click.UsageError(f"give --json or --format {style}, not both")
     extension = output.suffix[1:].lower()
-    style = style or (extension if extension in _FORMATS else "jsonl")
+    style = style or (extension if extension in _FORMATS and not as_json else "jsonl")
     query = Export.of({"model": model, "format": style, "level": level})
     with standard_output() if output == Path("-") else _replacing(output, state) as file:
         if style == "parquet" and file.isatty():

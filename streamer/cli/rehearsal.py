@@ -1,6 +1,7 @@
 """A small run of every family, format and query. Its purpose is to have their kernels compiled."""
 
 import csv
+import io
 import random
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,9 +19,10 @@ from streamer.errors import StreamerError
 from streamer.evaluate.replay import replay
 from streamer.evaluate.report import report
 from streamer.formats.labels import text_cells
+from streamer.query.export import export
 from streamer.query.posterior import Question, posterior
+from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.query.table import table, top
 from streamer.store.writer import Writer
 from streamer.transport.files import FileSource
 from streamer.transport.kafka import decode, encode
@@ -109,7 +111,8 @@ def _learn(engine: Engine, config: Config, sample: Path) -> None:
 
 def _ask(state: State) -> None:
     for name in MODELS:
-        list(table(state, name))
+        export(state, name, 0.95, "csv", io.BytesIO())
+        top(state, name, containing="a")
         key = top(state, name, by="n")[0]["key"]
         for question in _QUESTIONS:
             with suppress(StreamerError):  # no family answers them all

@@ -10,9 +10,10 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.errors import ConfigError
-from streamer.families.belief import Belief
+from streamer.families.belief import Belief, interval
 from streamer.families.inputs import Input, Observations
 from streamer.families.loop import Forgetting, Loop
+from streamer.families.nested import Nested
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Settings
 
@@ -72,16 +73,19 @@ class Family(ABC, Generic[S]):
         """
 
     @abstractmethod
-    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
         """Return the posterior's parameters by name, an entry for each row, for SQL and exports.
 
-        Each is a float array or a list of JSON values. The names depend on the settings alone,
-        and there may be no rows.
+        The names depend on the settings alone, and there may be no rows.
         """
 
     @abstractmethod
+    def beliefs(self, rows: Rows, shared: Floats) -> Belief:
+        """Return the posteriors of the one number by which keys are ranked, as arrays."""
+
     def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        """Return the one number by which keys are ranked, with its interval."""
+        beliefs = self.beliefs(rows, shared)
+        return Estimates(beliefs.mean, *interval(beliefs, level))
 
     @abstractmethod
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:

@@ -6,7 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from streamer.columns import Floats, Ints
 from streamer.families.numeric import Transform, from_model, to_model
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_BITS = 14
 
 
 class Belief(Protocol):
@@ -35,13 +39,13 @@ class BetaBelief:
         return self.alpha / (self.alpha + self.beta)
 
     def cdf(self, x: Any) -> Any:
-        return _special().betainc(self.alpha, self.beta, np.clip(x, 0, 1))
+        return _once_each(_special().betainc, np.clip(x, 0, 1), self.alpha, self.beta)
 
     def sf(self, x: Any) -> Any:
         return _special().betaincc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def ppf(self, probability: Any) -> Any:
-        return _invert(_special().betaincinv, probability, self.alpha, self.beta)
+        return _once_each(_special().betaincinv, probability, self.alpha, self.beta)
 
     def scipy(self) -> Any:
         return _stats().beta(self.alpha, self.beta)
@@ -63,7 +67,7 @@ class GammaBelief:
         return _special().gammaincc(self.shape, self.rate * np.maximum(x, 0))
 
     def ppf(self, probability: Any) -> Any:
-        return _invert(_special().gammaincinv, probability, self.shape) / self.rate
+        return _once_each(_special().gammaincinv, probability, self.shape) / self.rate
 
     def scipy(self) -> Any:
         return _stats().gamma(self.shape, scale=1 / self.rate)
@@ -90,7 +94,7 @@ class StudentBelief:
         return _special().stdtr(self.dof, -self._standardised(x))
 
     def ppf(self, probability: Any) -> Any:
-        t = _invert(_special().stdtrit, probability, self.dof)
+        t = _once_each(_special().stdtrit, probability, self.dof)
         with np.errstate(invalid="ignore", over="ignore"):
             return from_model(self.transform, self.centre + self.scale * t)
 
@@ -119,13 +123,25 @@ def interval(belief: Belief, level: float) -> tuple[Any, Any]:
     return belief.ppf((1 - level) / 2), belief.ppf((1 + level) / 2)
 
 
-def _invert(inverse: Any, probability: Any, *parameters: Any) -> Any:
-    """Call a slow inverse once for each distinct one or two parameters: many keys share counts."""
-    if np.ndim(probability) or np.ndim(parameters[0]) != 1:
-        return inverse(*parameters, probability)
-    packed = parameters[0] if len(parameters) == 1 else parameters[0] + 1j * parameters[1]
-    distinct, places = np.unique(packed, return_inverse=True)
-    return inverse(*(distinct.real, distinct.imag)[: len(parameters)], probability)[places]
+def _once_each(function: Any, x: Any, *parameters: Any) -> Any:
+    """Call a slow function once for each distinct one or two parameters: many keys share counts."""
+    if np.ndim(x) or np.ndim(parameters[0]) != 1:
+        return function(*parameters, x)
+    places = _places_of_alike(*(np.ascontiguousarray(parameters[i], np.float64) for i in (0, -1)))
+    distinct = np.flatnonzero(places == np.arange(len(places)))
+    results = np.empty(len(places))
+    results[distinct] = function(*(each[distinct] for each in parameters), x)
+    return results[places]
+
+
+def _places_of_alike(first: Floats, second: Floats) -> Ints:
+    """Return the place of an equal of each pair: one place for all, unless hashes collide."""
+    hashes = (first.view(np.uint64) * _MIXER >> np.uint64(32) ^ second.view(np.uint64)) * _MIXER
+    slots, own = (hashes >> np.uint64(64 - _HASH_BITS)).view(np.int64), np.arange(len(first))
+    table = np.empty(1 << _HASH_BITS, np.int64)
+    table[slots] = own
+    other = table[slots]
+    return np.where((first[other] == first) & (second[other] == second), other, own)
 
 
 def _special() -> Any:

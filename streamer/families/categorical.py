@@ -12,14 +12,14 @@ import numpy as np
 from msgspec import Meta, field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
-from streamer.families.base import Estimates
-from streamer.families.dirichlet import shares, summarise
+from streamer.families.dirichlet import Shares, summarise
 from streamer.families.inputs import Label, Observations
 from streamer.families.labels import (
     ABSENT,
     COUNT,
     ENTRIES,
     FLOATS,
+    Entries,
     LabelLimit,
     entry_floats,
     find_label,
@@ -27,10 +27,10 @@ from streamer.families.labels import (
     list_end,
     next_entry,
     overlong_labels,
-    read_labels,
     remove_label,
 )
 from streamer.families.loop import compile_loop
+from streamer.families.nested import Groups, Nested, to_python
 from streamer.families.rows import HEADER, Arena, Rows
 from streamer.families.settings import Positive, Section, Settings
 from streamer.families.sheet import (
@@ -223,21 +223,21 @@ class Categorical(SheetFamily[CategoricalSettings]):
             "alert": call.p_value < settings.alert_below,
         }
 
-    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
         return {
-            "counts": [_weights(rows.row(i)) for i in range(rows.size)],
+            "counts": _weights(rows),
             "other": rows.field(UNLISTED) + self._strength,
         }
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+    def beliefs(self, rows: Rows, shared: Floats) -> Shares:
         """The share of the key's commonest label."""
         listed = rows.field(LABELS + COUNT) > 0
         heaviest = np.zeros(rows.size)
         heaviest[listed] = rows.data[rows.starts[listed] + LABELS + ENTRIES + WEIGHT]
-        return shares(heaviest, rows.field(TOTAL) + self._strength, level)
+        return Shares.of(heaviest, rows.field(TOTAL) + self._strength)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        weights = _weights(row)
+        [weights] = to_python(_weights(Rows.of(row)))
         other = float(row[UNLISTED]) + self._strength
         counts = np.array([*weights.values(), row[UNLISTED]])
         alphas = np.array([*weights.values(), other])
@@ -248,6 +248,6 @@ class Categorical(SheetFamily[CategoricalSettings]):
         }
 
 
-def _weights(row: Floats) -> dict[str, float]:
-    entries = read_labels(row, LABELS, WIDTH)
-    return {label: float(weight) for label, (weight, _) in entries.items()}
+def _weights(rows: Rows) -> Groups:
+    labels, places, bounds = Entries.read(rows.data, rows.starts + LABELS, WIDTH)
+    return Groups(rows.data[places + WEIGHT], bounds, labels)

@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.base import Estimates
+from streamer.families.belief import BetaBelief, interval
 
 
-def shares(weights: Floats, totals: Floats | float, level: float) -> Estimates:
-    """Return each label's share of its total. The share's posterior is a Beta."""
-    from scipy.special import betaincinv
+class Shares(BetaBelief):
+    """Labels' shares of their totals. One with no rival is 1, and one of no weight is NaN."""
 
-    rest = totals - weights
-    with np.errstate(invalid="ignore"):
-        mean = np.where(weights > 0, weights / totals, np.nan)
-    lower, upper = (
-        np.where(rest > 0, betaincinv(weights, rest, tail), mean)
-        for tail in ((1 - level) / 2, (1 + level) / 2)
-    )
-    return Estimates(mean, lower, upper)
+    @staticmethod
+    def of(weights: Floats, totals: Floats | float) -> "Shares":
+        return Shares(np.where(weights > 0, weights, np.nan), np.maximum(totals - weights, 0))
+
+    def ppf(self, probability: Any) -> Any:
+        return np.where(self.beta > 0, super().ppf(probability), self.mean)
 
 
 def summarise(
@@ -33,7 +30,7 @@ def summarise(
             return None
         return dict(zip(labels, (weights / weights.sum()).tolist(), strict=False))
 
-    _, lower, upper = shares(alphas, alphas.sum(), level)
+    lower, upper = interval(Shares.of(alphas, alphas.sum()), level)
     return {
         "mle": normalised(counts),
         "map": normalised(alphas - 1),

@@ -11,13 +11,14 @@ Zeros are an empty list. No UTF-8 spells a NaN or an infinity, so such a row sta
 """
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from streamer.columns import Bools, Floats, Texts, copy, same
+from streamer.columns import Bools, Floats, Ints, Texts, copy, same
 from streamer.families.inputs import Observations
+from streamer.families.nested import bounds_of
 from streamer.jit import inline_kernel, kernel
 
 COUNT = 0
@@ -93,16 +94,33 @@ def remove_label(row: Floats, at: int, width: int, entry: int) -> None:
     row[at + FLOATS] -= end - new_end
 
 
-def read_labels(row: Floats, at: int, width: int) -> dict[str, Floats]:
-    """Return each label of a list, in order, with its numbers."""
-    found = {}
-    entry = at + ENTRIES
-    for _ in range(int(row[at + COUNT])):
-        length, text = int(row[entry]), entry + 1 + width
-        end = text + (length + 7) // 8
-        found[row[text:end].tobytes()[:length].decode()] = row[entry + 1 : text]
-        entry = end
-    return found
+class Entries(NamedTuple):
+    """The entries of many lists, in order: list i has bounds[i]:bounds[i + 1]."""
+
+    labels: Texts
+    places: Ints
+    bounds: Ints
+
+    @staticmethod
+    def read(data: Floats, lists: Ints, widths: Ints | int) -> "Entries":
+        """Read the lists that start at these places."""
+        bounds = bounds_of(data[lists + COUNT].astype(np.int64))
+        places, starts, ends = np.empty((3, bounds[-1]), np.int64)
+        _find_entries(data, lists, np.zeros_like(lists) + widths, places, starts, ends)
+        return Entries(Texts(data.view(np.uint8), starts, ends), places, bounds)
+
+
+@kernel
+def _find_entries(
+    data: Floats, lists: Ints, widths: Ints, places: Ints, starts: Ints, ends: Ints
+) -> None:
+    found = 0
+    for i in range(len(lists)):
+        entry = lists[i] + ENTRIES
+        for _ in range(int(data[lists[i] + COUNT])):
+            places[found], starts[found] = entry, 8 * (entry + 1 + widths[i])
+            ends[found] = starts[found] + int(data[entry])
+            entry, found = next_entry(data, entry, widths[i]), found + 1
 
 
 def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import counts, rates
-from streamer.families.base import Estimates
 from streamer.families.belief import GammaBelief, interval
 from streamer.families.inputs import Number, Observations
 from streamer.families.loop import compile_loop
@@ -131,10 +130,6 @@ class Poisson(Poolable[PoissonSettings]):
         posterior = {"shape": shape + rows.field(COUNT), "rate": rate + rows.field(EXPOSURE)}
         return posterior | rates.parameters(rows, self.settings, highest=math.inf)
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        belief = self._beliefs(rows, shared)
-        return Estimates(belief.mean, *interval(belief, level))
-
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         belief, (shape, rate) = self.belief(row, shared), self.prior(shared)
         count, exposure = row[COUNT : EXPOSURE + 1].tolist()
@@ -154,7 +149,7 @@ class Poisson(Poolable[PoissonSettings]):
         return answer
 
     def belief(self, row: Floats, shared: Floats) -> GammaBelief:
-        belief = self._beliefs(Rows.of(row), shared)
+        belief = self.beliefs(Rows.of(row), shared)
         return GammaBelief(belief.shape.item(), belief.rate.item())
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
@@ -173,7 +168,7 @@ class Poisson(Poolable[PoissonSettings]):
     def _refit(self, shared: Floats) -> None:
         refit_gamma(shared)
 
-    def _beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
+    def beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
         shape, rate = self.prior(shared)
         proper = (rate > 0) | (rows.field(WEIGHT) >= _LEAST_WEIGHT)
         exposure = np.where(proper, rows.field(EXPOSURE), np.nan)

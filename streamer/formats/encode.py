@@ -1,4 +1,4 @@
-"""Columns of predictions to JSON Lines."""
+"""Columns to JSON Lines and CSV."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -9,9 +9,11 @@ import orjson
 from numpy.typing import NDArray
 
 from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Texts
+from streamer.families.nested import Groups, Nested, Objects
 from streamer.formats.cells import compact, with_room
+from streamer.formats.csv_write import csv_cells
 from streamer.formats.digits import MAX_NUMBER, next_float, print_floats, write_integer
-from streamer.formats.machine import SLACK, put_byte, put_word
+from streamer.formats.machine import SLACK, byte_at, put_byte, put_word
 from streamer.formats.text import (
     CLOSE_ARRAY,
     CLOSE_OBJECT,
@@ -31,10 +33,34 @@ _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
 _TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
 _PADDING = np.zeros(SLACK, np.uint8)
 _PRINTED_PADDING = len("null,")
+_NO_TEXTS, _NO_FLOATS = Texts.of([]), print_floats(np.zeros(0))
 
 
-def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
+def encode_lines(columns: Mapping[str, Column | Nested], count: int) -> Texts:
     """Return a JSON object for each event, end to end, each with a newline after its span."""
+    return _encode(columns, count, as_csv=False)
+
+
+def encode_csv(columns: Mapping[str, Floats | Ints | Texts | Nested], count: int) -> Texts:
+    """Return rows that a spreadsheet can open safely. A number that is not finite is left empty."""
+    cells: dict[str, Column] = {
+        name: column if isinstance(column, np.ndarray) else Json(csv_cells(as_texts(column)))
+        for name, column in columns.items()
+    }
+    return _encode(cells, count, as_csv=True)
+
+
+def as_texts(column: Texts | Nested) -> Texts:
+    """Return text as it is, and nested values as JSON."""
+    match column:
+        case Objects(fields, size):
+            return encode_lines(fields, size)
+        case Groups():
+            return _encode_groups(column)
+    return column
+
+
+def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) -> Texts:
     shape: list[tuple[str, int | bytes]] = []
     floats: list[NDArray[Any]] = []
     integers: list[NDArray[Any]] = []
@@ -57,7 +83,7 @@ def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
         else:
             shape.append((name, orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)))
 
-    literals, steps = _plan(tuple(shape))
+    literals, steps = _plan(tuple(shape), as_csv)
     room += count * (int(steps[-1, 2]) + MAX_NUMBER * len(steps))
     out, bounds = np.empty(room + SLACK, np.uint8), np.zeros(count + 1, np.int64)
     _write_lines(
@@ -66,6 +92,7 @@ def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
         print_floats(np.column_stack(floats) if floats else np.zeros(0)),
         np.array(integers, np.int64).reshape(len(integers), count),
         np.concatenate([*buffers, _PADDING]),
+        0 if as_csv else len("null"),
         out,
         bounds,
     )
@@ -73,40 +100,59 @@ def encode_lines(columns: Mapping[str, Column], count: int) -> Texts:
 
 
 @lru_cache(maxsize=256)
-def _plan(shape: tuple[tuple[str, int | bytes], ...]) -> tuple[Bytes, Ints]:
+def _plan(shape: tuple[tuple[str, int | bytes], ...], as_csv: bool) -> tuple[Bytes, Ints]:
     """Return a line's fixed text, and steps: a kind of value, and the span that comes before it."""
-    text, steps, start = b"{", [], 0
+    text, steps, start = b"" if as_csv else b"{", [], 0
     for index, (name, kind) in enumerate(shape):
-        text += b"," * (index > 0) + orjson.dumps(name) + b":"
+        text += b"," * (index > 0) + (b"" if as_csv else orjson.dumps(name) + b":")
         if isinstance(kind, bytes):
             text += kind
         else:
             steps.append((kind, start, len(text)))
             start = len(text)
-    text += b"}\n"
+    text += b"\r\n" if as_csv else b"}\n"
     steps.append((_END, start, len(text)))
     return with_room(np.frombuffer(text, np.uint8)), np.array(steps)
 
 
-def _flattened(column: Column) -> Column:
+def _flattened(column: Column | Nested) -> Column:
     """Write out a column that has several values for each event."""
+    if isinstance(column, Groups | Objects):
+        return Json(as_texts(column))
     if isinstance(column, LabelProbs):
-        data, starts, ends = compact(column.labels)
-        count = len(column.bounds) - 1
-        room = MAX_ESCAPE * (ends - starts).sum() + (MAX_NUMBER + 4) * len(starts)
-        out, bounds = np.empty(room + count + SLACK, np.uint8), np.zeros(count + 1, np.int64)
-        probs = print_floats(column.probs[column.bounds[0] : column.bounds[-1]])
-        _write_objects(with_room(data), starts, ends, probs, column.bounds, out, bounds)
-    elif isinstance(column, np.ndarray) and column.ndim == 2:
+        data, starts, ends = _encode_groups(Groups(column.probs, column.bounds, column.labels))
+        return Json(Texts(data, starts, np.where(ends - starts > len("{}"), ends, starts)))
+    if isinstance(column, np.ndarray) and column.ndim == 2:
         if column.shape[1] == 1:
             return column[:, 0]
         out = np.empty((MAX_NUMBER + 2) * column.size + SLACK, np.uint8)
         bounds = np.zeros(len(column) + 1, np.int64)
         rows = np.ascontiguousarray(column, np.float64)
         _write_arrays(rows, print_floats(rows), out, bounds)
+        return Json(Texts(out[: bounds[-1]], bounds[:-1], bounds[1:]))
+    return column
+
+
+def _encode_groups(groups: Groups) -> Texts:
+    entries = groups.bounds
+    if isinstance(groups.values, np.ndarray):
+        floats, values = print_floats(groups.values[entries[0] : entries[-1]]), _NO_TEXTS
     else:
-        return column
-    return Json(Texts(out[: bounds[-1]], bounds[:-1], bounds[1:]))
+        floats, values = _NO_FLOATS, as_texts(groups.values)
+    labels = _NO_TEXTS if groups.labels is None else compact(groups.labels)
+    room = len(floats) + len(values.data) + (MAX_ESCAPE * labels.lengths + len('"":,')).sum()
+    out = np.empty(room + values.size + 2 * len(groups) + SLACK, np.uint8)
+    bounds = np.zeros(len(entries), np.int64)
+    _write_groups(
+        OPEN_ARRAY if groups.labels is None else OPEN_OBJECT,
+        *labels._replace(data=with_room(labels.data)),
+        *values._replace(data=with_room(values.data)),
+        floats,
+        entries,
+        out,
+        bounds,
+    )
+    return Texts(out[: bounds[-1]], bounds[:-1], bounds[1:])
 
 
 @kernel
@@ -116,6 +162,7 @@ def _write_lines(
     floats: Bytes,
     integers: Ints,
     pool: Bytes,
+    null_length: int,
     out: Bytes,
     bounds: Ints,
 ) -> None:
@@ -126,7 +173,9 @@ def _write_lines(
             kind = steps[step, 0]
             at = append(literals, steps[step, 1], steps[step, 2], out, at)
             if kind == _FLOAT:
-                at, float_at = next_float(floats, float_at, out, at)
+                is_null = byte_at(floats, float_at) == _NULL & 0xFF
+                end, float_at = next_float(floats, float_at, out, at)
+                at = at + null_length if is_null else end
             elif kind == _INTEGER:
                 at = write_integer(integers[row, event], out, at)
                 row += 1
@@ -138,7 +187,7 @@ def _write_lines(
                 row += 2
                 if start == end:
                     put_word(out, at, _NULL)
-                    at += 4
+                    at += null_length
                 elif kind == _TEXT:
                     at = write_string(pool, start, end, out, at)
                 else:
@@ -163,17 +212,34 @@ def _write_arrays(rows: Floats, floats: Bytes, out: Bytes, bounds: Ints) -> None
 
 
 @kernel
-def _write_objects(
-    labels: Bytes, starts: Ints, ends: Ints, probs: Bytes, entries: Ints, out: Bytes, bounds: Ints
+def _write_groups(
+    opener: int,
+    labels: Bytes,
+    label_starts: Ints,
+    label_ends: Ints,
+    values: Bytes,
+    value_starts: Ints,
+    value_ends: Ints,
+    floats: Bytes,
+    entries: Ints,
+    out: Bytes,
+    bounds: Ints,
 ) -> None:
-    """An event with no entries is left empty, so it is null."""
-    at = prob_at = 0
-    for event in range(len(entries) - 1):
-        for entry in range(entries[event], entries[event + 1]):
-            put_byte(out, at, COMMA if entry > entries[event] else OPEN_OBJECT)
-            at = write_string(labels, starts[entry], ends[entry], out, at + 1)
-            put_byte(out, at, COLON)
-            at, prob_at = next_float(probs, prob_at, out, at + 1)
-        put_byte(out, at, CLOSE_OBJECT)
-        at += at > bounds[event]
-        bounds[event + 1] = at
+    """The values are JSON, or if there are none, the floats."""
+    at = float_at = 0
+    for group in range(len(entries) - 1):
+        put_byte(out, at, opener)
+        at += 1
+        for entry in range(entries[group], entries[group + 1]):
+            put_byte(out, at, COMMA)
+            at += entry > entries[group]
+            if opener == OPEN_OBJECT:
+                at = write_string(labels, label_starts[entry], label_ends[entry], out, at)
+                put_byte(out, at, COLON)
+                at += 1
+            if len(value_starts):
+                at = append(values, value_starts[entry], value_ends[entry], out, at)
+            else:
+                at, float_at = next_float(floats, float_at, out, at)
+        put_byte(out, at, CLOSE_OBJECT if opener == OPEN_OBJECT else CLOSE_ARRAY)
+        at = bounds[group + 1] = at + 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamer.columns import Bytes, Ints, Json, Texts
+from streamer.columns import Bools, Bytes, Ints, Json, Texts
 from streamer.formats.cells import ARRAY, GARBLED, OBJECT, TEXT, Cells, compact, with_room
 from streamer.formats.faults import FINE, LONG_KEY, MAX_KEY, MISSING, NOT_SCALAR, NOT_UNICODE
 from streamer.formats.machine import SLACK, byte_at, put_byte
@@ -15,6 +15,7 @@ from streamer.formats.text import (
     RETURN,
     SPACE,
     append,
+    equal,
     is_utf8,
     write_string,
 )
@@ -58,6 +59,13 @@ def compare_text(cells: Cells, literal: str) -> Ints:
     signs = np.empty(len(cells.kinds), np.int64)
     _compare_text(*cells.texts, Texts.of([literal]).data, signs)
     return signs
+
+
+def contain(texts: Texts, part: bytes) -> Bools:
+    found = np.zeros(texts.size, np.bool_)
+    data, starts, ends = compact(texts)
+    _contain(with_room(data), starts, ends, with_room(Texts.of([part]).data), len(part), found)
+    return found
 
 
 def as_json(cells: Cells) -> Json:
@@ -107,6 +115,13 @@ def _compare_text(data: Bytes, starts: Ints, ends: Ints, literal: Bytes, signs: 
                 difference = byte_at(data, starts[i] + at) - byte_at(literal, at)
                 break
         signs[i] = min(max(difference, -1), 1)
+
+
+@kernel
+def _contain(data: Bytes, starts: Ints, ends: Ints, part: Bytes, length: int, found: Bools) -> None:
+    for i in range(len(starts)):
+        for at in range(starts[i], ends[i] - length + 1):
+            found[i] |= equal(data, at, part, 0, length)
 
 
 @kernel

@@ -4,7 +4,6 @@ Importing this is cheap, so that asking a daemon does not wait for the kernels.
 """
 
 from collections.abc import Mapping
-from contextlib import closing
 from typing import IO, TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -149,7 +148,7 @@ class Top(_OfModel, frozen=True, kw_only=True):
     level: Level = 0.95
 
     def answer(self, state: "State") -> dict[str, Any]:
-        from streamer.query.table import top
+        from streamer.query.ranking import top
 
         settings = self.by, self.limit, self.level, self.ascending, self.containing
         return {"keys": top(state, self.model, *settings)}
@@ -192,11 +191,9 @@ class Export(_OfModel, frozen=True, kw_only=True):
     level: Level = 0.95
 
     def write(self, state: "State", file: IO[bytes]) -> None:
-        from streamer.query.export import WRITERS
-        from streamer.query.table import table
+        from streamer.query.export import export
 
-        with closing(table(state, self.model, self.level)) as pieces:  # type: ignore[type-var]
-            WRITERS[self.format](pieces, file)
+        export(state, self.model, self.level, self.format, file)
 
 
 QUERIES: list[type[Query]] = [

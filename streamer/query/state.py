@@ -2,14 +2,14 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamer.columns import Floats, Ints, Texts
+from streamer.columns import Floats, Ints, Selection, Texts
 from streamer.engine.engine import Engine
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
@@ -33,6 +33,9 @@ class Chunk(NamedTuple):
     keys: Texts
     rows: Rows
     shared: Floats
+
+    def take(self, which: Selection) -> "Chunk":
+        return Chunk(self.keys.take(which), self.rows.take(which), self.shared)
 
 
 class State:
@@ -63,6 +66,11 @@ class State:
             if not has_writer(reader.path):
                 journal.replay(reader, fresh)
             self.engine.models, self._loaded = fresh.models, version
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it is a running engine's, and not from `open`."""
+        return self._loaded is None
 
     def close(self) -> None:
         if self.reader:
@@ -123,7 +131,7 @@ class State:
         largest = max(totals, key=lambda shard: shard.key_count, default=Totals.new(family))
         return Found(family.new_row(), largest.shared)
 
-    def scan(self, model: str) -> Iterator[Chunk]:
+    def scan(self, model: str) -> Generator[Chunk, None, None]:
         """Yield every key as it was at one instant, faded to the watermark."""
         family = self.family(model)
         with self._one_scan, ExitStack() as stack:

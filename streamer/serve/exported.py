@@ -12,8 +12,8 @@ from streamer.families.base import Family
 from streamer.families.rows import SURPRISE, Rows
 from streamer.query.activity import RECENT_ALERTS, Activity
 from streamer.query.overview import lifetime_tally
+from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.query.table import top
 
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
 EPISODE_SECONDS = 60.0  # the least for an episode, which could otherwise fall between two scrapes
@@ -97,7 +97,7 @@ class ExportedKeys:
         found: list[tuple[float, str]] = []
         most = self._settings.limit
         for keys, rows, shared in self._state.scan(self._model):
-            alerting = np.flatnonzero(self.family.parameters(rows, shared)["alerting"])
+            alerting = np.flatnonzero(np.asarray(self.family.parameters(rows, shared)["alerting"]))
             surprise = rows.field(SURPRISE)
             strangest = alerting[np.argsort(-surprise[alerting])[:most]]
             found += zip(surprise[strangest], keys.take(strangest).to_strings(), strict=True)

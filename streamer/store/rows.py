@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import orjson
 
-from streamer.columns import Ints, Texts
+from streamer.columns import Floats, Ints, Texts
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.base import Family
+from streamer.families.nested import Nested
 from streamer.families.rows import CLOCK, N, Rows
+from streamer.formats.encode import as_texts
 from streamer.store.encoding import decode_rows, encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
@@ -87,15 +88,10 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _sql_values(column: Any) -> list[Any]:
+def _sql_values(column: Floats | Nested) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column.tolist())  # SQLite stores NaN as NULL
-    return [
-        orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-        if isinstance(value, list | dict)
-        else value
-        for value in column
-    ]
+    return as_texts(column).to_strings()
 
 
 def _slices(items: list[Any], size: int) -> Iterable[list[Any]]:

@@ -1,18 +1,62 @@
-"""Reading every row of a shard."""
+"""Reading every row of a shard.
+
+SQLite joins a stretch of rows into one value, so no Python object is made for a row, and other
+threads run meanwhile.
+"""
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
 
 from streamer.columns import Texts
 from streamer.families.rows import Rows
-from streamer.store.encoding import decode_rows
+from streamer.store.encoding import DamagedRowError, decode_rows
 
-_ROWS_PER_FETCH = 4096
+_KEY_END = 0xFF  # no UTF-8 holds this byte
+_FIRST_STRETCH, _LONGEST_STRETCH = 64, 8192  # in rowids
+_BYTES_AT_ONCE = 2 << 20
 
 
 def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
-    query = f"SELECT CAST(key AS BLOB), _row FROM state_{model} WHERE _shard = ?"
-    cursor = connection.execute(query, [shard])
-    while entries := cursor.fetchmany(_ROWS_PER_FETCH):
-        keys, blobs = zip(*entries, strict=True)
-        yield Texts.of(keys), decode_rows(blobs)
+    following = f"SELECT min(rowid) FROM state_{model} WHERE rowid >= ?"
+    joined = f"""SELECT CAST(group_concat(key, x'{_KEY_END:x}') AS BLOB),
+        CAST(group_concat(_row, '') AS BLOB), group_concat(length(_row))
+        FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard = ?"""
+    end, stretch = 0, _FIRST_STRETCH
+    with _at_one_instant(connection):
+        while (start := connection.execute(following, [end]).fetchall()[0][0]) is not None:
+            try:
+                [(keys, rows, lengths)] = connection.execute(
+                    joined, [start, start + stretch, shard]
+                )
+            except sqlite3.DataError:  # these rows are far longer than the last, and too long
+                if stretch == 1:
+                    raise
+                stretch = 1
+                continue
+            end = start + stretch
+            fitting = stretch * _BYTES_AT_ONCE // (len(rows or b"") + 1) + 1
+            stretch = min(fitting, 4 * stretch, _LONGEST_STRETCH)
+            if lengths:
+                yield _split(keys or b"", rows or b"", lengths)
+
+
+def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
+    text, data = (np.frombuffer(bytearray(joined), np.uint8) for joined in (keys, rows))
+    ends = np.append(np.flatnonzero(text == _KEY_END), len(text))
+    stored = Texts.from_lengths(data, np.fromstring(lengths, np.int64, sep=","))
+    if stored.size != len(ends) or stored.ends[-1] != len(data):
+        raise DamagedRowError
+    return Texts(text, np.append(0, ends[:-1] + 1), ends), decode_rows(stored)
+
+
+@contextmanager
+def _at_one_instant(connection: sqlite3.Connection) -> Iterator[None]:
+    if connection.in_transaction:
+        yield
+    else:
+        with connection:
+            connection.execute("BEGIN")
+            yield

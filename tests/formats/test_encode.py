@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.columns import Json, LabelProbs, Texts
+from streamer.families.nested import Groups, Members, Objects, to_python
 from streamer.formats.encode import encode_lines
 from tests.formats.helpers import seeded
 
@@ -78,3 +79,23 @@ def test_label_probabilities():
         Texts.of(["a", 'b"', "c"]), np.array([0.25, 0.75, 1]), np.array([0, 2, 2, 3])
     )
     assert written(probs, 3) == [{"a": 0.25, 'b"': 0.75}, None, {"c": 1}]
+
+
+def nested_column(rng, size, depth):
+    texts = np.array(["a", 'q"', "é", "\n\x01", "long " * 9], object)
+    kind = rng.integers(4) if depth else 0
+    if kind == 0:
+        return rng.normal(size=size)
+    if kind == 1:
+        fields = {name: nested_column(rng, size, depth - 1) for name in texts[: rng.integers(3)]}
+        return Objects(fields | {"text": Texts.of(rng.choice(texts, size))} if fields else {}, size)
+    members = Members.of(rng.integers(4, size=size))
+    labels = Texts.of(texts[members.ranks]) if kind == 2 else None
+    return Groups(nested_column(rng, len(members.ranks), depth - 1), members.bounds, labels)
+
+
+def test_nested_columns_are_written_as_their_python_values_would_be():
+    rng = np.random.default_rng(0)
+    for size in rng.integers(6, size=300).tolist():
+        column = nested_column(rng, size, 4)
+        assert written(column, size) == to_python(column)

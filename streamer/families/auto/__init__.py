@@ -10,7 +10,6 @@ from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import numeric, pooling
 from streamer.families.auto import alerts, steps
 from streamer.families.auto import layout as at
-from streamer.families.base import Estimates
 from streamer.families.belief import Belief
 from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.gmm import mixture
@@ -131,8 +130,8 @@ class Auto(Poolable[AutoSettings]):
         alerting = (rows.field(at.QUIET) > 0).astype(np.float64)
         return {**self._normal.parameters(rows, shared), "alerting": alerting}
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        return self._normal.estimates(rows, shared, level)
+    def beliefs(self, rows: Rows, shared: Floats) -> Belief:
+        return self._normal.beliefs(rows, shared)
 
     def belief(self, row: Floats, shared: Floats) -> Belief:
         return self._normal.belief(row, shared)

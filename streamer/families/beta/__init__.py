@@ -8,7 +8,6 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import counts, rates
-from streamer.families.base import Estimates
 from streamer.families.belief import BetaBelief, interval
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
@@ -83,9 +82,8 @@ class Beta(Poolable[BetaSettings]):
         recent = rates.parameters(rows, self.settings, highest=1)
         return {"alpha": belief.alpha, "beta": belief.beta} | recent
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        belief = self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
-        return Estimates(belief.mean, *interval(belief, level))
+    def beliefs(self, rows: Rows, shared: Floats) -> BetaBelief:
+        return self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         belief = self.belief(row, shared)

@@ -9,13 +9,13 @@ from msgspec import field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
 from streamer.errors import ConfigError, StreamerError, suggest
-from streamer.families.base import Estimates
 from streamer.families.classifier import moments
 from streamer.families.classifier.density import Work
 from streamer.families.classifier.kernels import LOOP, Call, Losses
-from streamer.families.dirichlet import shares, summarise
+from streamer.families.dirichlet import Shares, summarise
 from streamer.families.inputs import MAX_DIMENSIONS, Label, Number, Observations, Vector
-from streamer.families.labels import LabelLimit, overlong_labels, read_labels
+from streamer.families.labels import Entries, LabelLimit, overlong_labels
+from streamer.families.nested import Groups, Members, Nested, Objects, to_python
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Finite, Settings
 from streamer.families.sheet import Sheet, SheetFamily
@@ -88,17 +88,21 @@ class Classifier(SheetFamily[ClassifierSettings]):
             "alert": p_value < settings.alert_below,
         }
 
-    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
-        return {"classes": [_describe_classes(rows.row(i)) for i in range(rows.size)]}
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
+        return {"classes": _describe_classes(rows)}
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+    def beliefs(self, rows: Rows, shared: Floats) -> Shares:
         """The share of the key's commonest class."""
-        alphas = [_counts(rows.row(i)) + 1 for i in range(rows.size)]
-        heaviest = np.array([each.max(initial=0) for each in alphas])
-        return shares(heaviest, np.array([each.sum() for each in alphas]), level)
+        _, places, bounds = _classes(rows)
+        owners, alphas = Members.of(np.diff(bounds)).owners, rows.data[places + moments.WEIGHT] + 1
+        heaviest, totals = np.zeros((2, rows.size))
+        np.maximum.at(heaviest, owners, alphas)
+        np.add.at(totals, owners, alphas)
+        return Shares.of(heaviest, totals)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        classes, counts = _describe_classes(row), _counts(row)
+        [classes] = to_python(_describe_classes(Rows.of(row)))
+        counts = np.array([each["count"] for each in classes.values()])
         return {
             "posterior": {"classes": classes},
             **summarise(list(classes), counts, counts + 1, level),
@@ -165,28 +169,31 @@ def _number(name: str, text: str) -> float:
     return number
 
 
-def _classes(row: Floats) -> dict[str, Floats]:
-    pairs = math.comb(int(row[moments.DIMENSIONS]) + 1, 2)
-    return read_labels(row, moments.CLASSES, 1 + moments.PAIR_LENGTH * pairs)
+def _classes(rows: Rows) -> Entries:
+    widths = 1 + _pair_start(rows.field(moments.DIMENSIONS).astype(np.int64), 0)
+    return Entries.read(rows.data, rows.starts + moments.CLASSES, widths)
 
 
-def _counts(row: Floats) -> Floats:
-    return np.array([numbers[0] for numbers in _classes(row).values()])
+def _pair_start(a: Ints, b: Ints | int) -> Ints:
+    return moments.PAIR_LENGTH * ((a * (a + 1) >> 1) + b)
 
 
-def _describe_classes(row: Floats) -> dict[str, Any]:
+def _describe_classes(rows: Rows) -> Groups:
     """Return each class's statistics: its weight, mean and maximum-likelihood covariance."""
-    dimensions = int(row[moments.DIMENSIONS])
-    a, b = np.tril_indices(dimensions)
-    described = {}
-    for label, numbers in _classes(row).items():
-        pairs = numbers[1:].reshape(-1, moments.PAIR_LENGTH).T
-        weights = np.where(pairs[moments.PAIR_WEIGHT] > 0, pairs[moments.PAIR_WEIGHT], np.nan)
-        covariance = np.empty((dimensions, dimensions))
-        covariance[a, b] = covariance[b, a] = pairs[moments.PRODUCTS] / weights
-        described[label] = {
-            "count": float(numbers[0]),
-            "mean": np.where(weights > 0, pairs[moments.MEAN_A], np.nan)[a == b].tolist(),
-            "covariance": covariance.tolist(),
-        }
-    return described
+    labels, places, bounds = _classes(rows)
+    dimensions = rows.field(moments.DIMENSIONS).astype(np.int64).repeat(np.diff(bounds))
+    lines = Members.of(dimensions)
+    cells = Members.of(dimensions[lines.owners])
+    a, b = lines.ranks[cells.owners], cells.ranks
+    pairs = places[lines.owners][cells.owners] + moments.PAIRS
+    pairs += _pair_start(np.maximum(a, b), np.minimum(a, b))
+    weights = rows.data[pairs + moments.PAIR_WEIGHT]
+    weights[weights <= 0] = np.nan
+    means = np.where(weights > 0, rows.data[pairs + moments.MEAN_A], np.nan)[a == b]
+    covariances = rows.data[pairs + moments.PRODUCTS] / weights
+    statistics: dict[str, Floats | Groups] = {
+        "count": rows.data[places + moments.WEIGHT],
+        "mean": Groups(means, lines.bounds),
+        "covariance": Groups(Groups(covariances, cells.bounds), lines.bounds),
+    }
+    return Groups(Objects(statistics, len(places)), bounds, labels)

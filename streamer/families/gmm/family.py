@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
-from streamer.families.base import Estimates, Family
+from streamer.families.base import Family
 from streamer.families.belief import Belief, StudentBelief, interval
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture
@@ -19,6 +19,7 @@ from streamer.families.gmm.summary import Predictive
 from streamer.families.gmm.upkeep import WARM_UP
 from streamer.families.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.families.loop import REFUSED, compile_loop
+from streamer.families.nested import Nested, to_python
 from streamer.families.numeric import (
     Transform,
     from_model,
@@ -185,20 +186,19 @@ class Gmm(Family[GmmSettings]):
             "alert": call.alerts,
         }
 
-    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
         seen = _snapshot(rows)
         return {"components": seen.components(seen.posterior_covariances)}
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        belief = self._mean_belief(_snapshot(rows), (slice(None), 0))
-        return Estimates(belief.mean, *interval(belief, level))
+    def beliefs(self, rows: Rows, shared: Floats) -> Belief:
+        return self._mean_belief(_snapshot(rows), (slice(None), 0))
 
     def belief(self, row: Floats, shared: Floats) -> Belief:
         return self._mean_belief(_snapshot(Rows.of(row)), (0, 0))
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         seen = _snapshot(Rows.of(row))
-        components = seen.components(seen.posterior_covariances)[0]
+        components = to_python(seen.components(seen.posterior_covariances))[0]
         order = np.argsort(seen.means[:, 0], kind="stable")
         belief = self._mean_belief(seen, 0)
         predictive = Predictive.of(row[HEADER:])
@@ -211,8 +211,8 @@ class Gmm(Family[GmmSettings]):
                 "scale": seen.scales[order].tolist(),
                 "dof": seen.dof[order].tolist(),
             },
-            "mle": {"components": seen.components(seen.covariances)[0]},
-            "map": {"components": seen.components(seen.modal_covariances)[0]},
+            "mle": {"components": to_python(seen.components(seen.covariances))[0]},
+            "map": {"components": to_python(seen.components(seen.modal_covariances))[0]},
             "mean": _by_column(belief.mean),
             "interval": _by_column(np.column_stack(interval(belief, level))),
             "predictive_interval": _by_column(

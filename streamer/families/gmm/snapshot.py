@@ -1,7 +1,7 @@
 """Many keys' mixtures, read out of their rows as plain arrays."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from streamer.families.gmm.columns import is_active
 from streamer.families.gmm.components import merge
 from streamer.families.gmm.layout import Plan
 from streamer.families.gmm.mixture import new_scratch
+from streamer.families.nested import Groups, Members, Objects
 from streamer.families.rows import Rows
 from streamer.jit import kernel
 
@@ -72,18 +73,21 @@ class Snapshot(NamedTuple):
         """The covariances at the mode of each component's Normal-Inverse-Wishart posterior."""
         return self._scatters(self.dof + 2 * self._columns + 1)
 
-    def components(self, covariances: Floats) -> list[list[dict[str, Any]]]:
-        """Return each key's components as JSON, in the order of their means."""
+    def components(self, covariances: Floats) -> Groups:
+        """Return each key's components, in the order of their means."""
         owners = np.repeat(np.arange(len(self.dimensions)), np.diff(self.bounds))
         shares = self.weights / np.bincount(owners, self.weights)[owners]
         order = np.lexsort((self.means[:, 0], owners))
-        listed: list[list[dict[str, Any]]] = [[] for _ in self.dimensions]
-        for d in np.unique(self.dimensions).tolist():
-            own = order[self.dimensions[owners[order]] == d]
-            fields = owners[own], shares[own], self.means[own, :d], covariances[own, :d, :d]
-            for key, weight, mean, covariance in zip(*(f.tolist() for f in fields), strict=True):
-                listed[key].append({"weight": weight, "mean": mean, "covariance": covariance})
-        return listed
+        lines = Members.of(self.dimensions[owners])
+        cells = Members.of(self.dimensions[owners][lines.owners])
+        own = order[lines.owners]
+        entries = covariances[own[cells.owners], lines.ranks[cells.owners], cells.ranks]
+        fields: dict[str, Floats | Groups] = {
+            "weight": shares[order],
+            "mean": Groups(self.means[own, lines.ranks], lines.bounds),
+            "covariance": Groups(Groups(entries, cells.bounds), lines.bounds),
+        }
+        return Groups(Objects(fields, len(order)), self.bounds)
 
     @property
     def _events(self) -> Floats:

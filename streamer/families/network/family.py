@@ -1,20 +1,21 @@
 """A network's settings, and what it tells queries."""
 
 import graphlib
-import itertools
-import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
 from streamer.errors import ConfigError, StreamerError, suggest
-from streamer.families.base import Estimates, Family
+from streamer.families.base import Family
+from streamer.families.belief import BetaBelief
 from streamer.families.inputs import Label, Observations
-from streamer.families.labels import ENTRIES, FLOATS, LabelLimit, overlong_labels, read_labels
-from streamer.families.network.kernels import CELLS, LOOP, MAX_CELLS, TABLES, Call, Net
+from streamer.families.labels import ENTRIES, LabelLimit, overlong_labels
+from streamer.families.nested import Nested, to_python
+from streamer.families.network.kernels import LOOP, MAX_CELLS, TABLES, Call, Net
+from streamer.families.network.tables import listed, read_tables
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Settings
 
@@ -23,11 +24,6 @@ class NetworkSettings(Settings, frozen=True, kw_only=True):
     value: list[str] = field(default_factory=list)
     nodes: dict[str, list[str] | None] = field(default_factory=dict)  # each field's parents
     max_labels: LabelLimit = 256
-
-
-class Learned(NamedTuple):
-    values: dict[str, list[str]]
-    counts: dict[str, Floats]  # an axis for each parent, then one for the node
 
 
 class Network(Family[NetworkSettings]):
@@ -80,21 +76,21 @@ class Network(Family[NetworkSettings]):
             "alert": call.p_value < self.settings.alert_below,
         }
 
-    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | list[Any]]:
-        return {"tables": [self._tables(self._read(rows.row(i)), 1) for i in range(rows.size)]}
+    def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
+        return {"tables": listed(read_tables(rows, self._parents), 1)}
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
+    def beliefs(self, rows: Rows, shared: Floats) -> BetaBelief:
         """A net has no one number."""
-        return Estimates(*np.full((3, rows.size), np.nan))
+        return BetaBelief(*np.full((2, rows.size), np.nan))
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        learned = self._read(row)
-        likeliest = self._tables(learned, 0, normalise=True)  # the prior is flat
+        tables = read_tables(Rows.of(row), self._parents)
+        [likeliest] = to_python(listed(tables, 0, normalise=True))  # the prior is flat
         return {
-            "posterior": {"tables": self._tables(learned, 1)},
+            "posterior": {"tables": to_python(listed(tables, 1))[0]},
             "mle": likeliest,
             "map": likeliest,
-            "mean": self._tables(learned, 1, normalise=True),
+            "mean": to_python(listed(tables, 1, normalise=True))[0],
             "interval": None,
             "predictive_interval": None,
         }
@@ -109,7 +105,8 @@ class Network(Family[NetworkSettings]):
     ) -> dict[str, Any]:
         from streamer.families.network.inference import Factor, marginal
 
-        values, counts = self._read(row)
+        tables = read_tables(Rows.of(row), self._parents)
+        values = {node: table.values.labels.to_strings() for node, table in tables.items()}
         for node in (target, *evidence):
             if node not in values:
                 raise ConfigError(f"{node!r} is not a node; {suggest(node, values)}")
@@ -120,40 +117,13 @@ class Network(Family[NetworkSettings]):
                 raise ConfigError(
                     f"this key has never seen {node} = {value!r}; {suggest(value, values[node])}"
                 )
-        factors = {
-            node: Factor([*parents, node], _normalised(counts[node] + 1))
-            for node, parents in self._parents.items()
-        }
+        factors = {}
+        for node, parents in self._parents.items():
+            axes, chances = [*parents, node], tables[node].weights(1, normalise=True)
+            factors[node] = Factor(axes, chances.reshape([len(values[axis]) for axis in axes]))
         codes = {node: values[node].index(value) for node, value in evidence.items()}
         probs = marginal(factors, target, codes).tolist()
         return {"probs": dict(zip(values[target], probs, strict=True))}
-
-    def _read(self, row: Floats) -> Learned:
-        values, counts = {}, {}
-        table, at = TABLES, TABLES + int(row[CELLS])
-        for node, parents in self._parents.items():
-            values[node] = list(read_labels(row, at, 0))
-            shape = [len(values[each]) for each in (*parents, node)]
-            counts[node] = row[table : table + math.prod(shape)].reshape(shape)
-            table, at = table + math.prod(shape), at + ENTRIES + int(row[at + FLOATS])
-        return Learned(values, counts)
-
-    def _tables(self, learned: Learned, prior: float, normalise: bool = False) -> dict[str, Any]:
-        """Return, by node, a line for each set of its parents' values."""
-        tables: dict[str, Any] = {}
-        for node, parents in self._parents.items():
-            values, table = learned.values[node], learned.counts[node] + prior
-            table = _normalised(table) if normalise else table
-            conditions = itertools.product(*(learned.values[parent] for parent in parents))
-            lines = table.reshape(-1, len(values)).tolist() if values else []
-            tables[node] = [
-                {
-                    "given": dict(zip(parents, condition, strict=True)),
-                    "probs" if normalise else "alpha": dict(zip(values, line, strict=True)),
-                }
-                for condition, line in zip(conditions, lines, strict=False)
-            ]
-        return tables
 
 
 def _parents_first(parents: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -183,12 +153,6 @@ def _parents_first(parents: dict[str, list[str]]) -> dict[str, list[str]]:
         cycle = " -> ".join(error.args[1])
         raise ValueError(f"`nodes` has a cycle, {cycle}; remove one of these links") from None
     return {node: parents[node] for node in sorted(parents, key=lambda node: (depth[node], node))}
-
-
-def _normalised(table: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        normalised: Floats = table / table.sum(axis=-1, keepdims=True)
-    return normalised
 
 
 def _end_to_end(columns: tuple[Texts, ...]) -> Texts:

@@ -7,7 +7,6 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import gaussian, numeric
-from streamer.families.base import Estimates
 from streamer.families.belief import StudentBelief, interval
 from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.inputs import Number, Observations
@@ -97,9 +96,8 @@ class Normal(Poolable[NormalSettings]):
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
         return self._posterior(rows, shared)[0]._asdict()
 
-    def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
-        belief = self._beliefs(*self._posterior(rows, shared))[0]
-        return Estimates(belief.mean, *interval(belief, level))
+    def beliefs(self, rows: Rows, shared: Floats) -> StudentBelief:
+        return self._beliefs(*self._posterior(rows, shared))[0]
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         posterior, scale = self._posterior_of(row, shared)

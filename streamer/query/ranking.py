@@ -1,0 +1,100 @@
+"""A model's keys, ranked."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Floats, Ints
+from streamer.errors import ConfigError, suggest
+from streamer.families.base import Family
+from streamer.families.rows import SURPRISE, N
+from streamer.formats.labels import contain
+from streamer.query.parallel import map_chunks
+from streamer.query.posterior import check_probability
+from streamer.query.state import Chunk, State
+
+RANKINGS = ("mean", "lower", "upper", "n", "surprise")
+
+_MARGIN = 1e-6  # far more than a cdf and its inverse disagree by
+
+
+def top(
+    state: State,
+    model: str,
+    by: str = "mean",
+    limit: int = 10,
+    level: float = 0.95,
+    ascending: bool = False,
+    containing: str = "",
+) -> list[dict[str, Any]]:
+    """Rank keys, highest first. A key whose figure is undefined comes last."""
+    check_probability("level", level)
+    if by not in RANKINGS:
+        raise ConfigError(f"cannot rank by {by!r}; {suggest(by, RANKINGS)}")
+    race = _Race(state.family(model), by, limit, level, 1 if ascending else -1, containing)
+    best: list[tuple[float, str, dict[str, Any]]] = []
+    for leaders, costs in map_chunks(state, model, race.leaders):
+        ahead = np.flatnonzero(costs < race.cutoff) if len(best) == limit else np.arange(len(costs))
+        if len(ahead):
+            entries = _entries(race.family, leaders.take(ahead), level)
+            best += zip(costs[ahead].tolist(), [e["key"] for e in entries], entries, strict=True)
+            best = sorted(best, key=lambda ranked: ranked[:2])[:limit]
+            race.cutoff = best[-1][0] if len(best) == limit else math.inf
+    return [entry for _, _, entry in best]
+
+
+@dataclass
+class _Race:
+    """A key's cost is its figure times `sign`, and the least cost comes first."""
+
+    family: Family[Any]
+    by: str
+    limit: int
+    level: float
+    sign: int
+    containing: str
+    cutoff: float = math.inf  # the cost to beat. It only falls, so a thread may see an old one
+
+    def leaders(self, chunk: Chunk) -> tuple[Chunk, Floats]:
+        """Return a chunk's first keys, with their costs."""
+        if self.containing:
+            chunk = chunk.take(contain(chunk.keys, self.containing.encode(errors="replace")))
+        if self.by in ("lower", "upper") and math.isfinite(self.cutoff):
+            chunk = chunk.take(self._contenders(chunk))
+        costs = self.sign * self._figures(chunk)
+        costs[np.isnan(costs)] = np.inf
+        first = np.flatnonzero(costs <= self.cutoff)
+        first = first[np.argsort(costs[first], kind="stable")[: self.limit]]
+        return chunk.take(first), costs[first]
+
+    @property
+    def _probability(self) -> float:
+        return (1 - self.level) / 2 if self.by == "lower" else (1 + self.level) / 2
+
+    def _figures(self, chunk: Chunk) -> Floats:
+        if self.by in ("n", "surprise"):
+            return chunk.rows.field(N if self.by == "n" else SURPRISE)
+        beliefs = self.family.beliefs(chunk.rows, chunk.shared)
+        figures: Floats = beliefs.mean if self.by == "mean" else beliefs.ppf(self._probability)
+        return figures
+
+    def _contenders(self, chunk: Chunk) -> Ints:
+        """Return the keys whose quantile may beat the cutoff. A cdf costs far less than one."""
+        cutoff = self.cutoff
+        bar = self.sign * (cutoff + abs(cutoff) * 1e-12 + 1e-300)
+        below = self.family.beliefs(chunk.rows, chunk.shared).cdf(bar)
+        surely_behind = self.sign * (self._probability - below) > _MARGIN
+        return np.flatnonzero(~surely_behind)
+
+
+def _entries(family: Family[Any], chunk: Chunk, level: float) -> list[dict[str, Any]]:
+    keys, rows, shared = chunk
+    columns = {
+        "key": keys.to_strings(),
+        "n": rows.field(N).astype(np.int64).tolist(),
+        **{name: c.tolist() for name, c in family.estimates(rows, shared, level)._asdict().items()},
+        "surprise": rows.field(SURPRISE).tolist(),
+    }
+    return [dict(zip(columns, entry, strict=True)) for entry in zip(*columns.values(), strict=True)]
