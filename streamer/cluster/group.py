@@ -28,7 +28,7 @@ class Group:
             group_id=settings.group_id,
             partition_assignment_strategy=[assignor],
             session_timeout_ms=15_000,
-            heartbeat_interval_ms=500,
+            heartbeat_interval_ms=1000,
             metadata_max_age_ms=10_000,
         )
         self._coordinator = internals.Coordinator(self.consumer)

@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,18 +48,30 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        date_header=False,
         backlog=MAX_CONNECTIONS,
         timeout_keep_alive=75,  # longer than scrapers' intervals and load balancers' own
         timeout_graceful_shutdown=1,
     )
-    server = uvicorn.Server(config)
+    server = _RestingServer(config)
     thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
     thread.start()
     try:
         yield
     finally:
-        server.should_exit = True
+        server.stopping.set_result(None)
         thread.join()
+
+
+class _RestingServer(uvicorn.Server):
+    """uvicorn's own loop wakes ten times a second, to see if it should stop."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self.stopping)
 
 
 class _BoundedProtocol(HttpToolsProtocol):

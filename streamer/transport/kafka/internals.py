@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from threading import Event
 from typing import Any, NamedTuple
 
 import kafka
@@ -114,11 +115,17 @@ def seek(consumer: KafkaConsumer, name: TopicPartition, offset: int, leader_epoc
     consumer._subscription.request_position_validation(name)
 
 
-def hurry_fetches(consumer: KafkaConsumer, hurry: bool) -> None:
-    """A broker gets one fetch at a time, so a wait for idle partitions holds up the busy ones."""
-    consumer._fetcher.config["fetch_max_wait_ms"] = (
-        5 if hurry else consumer.config["fetch_max_wait_ms"]
-    )
+def set_fetch_wait(consumer: KafkaConsumer, milliseconds: int) -> None:
+    """Say how long a broker may hold each later fetch for which it has no records."""
+    consumer._fetcher.config["fetch_max_wait_ms"] = milliseconds
+
+
+def await_fetch(consumer: KafkaConsumer, timeout: float) -> bool:
+    """Return False if fetches are out and none comes back. Far cheaper than an empty `poll`."""
+    answered, fetches = Event(), list(consumer._fetcher._fetch_futures)
+    for fetch in fetches:
+        fetch.add_both(lambda _: answered.set())
+    return not fetches or answered.wait(timeout)
 
 
 class _PartitionRecords:

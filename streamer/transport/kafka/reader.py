@@ -20,6 +20,7 @@ BATCH_RECORDS = 32_768
 _SMALLEST_SHARE = 2048
 _FOR_EVER = 2**63 - 1
 _PATIENCE = 5.0  # seconds for which a partition that delivers nothing holds the others back
+_HURRIED_WAIT_MS, _IDLE_WAIT_MS = 5, 2000
 
 
 class Taken(NamedTuple):
@@ -90,6 +91,7 @@ class Reader:
         self._enough = consumer.config["max_partition_fetch_bytes"] // 2 + 1
         self._queues: dict[TopicPartition, _Queue] = {}
         self._held_until: dict[TopicPartition, int] = {}
+        self._rest_until = 0.0  # while idle, it polls only when a fetch comes back, or by then
 
     @property
     def offsets(self) -> dict[TopicPartition, int]:
@@ -163,18 +165,24 @@ class Reader:
 
     def _seek(self, name: TopicPartition, position: Position, end: int) -> None:
         internals.seek(self._consumer, name, position.offset, position.leader_epoch)
-        self._queues[name] = _Queue(position, end)
+        self._queues[name], self._rest_until = _Queue(position, end), 0.0
 
     def _fetch(self, timeout: float) -> None:
+        resting = time.monotonic() < self._rest_until
+        if resting and not internals.await_fetch(self._consumer, timeout):
+            return
+        # A broker gets one fetch at a time, so a wait for idle partitions holds up the busy ones.
+        wait_ms = _IDLE_WAIT_MS if self._rest_until else self._consumer.config["fetch_max_wait_ms"]
+        behind = any(queue.behind for queue in self._queues.values())
+        internals.set_fetch_wait(self._consumer, _HURRIED_WAIT_MS if behind else wait_ms)
         wanted = {name for name, queue in self._queues.items() if queue.nbytes < self._enough}
-        internals.hurry_fetches(
-            self._consumer, any(queue.behind for queue in self._queues.values())
-        )
         self._consumer.pause(*self._consumer.assignment() - wanted)
         self._consumer.resume(*wanted)
         for partition, fetches in self._consumer.poll(timeout * 1000).items():
             for fetched in fetches:
                 self._queues[partition].add(fetched)
+        busy = not timeout or behind or any(it.records.size for it in self._queues.values())
+        self._rest_until = 0.0 if busy else time.monotonic() + _IDLE_WAIT_MS / 1000
 
     def _take(self, share: int) -> Taken | None:
         urgent = {it: queue for it, queue in self._queues.items() if it.topic == self._urgent_topic}
