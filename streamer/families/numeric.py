@@ -28,7 +28,10 @@ def on_side(side: float, deviation: float) -> bool:
 
 def screen_transform(transform: Transform, numbers: Floats) -> Iterator[tuple[Bools, str]]:
     if transform == "log":
-        yield numbers.min(axis=1) <= 0, "`transform: log` needs a value above zero"
+        yield (
+            np.fmin.reduce(numbers, axis=1, initial=np.inf) <= 0,
+            "`transform: log` needs a value above zero",
+        )
 
 
 def to_model(transform: Transform, values: Any) -> Any:

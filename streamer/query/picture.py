@@ -172,7 +172,9 @@ class _Artist:
         largest = sorted(classes, key=lambda name: -classes[name]["count"])[: panels.MOST_BARS]
         gaussians = {name: classes[name] | {"weight": self.facts["mean"][name]} for name in largest}
         if len(names) > 1:
-            yield panels.plane("The classes", names, gaussians, self.mark, self.level, None)
+            yield panels.plane(
+                "The classes", names, gaussians, self.mark, self.level, self.transform
+            )
             return
         beliefs = {
             name: StudentBelief(each["mean"][0], math.sqrt(each["covariance"][0][0]), math.inf)
@@ -180,14 +182,15 @@ class _Artist:
             if each["covariance"][0][0] > 0
         }
         ends = np.array([belief.ppf(TAILS) for belief in beliefs.values()] or [TAILS * math.nan])
-        x = panels.grid(np.append(ends.min(axis=0)[:2], ends.max(axis=0)[2:]), self.mark)
+        quantiles = np.append(ends.min(axis=0)[:2], ends.max(axis=0)[2:])
+        x = panels.grid(quantiles, self._modelled(self.mark), self.bounds)
         if x is not None:
             series = [
                 (name, "part", gaussians[name]["weight"] * panels.density(belief, x))
                 for name, belief in beliefs.items()
             ]
             marks = {"value": (self.mark or [math.nan])[0]}
-            yield panels.curves("The classes", names[0], x, series, marks)
+            yield panels.curves("The classes", names[0], x, series, marks, transform=self.transform)
 
     def _tables(self) -> Iterator[Panel]:
         for node, lines in list(self.facts["mean"].items())[:_MOST_NODES]:

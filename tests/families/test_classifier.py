@@ -143,3 +143,23 @@ def test_bad_questions_are_refused(target, evidence, message):
     model.feed(([[1, 2, 3]], [["x"]]))
     with pytest.raises(ConfigError, match=message):
         model.family.given(model.row(), model.arena.shared, target, evidence)
+
+
+def test_forgotten_classes_are_equally_likely():
+    features, labels = blobs(200)
+    model = Driver("classifier", value=FIELDS, half_life="1m")
+    probs = model.feed((features, [labels]), times=1.7e9 + 3600 * np.arange(200))["probs"]
+    assert [list(each.values()) for each in probs[20:]] == pytest.approx(np.full((180, 3), 1 / 3))
+
+
+def test_a_log_transform_is_the_model_of_the_logarithms():
+    features, labels = blobs(100)
+    features[::7, 1] = np.nan
+    plain, logged = (Driver("classifier", value=FIELDS, transform=it) for it in (None, "log"))
+    expected, got = plain.feed((features, [labels])), logged.feed((np.exp(features), [labels]))
+    assert got["log_prob"][1:] == pytest.approx(expected["log_prob"][1:])
+    assert got["value"][1] == pytest.approx(np.exp(features[1]))
+    reasons = logged.rejects(([[np.nan, 0, 1], [np.nan, 1, 1]], [["x", "x"]]))
+    assert [bool(reason) for reason in reasons] == [True, False]
+    with pytest.raises(ConfigError, match="above zero"):
+        logged.family.given(logged.row(), logged.arena.shared, "label", {"a": "0"})

@@ -170,8 +170,9 @@ def _log_density(work: Work, row: Floats, c: int, used: int, features: Floats) -
         total = strength * prior + squares
         mean = row[pair + MEAN_A]
         variance = total / (strength + own_freedom) * (1 + 1 / max(weight, 1.0))
-        if weight == 0:  # the class has never shown this feature
-            mean, variance = work.centre[u], variance / 2 + work.overall[u]
+        if weight < 1:  # never shown, or all but forgotten: the class may be anywhere
+            mean = work.centre[u] + weight * (mean - work.centre[u])
+            variance += (1 - weight) * (work.overall[u] - variance / 2)
         least_freedom = min(least_freedom, strength + own_freedom)
         work.prior_part[u] = math.sqrt(strength * prior / total)
         work.own_part[u] = math.sqrt(squares / total)

@@ -16,6 +16,7 @@ from streamer.families.dirichlet import Shares, summarise
 from streamer.families.inputs import MAX_DIMENSIONS, Label, Number, Observations, Vector
 from streamer.families.labels import Entries, LabelLimit, overlong_labels
 from streamer.families.nested import Groups, Members, Nested, Objects, to_python
+from streamer.families.numeric import Transform, screen_transform, to_model
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Finite, Settings
 from streamer.families.sheet import Sheet, SheetFamily
@@ -27,6 +28,7 @@ class ClassifierSettings(Settings, frozen=True, kw_only=True):
     label: str = "label"
     loss: dict[str, dict[str, Finite]] = field(default_factory=dict)  # actual, then chosen
     max_labels: LabelLimit = 100
+    transform: Transform = None
 
 
 class Classifier(SheetFamily[ClassifierSettings]):
@@ -50,7 +52,8 @@ class Classifier(SheetFamily[ClassifierSettings]):
         self._names, self._costs = _loss_matrix(settings.loss)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
-        return overlong_labels(observations)
+        yield from overlong_labels(observations)
+        yield from screen_transform(self.settings.transform, observations.numbers)
 
     def score(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
@@ -61,7 +64,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
         if len(settings.value) == 1:  # only the value itself says how many features there are
             teaches &= np.isfinite(features).any(axis=1)
         call = Call(
-            features,
+            to_model(settings.transform, features),
             observations.labels[0],
             teaches,
             len(settings.value) if len(settings.value) > 1 else 0,
@@ -131,6 +134,9 @@ class Classifier(SheetFamily[ClassifierSettings]):
         arena, slots = Arena(shared), np.zeros(1, np.int64)
         arena.write(slots, Rows.of(row))
         event = Observations(features, (Texts.of([""]),), np.full(1, np.nan))
+        for unfit, message in self.screen(event):
+            if unfit[0]:
+                raise ConfigError(f"given: {message}")
         scored: dict[str, Any] = self.score(arena, slots, event, learn=False)
         labels, probs = scored["probs"].labels.to_strings(), scored["probs"].probs.tolist()
         answer = {
