@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from streamer.errors import StreamerError
+from streamer.jit.status import is_compiling
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Lane:
     def _wait_for_backlog(self, most: int) -> None:
         since, warned = time.monotonic(), False
         while len(self._jobs) > most and not self._failure:
-            if self._changed.wait(0.2):
+            if self._changed.wait(0.2) or is_compiling():
                 since = time.monotonic()
             waited = time.monotonic() - since
             if self.stopping() and waited > _PATIENCE_WHEN_STOPPING:
