@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.exceptions import NoArgsIsHelpError
 
 from streamer.cli import logs
-from streamer.errors import StreamerError
+from streamer.errors import ConfigError, StreamerError, suggest
 
 COMMANDS = [
     "run",
@@ -33,18 +34,32 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
-            return None
+            raise ConfigError(f"there is no command {cmd_name!r}; {suggest(cmd_name, COMMANDS)}")
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Put every expected failure in one form, where click's own takes four lines."""
+        logs.configure("text")
+        options["standalone_mode"] = False
         try:
-            return super().invoke(ctx)
+            return super().main(*arguments, **options)
+        except NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.UsageError as error:
+            command = error.ctx.command_path if error.ctx else "streamer"
+            failure: StreamerError = ConfigError(
+                f"{error.format_message()}\nsee `{command} --help`"
+            )
+        except click.Abort:
+            failure = StreamerError("interrupted")
         except StreamerError as error:
-            logs.log.error("%s", error)
-            sys.exit(error.exit_status)
+            failure = error
+        logs.log.error("%s", failure)
+        sys.exit(failure.exit_status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -62,4 +77,3 @@ def main() -> None:
     # numba's imports leave many objects and no garbage; looking for some slows start and exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    logs.configure("text")

@@ -4,13 +4,16 @@ import json
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamer.cli.answers import json_option, show
 from streamer.cli.settings import load_config, model_options
 from streamer.errors import StreamerError
+
+if TYPE_CHECKING:
+    from streamer.config.kafka import KafkaSettings
 
 
 @click.command()
@@ -38,6 +41,8 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
       streamer check export.csv --key shop --value amount --time day
     """
     config = load_config(options)
+    if config.kafka:
+        _check_clients(config.kafka)
     from msgspec import structs
 
     from streamer.engine.preview import Preview
@@ -56,6 +61,15 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
         _print(preview.report(), bool(samples))
     if unused := [found for model in models.values() if (found := model.doubts.conclude())]:
         raise StreamerError("\n".join(unused))
+
+
+def _check_clients(settings: "KafkaSettings") -> None:
+    from streamer.cluster.transactions import refuse_short_timeout
+    from streamer.transport.kafka.clients import client_options
+
+    client_options(settings)
+    if settings.changelog_topic:
+        refuse_short_timeout(settings)
 
 
 def _print(report: dict[str, Any], sampled: bool) -> None:

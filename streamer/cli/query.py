@@ -11,6 +11,7 @@ from streamer.query.catalogue import Models, Posterior
 # On a terminal these would bury the answer to --target.
 _UNCONDITIONAL = ("posterior", "mle", "map", "predictive_interval")
 _BESIDE_PROBS = ("mean", "interval")
+_OF_A_KEY = ("at", "quantile", "target", "given")
 
 
 @click.command()
@@ -33,6 +34,8 @@ def query(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None
       streamer query garden all --target wet --given rain=no
       streamer query errors /cart --url http://127.0.0.1:9712
     """
+    if arguments["model"] is None and any(arguments[name] is not None for name in _OF_A_KEY):
+        raise click.UsageError("name the MODEL and the KEY to ask about")
     asked = Models() if arguments["model"] is None else Posterior.of(arguments)
     answer = ask(asked, state, url)
     unconditional = _UNCONDITIONAL + (_BESIDE_PROBS if "probs" in answer else ())

@@ -1,6 +1,7 @@
 """streamer run"""
 
 import os
+import signal
 import sys
 import time
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ import click
 from streamer.cli import logs
 from streamer.cli.progress import showing_progress
 from streamer.cli.settings import REPEATABLE, load_config, model_options
-from streamer.errors import StreamerError
+from streamer.errors import ConfigError, StreamerError
 
 if TYPE_CHECKING:
     from streamer.cluster.instance import Instance
@@ -52,6 +53,8 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
       streamer run --config models.yaml --kafka kafka-1:9092 --topic requests --listen 9712
     """
     logs.configure(log_format)
+    for number in (signal.SIGTERM, signal.SIGINT):  # until the daemon opens, and takes them over
+        signal.signal(number, lambda *_: sys.exit(0))
     config = load_config(options)
     _check_streams(config, files)
     with ExitStack() as stack:
@@ -70,6 +73,8 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
 
 
 def _check_streams(config: "Config", files: tuple[Path, ...]) -> None:
+    if files and config.kafka:
+        raise ConfigError("give files or Kafka as input, not both")
     prints = config.emit != "none" and not (config.kafka and config.kafka.output_topic)
     if prints and sys.stdout is None:  # the next file to be opened would take its place
         raise StreamerError("stdout is closed; send predictions somewhere, or pass --emit none")

@@ -3,12 +3,14 @@
 import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamer.cli import logs
 from streamer.cli.answers import opened
+from streamer.cli.settings import load_config
+from streamer.daemon.signals import Signals
 from streamer.errors import ConfigError, StreamerError
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _REFRESH_SECONDS = 0.2
 @click.option("--listen", metavar="[HOST:]PORT", help=f"[default: {_DEFAULT_LISTEN}]")
 @click.option("--config", type=Path, metavar="FILE", help="Take state, listen and token from it.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
-def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
+def serve(log_format: str, **options: Any) -> None:
     """Serve the API, the page and metrics over a checkpoint, keeping up with its writer.
 
     Given a cluster's config, it serves the whole cluster's state.
@@ -35,12 +37,10 @@ def serve(config: Path | None, log_format: str, **flags: str | None) -> None:
       STREAMER_TOKEN=... streamer serve --state monday.db --listen 0.0.0.0:9712
     """
     logs.configure(log_format)
-    from streamer.config.daemon import load
-    from streamer.daemon.signals import Signals
+    signals = Signals()
     from streamer.serve import serving
 
-    signals = Signals()
-    settings = load(config, {name: v for name, v in flags.items() if v is not None}, {})
+    settings = load_config(options)
     listen, reported = settings.listen or _DEFAULT_LISTEN, ""
     with (
         _checkpoint(settings) as path,

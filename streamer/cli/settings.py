@@ -1,7 +1,7 @@
 """The flags that describe a run, and their place in the config."""
 
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -97,17 +97,15 @@ def load_config(options: dict[str, Any]) -> "Config":
 
     model = {name: given.pop(name) for name in _MODEL if name in given}
     for condition in given.pop("where", ()):
-        ((name, values),) = pairs([condition], "--where").items()
+        name, equals, values = condition.partition("=")
+        if not equals:
+            raise ConfigError("--where takes FIELD=VALUE")
         model.setdefault("where", {}).setdefault(name.strip(), []).extend(_split(values))
     if kafka := {setting: given.pop(flag) for flag, setting in _KAFKA.items() if flag in given}:
+        if "config" not in given and not {"bootstrap_servers", "topics"} <= kafka.keys():
+            raise ConfigError("reading Kafka needs both --kafka HOST:PORT and --topic T")
         given["kafka"] = kafka
     return load(given.pop("config", None), given, model)
-
-
-def pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
-    if not all("=" in text for text in texts):
-        raise ConfigError(f"{flag} takes FIELD=VALUE")
-    return dict(text.split("=", 1) for text in texts)
 
 
 def _split(text: str) -> list[str]:

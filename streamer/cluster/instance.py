@@ -16,7 +16,7 @@ from streamer.cluster.layout import ensure_layout
 from streamer.cluster.links import Links
 from streamer.cluster.outbox import Commit, Outbox
 from streamer.cluster.replica import Replica
-from streamer.cluster.router import Router, refuse_routed_expiry
+from streamer.cluster.router import Router
 from streamer.cluster.transactions import refuse_short_timeout
 from streamer.config.daemon import Config
 from streamer.daemon.ending import conclude
@@ -26,7 +26,6 @@ from streamer.daemon.signals import Signals
 from streamer.daemon.upkeep import Expiry
 from streamer.engine.engine import Outcome
 from streamer.engine.render import rejected_records
-from streamer.errors import ConfigError
 from streamer.families.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
@@ -56,7 +55,6 @@ class Instance:
         self._settings = settings = config.kafka
         self._signals = Signals()
         self._running = False
-        refuse_routed_expiry(config, settings)
         refuse_short_timeout(settings)
 
         admin = stack.enter_context(closing(new_admin(settings)))
@@ -94,8 +92,6 @@ class Instance:
         self._stopped_at: str | None = None  # the record that ended a strict run
 
     def run(self, files: Sequence[Path]) -> None:
-        if files:
-            raise ConfigError("give files or Kafka as input, not both")
         for model in self._replica.engine.models.values():
             model.warm_up()
         self._running = True

@@ -30,17 +30,6 @@ class Routed(NamedTuple):
     stop: Outcome | None  # why that record was rejected
 
 
-def refuse_routed_expiry(config: Config, settings: KafkaSettings) -> None:
-    """A shard's watermark would follow the fastest instance, and expire the others' live keys."""
-    for definition in config.definitions:
-        if definition.family.settings.expire_after and not settings.partitioned_by_key:
-            raise ConfigError(
-                f"model {definition.name} has expire_after, which in a cluster would delete live "
-                "keys when one instance reads ahead of another\nremove it, or have producers "
-                "partition by the model's key and set kafka.partitioned_by_key"
-            )
-
-
 class Router:
     """A key's shard is always its murmur2 partition, so a key can never have two posteriors."""
 

@@ -72,6 +72,10 @@ def _section(node: Node, kind: types.StructType, name: str, given: dict[str, Any
     try:
         return kind.cls(**values)
     except ValueError as error:
+        # A section checks its settings together, and names or quotes the one at fault.
+        for key, child in entries(node, name).items():
+            if f"`{key}`" in str(error) or repr(child.value) in str(error):
+                raise child.error(str(error)) from None
         raise node.error(f"{name}: {error}") from None
 
 

@@ -37,8 +37,7 @@ class Config(InputSettings, frozen=True, kw_only=True):
     models: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if check_input := getattr(super(), "__post_init__", None):
-            check_input()
+        super().__post_init__()
         seconds(self.checkpoint_every)
         size_in_bytes(self.memory)
         if self.listen:
@@ -102,6 +101,13 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
             raise node.error(
                 f"model {name} forgets or expires by the clock, so it needs `time` (--time FIELD);"
                 " a half_life without a unit counts events"
+            )
+        routed = config.kafka and config.clustered and not config.kafka.partitioned_by_key
+        if routed and definition.family.settings.expire_after:
+            raise node.error(
+                f"model {name} has expire_after, which in a cluster would delete live keys when "
+                "one instance reads ahead of another\nremove it, or have producers partition by "
+                "the model's key and set kafka.partitioned_by_key"
             )
         config.models[name] = definition
     return config

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from streamer.config.daemon import Config
 from streamer.daemon.output import DeadLetters
-from streamer.errors import ConfigError
 from streamer.formats.batch import Positions
 from streamer.transport.base import Sink, Source
 from streamer.transport.files import FileSource
@@ -16,8 +15,6 @@ from streamer.transport.stdout import StdoutSink
 
 def open_source(config: Config, files: Sequence[Path], positions: Positions | None) -> Source:
     """With no positions, all of the input is read."""
-    if config.kafka and files:
-        raise ConfigError("give files or Kafka as input, not both")
     if config.kafka:
         from streamer.transport.kafka.source import KafkaSource
 
