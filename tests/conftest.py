@@ -1,6 +1,39 @@
+import os
+from contextlib import closing
+
 import pytest
+
+from tests.kafka.broker import Broker, missing_tools
+from tests.kafka.helpers import Topics
 
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """A broker of this session's own, which a test may restart or reach over TLS."""
+    if missing := missing_tools():
+        reason = f"a real Kafka broker needs Java and Maven; not found: {', '.join(missing)}"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    with Broker(tmp_path_factory.mktemp("broker")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def address(request):
+    return os.environ.get("STREAMER_TEST_KAFKA") or request.getfixturevalue("broker").address
+
+
+@pytest.fixture
+def topics(address):
+    with closing(Topics(address)) as made:
+        yield made
+
+
+@pytest.fixture
+def own_topics(broker):
+    with closing(Topics(broker.address)) as made:
+        yield made

@@ -2,13 +2,15 @@
 
 import json
 import os
+import pty
+import re
 import signal
 import socket
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -43,6 +45,20 @@ def streamer(*arguments, stdin=b"", status=0, prefix=(), **options):
 
 def ask(*arguments):
     return streamer(*arguments).lines[0]
+
+
+def terminal_output(command):
+    """Return what a command shows when its stdout is a terminal, without the colours."""
+    screen, terminal = pty.openpty()
+    shown, settings = b"", environment(COLUMNS="140", TERM="xterm")
+    with subprocess.Popen(command, stdout=terminal, env=settings) as process:
+        os.close(terminal)
+        with suppress(OSError):
+            while piece := os.read(screen, 4096):
+                shown += piece
+    os.close(screen)
+    assert process.returncode == 0, shown
+    return re.sub(r"\x1b\[[0-9;]*m", "", shown.decode())
 
 
 def sql(state, query, *values):

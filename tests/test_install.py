@@ -26,7 +26,9 @@ def test_a_wheel_runs_outside_the_checkout():
 
 def test_the_demo_prints_the_readme_twice_over():
     shown = re.search(r"```text\n(The strangest.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    Path("examples").symlink_to(ROOT / "examples")
+    installed = ["--assume-old", f"{sys.prefix}/.demo", f"VENV={sys.prefix}"]
+    command = ["make", "--no-print-directory", "--file", ROOT / "Makefile", *installed, "demo"]
     for _ in range(2):
-        command = [sys.executable, ROOT / "examples/flights.py"]
         demo = subprocess.run(command, env=environment(), capture_output=True, text=True)
         assert demo.stdout.strip() == shown.strip(), demo.stderr

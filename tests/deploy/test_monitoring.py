@@ -17,7 +17,6 @@ from kafka import KafkaProducer
 
 from tests import running
 from tests.deploy.tools import DEPLOY, passes, tool
-from tests.kafka.conftest import address, broker, topics  # noqa: F401
 
 FEEDER = runpy.run_path(str(DEPLOY / "compose/feeder.py"))
 VARIABLES = {"$job": "streamer", "$model": ".*", "$__rate_interval": "1m"}
@@ -61,7 +60,7 @@ def scraping(target):
 
 
 @pytest.fixture
-def stack(topics):  # noqa: F811
+def stack(topics):
     """Yield streamer's address, Prometheus's, and a function that sends requests."""
     config = yaml.safe_load((DEPLOY / "compose/streamer.yaml").read_text())
     listen, requests = f"127.0.0.1:{running.free_port()}", topics.create("requests")

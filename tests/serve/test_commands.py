@@ -2,11 +2,9 @@
 
 import json
 import os
-import pty
 import re
 import resource
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import polars
@@ -16,7 +14,7 @@ from click.testing import CliRunner
 from streamer.cli import main
 from streamer.cli.logs import log
 from streamer.cli.tables import print_answer
-from tests.running import COMMAND, environment, free_port, streamer
+from tests.running import COMMAND, environment, free_port, streamer, terminal_output
 from tests.serve.helpers import AWKWARD, NAMES, served
 
 
@@ -78,17 +76,7 @@ def test_a_bad_url_is_explained(live):
 
 
 def on_terminal(*arguments):
-    """Return what is shown, without its colours."""
-    screen, terminal = pty.openpty()
-    command = [*COMMAND, *arguments]
-    shown = b""
-    with subprocess.Popen(command, stdout=terminal, env=environment(COLUMNS="140", TERM="xterm")):
-        os.close(terminal)
-        with suppress(OSError):
-            while piece := os.read(screen, 4096):
-                shown += piece
-    os.close(screen)
-    return re.sub(r"\x1b\[[0-9;]*m", "", shown.decode())
+    return terminal_output([*COMMAND, *arguments])
 
 
 def test_a_terminal_shows_the_target_alone(live):
