@@ -47,7 +47,7 @@ ROWS = [
     Row("categorical", "--family categorical --value label", "categorical", fields="label"),
     Row("normal, from a file", file=True),
     Row("normal, CSV", shape="csv", file=True),
-    Row("normal, Avro", shape="avro", file=True, events=500_000),
+    Row("normal, Avro", shape="avro", file=True),
     Row("normal, 1% bad records", peer=None, shape="dirty", events=4_000_000),
     Row("normal, one key", keys=1),
     Row("normal, a million keys", keys=1_000_000),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import fastavro
 import numpy as np
 import polars as pl
 
@@ -44,7 +45,11 @@ def write(frame: pl.DataFrame, shape: str, fields: list[str], folder: Path) -> P
             path, include_header=False, quote_style="never"
         )
     elif shape == "avro":
-        frame.write_avro(path, name="Event")
+        kinds = {pl.String: "string", pl.Float64: "double", pl.Int64: "long"}
+        listed = [{"name": name, "type": kinds[type(kind)]} for name, kind in frame.schema.items()]
+        with path.open("wb") as file:  # in blocks of Java's size; polars would write just one
+            schema = {"type": "record", "name": "Event", "fields": listed}
+            fastavro.writer(file, schema, frame.iter_rows(named=True), sync_interval=64_000)
     else:
         (frame.write_csv if shape == "csv" else frame.write_ndjson)(path)
     return path

@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS build
 COPY pyproject.toml README.md /src/
 COPY streamer /src/streamer
 RUN python -m venv /opt/streamer \
-    && /opt/streamer/bin/pip install --no-cache-dir "/src[avro]"
+    && /opt/streamer/bin/pip install --no-cache-dir /src
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/streamer /opt/streamer

@@ -12,12 +12,15 @@ import orjson
 from kafka.record import MemoryRecordsBuilder
 
 from streamer.api.fields import as_cells, as_field
+from streamer.columns import Texts
 from streamer.config.daemon import Config, load
 from streamer.engine.engine import Engine
 from streamer.engine.render import origin_of, prediction_lines, rejected_records
 from streamer.errors import StreamerError
 from streamer.evaluate.replay import replay
 from streamer.evaluate.report import report
+from streamer.formats.avro.program import Program
+from streamer.formats.avro.records import Spans, as_lines
 from streamer.formats.labels import text_cells
 from streamer.query.export import export
 from streamer.query.posterior import Question, posterior
@@ -70,6 +73,7 @@ def rehearse(folder: Path) -> None:
     with closing(FileSource([sample], config, None)) as source:
         report(replay(source, [config.models["beta"]], limit=100))
     _use_kafka_format()
+    _use_avro()
     for keys in (["a"], [1]):
         as_cells(as_field(keys))
 
@@ -117,6 +121,11 @@ def _ask(state: State) -> None:
         for question in _QUESTIONS:
             with suppress(StreamerError):  # no family answers them all
                 posterior(state, name, key, question)
+
+
+def _use_avro() -> None:
+    one_null = Spans.of(Texts.of([""]), np.ones(1, np.int64))
+    list(as_lines(Program.of('"null"'), one_null, 1, skip_broken=False))
 
 
 def _use_kafka_format() -> None:

@@ -15,7 +15,7 @@ _NOT_TEXT = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "is compressed, and not by gzip; unpack it first",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a zip archive or a workbook; unpack it, or save it as CSV",
     rb"PAR1\x15": "is Parquet; convert it to JSON Lines or CSV",
-    rb"Obj\x01": "is Avro; give it as a file, with --format avro",
+    rb"Obj\x01": "is Avro; pass --format avro",
 }
 
 # Bytes that the encoding does not allow become one that UTF-8 does not, and cost only their record.

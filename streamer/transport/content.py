@@ -11,7 +11,7 @@ from typing import IO, Literal, cast
 
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.avro import container_as_lines
+from streamer.formats.avro.container import Container
 from streamer.formats.encoding import Transcoder
 from streamer.transport.pipes import READ_SIZE
 
@@ -78,12 +78,10 @@ class Content:
         self._file.close()
 
     def _avro(self, file: IO[bytes]) -> Iterator[bytes]:
-        buffered = io.BufferedReader(file)  # type: ignore[type-var]
-        try:
-            yield from container_as_lines(buffered, str(self.path))
-        finally:
-            if not file.closed:
-                buffered.detach()  # or it would close the file when it is collected
+        container = Container(str(self.path), int(READ_SIZE * self._settings.batch_share))
+        while raw := file.read(READ_SIZE):
+            yield from container.lines(raw)
+        yield from container.lines(b"")
 
     def _text(self, file: IO[bytes]) -> Iterator[bytes]:
         transcoder = Transcoder(str(self.path), self._settings.encoding)

@@ -3,10 +3,11 @@
 import logging
 import os
 import select
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from streamer.config.input import InputSettings
-from streamer.errors import ConfigError, StreamerError
+from streamer.errors import StreamerError
+from streamer.formats.avro.container import Container
 from streamer.formats.batch import Batch, Wanted
 from streamer.formats.encoding import Transcoder
 from streamer.formats.stream import RecordStream
@@ -20,8 +21,6 @@ class StdinSource:
     replayable = False
 
     def __init__(self, settings: InputSettings, descriptor: int = 0, name: str = "stdin") -> None:
-        if settings.format == "avro":
-            raise ConfigError(f"Avro is read from files and Kafka, not from {name}; name the file")
         self.finished = self.idle = False
         self._is_csv = settings.format == "csv"
         self._times_in_doubt = not settings.time_format
@@ -31,6 +30,8 @@ class StdinSource:
         self._transcoder = Transcoder(name, settings.encoding)
         self._bytes_read = 0
         self._read_size = int(READ_SIZE * settings.batch_share)
+        self._avro = Container(name, self._read_size) if settings.format == "avro" else None
+        self._unpacked: Iterator[bytes] = iter(())  # the Avro received may be many batches
         self._stopping = self._ended = False
         enlarge(descriptor)
 
@@ -41,11 +42,15 @@ class StdinSource:
     def read(self, timeout: float) -> Batch | None:
         if self.finished:
             return None
-        if self._ended:
+        if text := next(self._unpacked, b""):
+            records = self._stream.feed(text)
+        elif self._ended:
             records, self.finished = self._stream.finish(), True
         elif self._stopping:
             self.finished = True
             records = self._stream.feed(b"", more=False) if self._stream.started else None
+            if self._avro and self._avro.held:
+                log.warning("%s was in mid block when it stopped; that is dropped", self._name)
             if self._stream.held:
                 log.warning("%s was in mid line when it stopped; that line is dropped", self._name)
         else:
@@ -55,7 +60,11 @@ class StdinSource:
                 return None
             self._bytes_read += len(raw)
             self._ended = not raw
-            records = self._stream.feed(self._transcoder.convert(raw, last=self._ended))
+            if self._avro:
+                self._unpacked = self._avro.lines(raw)
+                records = self._stream.feed(next(self._unpacked, b""))
+            else:
+                records = self._stream.feed(self._transcoder.convert(raw, last=self._ended))
         if records and len(records.lines) and self._times_in_doubt:
             self._times_in_doubt = False
             if self._is_csv:

@@ -1,27 +1,26 @@
 """Avro values, with a small registry that answers as Confluent's does."""
 
 import base64
-import io
 import json
 import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import fastavro
+import numpy as np
 import pytest
 
+from streamer.columns import Texts
+from streamer.config.input import InputSettings
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import StreamerError
 from streamer.families.inputs import Number
 from streamer.formats.batch import Wanted
+from streamer.formats.jsonl import JsonDecoder
+from streamer.transport.kafka.avro import AvroDecoder
+from streamer.transport.kafka.registry import Registry
+from tests.formats.avro_cases import datum, record
 from tests.kafka.test_source import read_all
-
-
-def record(name, /, **fields):
-    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return {"type": "record", "name": name, "fields": listed}
-
 
 STAMP = {"type": "long", "logicalType": "timestamp-millis"}
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
@@ -71,9 +70,7 @@ def registry():
 
 def framed(number, schema, value):
     event = {"host": {"name": "a"}, "value": value, "blob": b"\xff", "at": datetime.now(UTC)}
-    body = io.BytesIO()
-    fastavro.schemaless_writer(body, schema, event)
-    return b"\0" + number.to_bytes(4) + body.getvalue()
+    return b"\0" + number.to_bytes(4) + datum(schema, event)
 
 
 def test_each_value_is_read_by_its_writer_s_schema(topics, registry):
@@ -87,6 +84,16 @@ def test_each_value_is_read_by_its_writer_s_schema(topics, registry):
     assert (run.values, run.keys, run.skipped) == ([1.5, 12.25, 1.5], ["a"] * 3, 2)
     assert sum(problem.records.sum() for problem in run.problems) == len(bad)
     assert registry.asked.count("/schemas/ids/9") == registry.asked.count("/schemas/ids/2") == 1
+
+
+def test_megabytes_of_interleaved_schemas_keep_their_order(registry):
+    settings = RegistrySettings(url=registry.url, username="me", password="secret")
+    numbers = range(24_000)
+    values = [framed(1, FIRST, n) if n % 3 else framed(2, SECOND, Decimal(n)) for n in numbers]
+    decoder = AvroDecoder(Registry(settings), JsonDecoder(WANTED.fields, InputSettings()))
+    absent = np.zeros(len(values), bool)
+    table = decoder.decode(Texts.of(values), extra={}, timestamps=None, absent=absent)
+    assert table.extract(WANTED).observations.numbers.ravel().tolist() == list(numbers)
 
 
 @pytest.mark.parametrize(

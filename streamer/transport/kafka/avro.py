@@ -1,48 +1,60 @@
 """Avro values in Confluent's framing: a zero byte, a four-byte schema id, then the datum."""
 
 from collections.abc import Mapping
-from io import BytesIO
-from typing import Any
 
 import numpy as np
 
-from streamer.columns import Bools, Floats, Texts
-from streamer.formats.avro import import_fastavro, records_as_json
+from streamer.columns import Bools, Floats, Ints, Texts
+from streamer.formats.avro.records import Spans, as_lines
 from streamer.formats.faults import BROKEN_AVRO, MAX_RECORD, TOO_LONG
 from streamer.formats.jsonl import JsonDecoder
 from streamer.formats.table import CellTable
+from streamer.formats.text import NEWLINE
 from streamer.transport.kafka.registry import Registry
 
 _PREFIX = 5
-_BROKEN = None
+_UNFRAMED = -1
 
 
 class AvroDecoder:
     def __init__(self, registry: Registry, json: JsonDecoder) -> None:
         self._registry = registry
         self._json = json
-        self._read = import_fastavro().schemaless_reader
 
     def decode(
         self, records: Texts, *, extra: Mapping[str, Texts], timestamps: Floats, absent: Bools
     ) -> CellTable:
-        events = list(map(self._event, records.to_bytes()))
-        table = self._json.decode(
-            records_as_json(events), extra=extra, timestamps=timestamps, absent=absent
-        )
-        table.faults[np.array([event is _BROKEN for event in events], bool) & ~absent] = BROKEN_AVRO
+        lines = self._as_json(records)
+        table = self._json.decode(lines, extra=extra, timestamps=timestamps, absent=absent)
+        table.faults[(lines.lengths == 0) & ~absent] = BROKEN_AVRO
         table.faults[records.lengths > MAX_RECORD] = TOO_LONG
         table.raw = records
         return table
 
-    def _event(self, value: bytes) -> Any:
-        if not _PREFIX <= len(value) <= MAX_RECORD or value[0]:
-            return _BROKEN
-        if (schema := self._registry.schema(int.from_bytes(value[1:_PREFIX]))) is None:
-            return _BROKEN
-        datum = BytesIO(value[_PREFIX:])
-        try:
-            event = self._read(datum, schema)
-        except Exception:  # damaged bytes raise nearly anything
-            return _BROKEN
-        return _BROKEN if datum.read(1) else event
+    def _as_json(self, records: Texts) -> Texts:
+        """A value that cannot be read gives an empty text."""
+        ids, data = _schema_ids(records), records._replace(starts=records.starts + _PREFIX)
+        starts, ends = np.zeros((2, records.size), np.int64)
+        pieces, length = [np.zeros(0, np.uint8)], 0
+        for number in np.unique(ids[ids != _UNFRAMED]).tolist():
+            if program := self._registry.schema(number):
+                waiting = np.flatnonzero(ids == number)
+                spans = Spans.of(data.take(waiting), np.ones(len(waiting), np.int64))
+                for piece in as_lines(program, spans, MAX_RECORD, skip_broken=True):
+                    newlines = length + np.flatnonzero(piece == NEWLINE)
+                    done, waiting = waiting[: len(newlines)], waiting[len(newlines) :]
+                    starts[done[0]], starts[done[1:]] = length, newlines[:-1] + 1
+                    ends[done] = newlines
+                    pieces.append(piece)
+                    length += len(piece)
+        return Texts(np.concatenate(pieces), starts, ends)
+
+
+def _schema_ids(records: Texts) -> Ints:
+    lengths = records.lengths
+    framed = np.flatnonzero((lengths >= _PREFIX) & (lengths <= MAX_RECORD))
+    starts = records.starts[framed]
+    numbers = Texts(records.data, starts + 1, starts + _PREFIX).packed().data.view(">u4")
+    ids = np.full(records.size, _UNFRAMED)
+    ids[framed] = np.where(records.data[starts] == 0, numbers.astype(np.int64), _UNFRAMED)
+    return ids

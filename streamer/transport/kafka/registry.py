@@ -5,6 +5,7 @@ import json
 import logging
 import ssl
 import time
+from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -13,7 +14,7 @@ from urllib.request import Request, urlopen
 
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import ConfigError, StreamerError
-from streamer.formats.avro import import_fastavro
+from streamer.formats.avro.program import Program, SchemaError
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _RECHECK_UNKNOWN = 10.0
 class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
         self._settings = settings
-        self._schemas: dict[int, Any] = {}
+        self._schemas: dict[int, Program] = {}
         self._unknown: dict[int, float] = {}
         try:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
@@ -33,34 +34,36 @@ class Registry:
             raise ConfigError(f"cannot use kafka.schema_registry.ca_file: {error}") from None
         self._get("schemas/types", patience=0)
 
-    def schema(self, number: int) -> Any:
-        """Return a parsed schema, or None if the registry has no Avro schema of this id."""
+    def schema(self, number: int) -> Program | None:
+        """Return a compiled schema, or None if the registry has no Avro schema of this id."""
         if number not in self._schemas:
             now = time.monotonic()
             if now < self._unknown.get(number, now):
                 return None
-            if (schema := self._parse(self._get(f"schemas/ids/{number}"), {})) is None:
+            if (schema := self._compile(self._get(f"schemas/ids/{number}"))) is None:
                 self._unknown = {it: until for it, until in self._unknown.items() if until > now}
                 self._unknown[number] = now + _RECHECK_UNKNOWN
                 return None
             self._schemas[number] = schema
         return self._schemas[number]
 
-    def _parse(self, entry: Any, named: dict[str, Any]) -> Any:
+    def _compile(self, entry: Any) -> Program | None:
         if entry is None or entry.get("schemaType", "AVRO") != "AVRO":
             return None
-        for reference in entry.get("references", ()):
-            if reference["name"] not in named:
-                subject = quote(reference["subject"], safe="")
-                self._parse(self._get(f"subjects/{subject}/versions/{reference['version']}"), named)
-        schemas = import_fastavro().schema
         try:
-            # The registry accepts defaults of the wrong type, and reading uses no defaults.
-            return schemas.parse_schema(
-                json.loads(entry["schema"]), named, _ignore_default_error=True
-            )
-        except (ValueError, schemas.SchemaParseException, schemas.UnknownType):
+            return Program.of(entry["schema"], list(self._referenced(entry, set())))
+        except SchemaError:
             return None
+
+    def _referenced(self, entry: Any, seen: set[str]) -> Iterator[str]:
+        """Yield the schemas that an entry refers to, each after those that it refers to itself."""
+        for reference in entry.get("references", ()):
+            if reference["name"] not in seen:
+                seen.add(reference["name"])
+                subject = quote(reference["subject"], safe="")
+                if other := self._get(f"subjects/{subject}/versions/{reference['version']}"):
+                    yield from self._referenced(other, seen)
+                    yield other["schema"]
 
     def _get(self, path: str, patience: float = _PATIENCE) -> Any:
         settings = self._settings
