@@ -30,6 +30,10 @@ class Rows(NamedTuple):
         return Rows(data, ends - lengths, ends)
 
     @staticmethod
+    def none() -> "Rows":
+        return Rows.from_lengths(np.zeros(0), np.zeros(0, np.int64))
+
+    @staticmethod
     def of(row: Floats) -> "Rows":
         return Rows.from_lengths(row, np.array([len(row)]))
 

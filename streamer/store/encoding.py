@@ -3,8 +3,6 @@
 Kernels trust a row's own account of its length, so a damaged one must never reach them.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,8 +38,8 @@ def encode_rows(rows: Rows) -> Texts:
     return Texts.from_lengths(words.view(np.uint8), 8 * (rows.lengths + 1))
 
 
-def decode_rows(stored: Texts | Sequence[bytes]) -> Rows:
-    blobs = stored.packed() if isinstance(stored, Texts) else Texts.of(stored)
+def decode_rows(stored: Texts) -> Rows:
+    blobs = stored.packed()
     if (blobs.lengths % 8).any() or (blobs.lengths <= 8 * HEADER).any():
         raise DamagedRowError
     words = blobs.data.view("<f8")

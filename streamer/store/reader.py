@@ -15,9 +15,8 @@ from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
 from streamer.families.rows import Rows
 from streamer.formats.batch import Positions
-from streamer.store import database, rows
+from streamer.store import database, fetch
 from streamer.store.encoding import DamagedRowError
-from streamer.store.scan import scan
 
 
 class Reader:
@@ -82,11 +81,11 @@ class Reader:
     def find(self, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
         """Return the indices of the keys that are stored, their shards, and their rows."""
         with self._reading() as connection:
-            return rows.find(connection, model, keys)
+            return fetch.find(connection, model, keys)
 
     def scan(self, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
         with self._reading() as connection:
-            yield from scan(connection, model, shard)
+            yield from fetch.scan(connection, model, shard)
 
     def copy_to(self, target: Path) -> None:
         with self._reading() as connection:

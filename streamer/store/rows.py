@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from streamer.columns import Floats, Ints, Texts
+from streamer.columns import Floats
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.base import Family
 from streamer.families.nested import Nested
 from streamer.families.rows import CLOCK, N, Rows
 from streamer.formats.encode import as_texts
-from streamer.store.encoding import decode_rows, encode_rows
+from streamer.store.encoding import encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
 _ROWS_PER_STATEMENT = 256
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
-    no_rows = Rows.from_lengths(np.zeros(0), np.zeros(0, np.int64))
-    names = [_quoted(name) for name in family.parameters(no_rows, family.new_shared())]
+    names = [_quoted(name) for name in family.parameters(Rows.none(), family.new_shared())]
     connection.execute(
         f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, n INTEGER NOT NULL,
         _shard INTEGER NOT NULL, _clock REAL, {"".join(f"{name}, " for name in names)}
@@ -68,20 +67,6 @@ def write(
                 f" ON CONFLICT (key) DO UPDATE SET {updates}",
                 part,
             )
-
-
-def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
-    """Return the indices of the keys that are stored, their shards, and their rows."""
-    names = keys.to_strings()
-    stored: dict[str, tuple[str, int, bytes]] = {}
-    for part in _slices(names, 2048):
-        marks = ",".join("?" * len(part))
-        query = f"SELECT key, _shard, _row FROM state_{model} WHERE key IN ({marks})"
-        stored.update((entry[0], entry) for entry in connection.execute(query, part).fetchall())
-    found = [i for i, name in enumerate(names) if name in stored] if stored else []
-    entries = [stored[names[i]] for i in found]
-    shards = np.array([entry[1] for entry in entries], np.int64)
-    return np.array(found, np.int64), shards, decode_rows([entry[2] for entry in entries])
 
 
 def _quoted(name: str) -> str:

@@ -18,7 +18,7 @@ from streamer.errors import StreamerError
 from streamer.query.export import export, to_json
 from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.store.scan import scan
+from streamer.store.fetch import scan
 
 KEYS = 700  # which a scan of a checkpoint takes in three chunks
 AWKWARD = ["a,b", 'say "x"', "two\nlines", "nul\0", "ÿé"]

@@ -1,4 +1,4 @@
-"""Reading every row of a shard.
+"""Reading stored rows: every one of a shard, or those of given keys.
 
 SQLite joins a stretch of rows into one value, so no Python object is made for a row, and other
 threads run meanwhile.
@@ -10,20 +10,43 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from streamer.columns import Texts
+from streamer.columns import Ints, Texts
+from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.families.rows import Rows
 from streamer.store.encoding import DamagedRowError, decode_rows
 
 _KEY_END = 0xFF  # no UTF-8 holds this byte
 _FIRST_STRETCH, _LONGEST_STRETCH = 64, 8192  # in rowids
 _BYTES_AT_ONCE = 2 << 20
+_KEYS_AT_ONCE = 1024
+_JOINED = f"""CAST(group_concat(key, x'{_KEY_END:x}') AS BLOB),
+    CAST(group_concat(_row, '') AS BLOB), group_concat(length(_row))"""
+
+
+def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
+    """Return the indices of the keys that are stored, their shards, and their rows."""
+    order = np.arange(keys.size)
+    sort_roughly(keys, order)  # so that neighbours in the index are read together
+    names, parts = keys.take(order).to_strings(), []
+    for start in range(0, len(names), _KEYS_AT_ONCE):
+        some = names[start : start + _KEYS_AT_ONCE]
+        query = f"""SELECT {_JOINED}, group_concat(_shard) FROM state_{model}
+            WHERE key IN ({",".join("?" * len(some))})"""
+        parts += [part for part in connection.execute(query, some) if part[-1]]
+    if not parts:
+        return order[:0], order[:0], Rows.none()
+    texts, blobs, lengths, shards = zip(*parts, strict=True)
+    stored, rows = _split(bytes([_KEY_END]).join(texts), b"".join(blobs), ",".join(lengths))
+    table = KeyTable()
+    table.add(stored)
+    places = table.find(keys)
+    found = np.flatnonzero(places >= 0)
+    return found, _numbers(",".join(shards))[places[found]], rows.take(places[found])
 
 
 def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
     following = f"SELECT min(rowid) FROM state_{model} WHERE rowid >= ?"
-    joined = f"""SELECT CAST(group_concat(key, x'{_KEY_END:x}') AS BLOB),
-        CAST(group_concat(_row, '') AS BLOB), group_concat(length(_row))
-        FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard = ?"""
+    joined = f"SELECT {_JOINED} FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard = ?"
     end, stretch = 0, _FIRST_STRETCH
     with _at_one_instant(connection):
         while (start := connection.execute(following, [end]).fetchall()[0][0]) is not None:
@@ -46,10 +69,14 @@ def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tup
 def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
     text, data = (np.frombuffer(bytearray(joined), np.uint8) for joined in (keys, rows))
     ends = np.append(np.flatnonzero(text == _KEY_END), len(text))
-    stored = Texts.from_lengths(data, np.fromstring(lengths, np.int64, sep=","))
+    stored = Texts.from_lengths(data, _numbers(lengths))
     if stored.size != len(ends) or stored.ends[-1] != len(data):
         raise DamagedRowError
     return Texts(text, np.append(0, ends[:-1] + 1), ends), decode_rows(stored)
+
+
+def _numbers(joined: str) -> Ints:
+    return np.fromstring(joined, np.int64, sep=",")
 
 
 @contextmanager
