@@ -20,10 +20,10 @@ from streamer.cluster.router import Router
 from streamer.cluster.transactions import refuse_short_timeout
 from streamer.config.daemon import Config
 from streamer.daemon.ending import conclude
+from streamer.daemon.expiry import Expiry
 from streamer.daemon.lane import StalledError
 from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
-from streamer.daemon.upkeep import Expiry
 from streamer.engine.engine import Outcome
 from streamer.engine.render import rejected_records
 from streamer.families.settings import seconds

@@ -12,7 +12,7 @@ from streamer.cluster.local_copy import LocalCopy
 from streamer.columns import Texts
 from streamer.config.daemon import Config, size_in_bytes
 from streamer.config.models import Definition
-from streamer.daemon import upkeep
+from streamer.daemon import memory
 from streamer.engine.engine import Engine
 from streamer.engine.model import Model
 from streamer.engine.shard import Shard
@@ -98,13 +98,13 @@ class Replica:
 
     @property
     def is_over_budget(self) -> bool:
-        return upkeep.is_over_budget(self.engine, self._memory)
+        return memory.fullness(self.engine, self._memory) > 1
 
     def make_room(self) -> None:
         """Everything learned must have been committed."""
         self._copy.save(wait=True)
         self.engine.saved()
-        upkeep.evict(self.engine, self._copy.reader, self._memory, self._activity)
+        memory.evict(self.engine, self._copy.reader, self._memory, self._activity)
 
     def _add(self, definition: Definition) -> Model:
         self._copy.define(definition)

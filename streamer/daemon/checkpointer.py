@@ -56,10 +56,8 @@ class Checkpointer:
         self._began = time.monotonic()
         if not (self._engine.changed or self.positions):
             return
-        generation, positions = (
-            self._engine.freeze(folder=self.writer.reader.folder),
-            self.positions,
-        )
+        generation = self._engine.freeze(folder=self.writer.reader.folder)
+        positions = self.positions
         self._unsaved, self.positions, self._busy = positions, {}, True
         # In the lane it follows the output of the batches that it covers.
         self._lane.submit(lambda: self._hand_over(generation, positions, deliver=True))

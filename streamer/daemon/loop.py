@@ -10,21 +10,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamer.config.daemon import Config, size_in_bytes
-from streamer.config.models import Definition
-from streamer.daemon import upkeep
+from streamer.daemon import memory, models
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.daemon.ending import conclude
 from streamer.daemon.ends import open_sinks, open_source
+from streamer.daemon.expiry import Expiry
+from streamer.daemon.forgetting import forget
 from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output
 from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
 from streamer.engine.engine import Engine
-from streamer.engine.model import Model
 from streamer.engine.render import rejected_records
-from streamer.engine.shard import Shard
-from streamer.engine.snapshots import Totals
-from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.settings import seconds
 from streamer.formats.batch import Batch
@@ -34,13 +31,12 @@ from streamer.store.forgetting import Mailbox
 from streamer.store.journal import Journal
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
-from streamer.store.writer import Writer, refuse_conflicts
+from streamer.store.writer import Writer
 from streamer.transport.base import SinkClosedError
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.1  # the longest that an idle daemon leaves a signal or a request waiting
-_RELOADABLE = {"models", "keep", "emit", "checkpoint_every", "memory"}
 
 
 class Daemon:
@@ -61,7 +57,7 @@ class Daemon:
         else:
             self.state = stack.enter_context(closing(State.open(Path(config.state))))
         self._engine = self.state.engine
-        self._expiry = upkeep.Expiry(self._engine)
+        self._expiry = Expiry(self._engine)
         self._configure(config)
 
     def run(self, files: Sequence[Path]) -> None:
@@ -95,7 +91,7 @@ class Daemon:
             self._lane.check()
             if self._writer:
                 self._checkpointer.tend(self._interval)
-            if upkeep.is_over_budget(self._engine, self._memory):
+            if memory.fullness(self._engine, self._memory) > 1:
                 self._make_room()
             if time.monotonic() - tended > _TICK:
                 self._attend()
@@ -121,9 +117,7 @@ class Daemon:
             self._reload()
         if self._mailbox and (request := self._mailbox.collect()):
             self._checkpointer.save_now()
-            self._mailbox.answer(
-                upkeep.forget(self._engine, self._checkpointer, self.activity, request)
-            )
+            self._mailbox.answer(forget(self._engine, self._checkpointer, self.activity, request))
         self._expire()
 
     def _expire(self, finishing: bool = False) -> None:
@@ -135,9 +129,10 @@ class Daemon:
 
     def _make_room(self) -> None:
         if self.config.learn:
-            self._checkpointer.save_now()
-        assert self.state.reader is not None
-        upkeep.evict(self._engine, self.state.reader, self._memory, self.activity)
+            memory.make_room(self._engine, self._checkpointer, self._memory, self.activity)
+        else:
+            assert self.state.reader is not None
+            memory.evict(self._engine, self.state.reader, self._memory, self.activity)
 
     def _connect(self, files: Sequence[Path]) -> None:
         config, writer = self.config, self._writer
@@ -171,30 +166,10 @@ class Daemon:
         return self._stack.enter_context(closing(Checkpointer(*parts)))
 
     def _configure(self, config: Config) -> None:
-        if self._writer:
-            self._writer.define(config.definitions)
-        models = {
-            definition.name: self._model(definition, config) for definition in config.definitions
-        }
-        with self._engine.lock:
-            for definition in config.definitions:
-                models[definition.name].tune(definition)
-            self._engine.models = models
+        models.install(config, self.state, self._writer)
         self.config = config
         self._memory = size_in_bytes(config.memory)
         self._interval = seconds(config.checkpoint_every) if self._durable else math.inf
-
-    def _model(self, definition: Definition, config: Config) -> Model:
-        reader, model = self.state.reader, self._engine.models.get(definition.name)
-        if reader is None:
-            return model or Model(definition, {0: Shard(Totals.new(definition.family))})
-        if not config.learn:
-            replayed = model is not None and model.tally.observations > 0
-            if not refuse_conflicts(reader, definition, replayed):
-                raise ConfigError(f"{reader.path} has learned no model {definition.name}")
-            if model:
-                model.tally = Tally()
-        return model or reader.model(definition)
 
     def _want(self) -> None:
         wanted = {name: model.wanted for name, model in self._engine.models.items()}
@@ -205,21 +180,13 @@ class Daemon:
             self._checkpointer.save_now()
         try:
             config = self._load_config()
-            self._refuse_changes(config)
+            models.refuse_changes(self.config, config)
             self._configure(config)
         except ConfigError as error:
             log.error("keeping the old config: %s", error)
             return
         self._want()
         log.info("reloaded the config; models: %s", ", ".join(config.models))
-
-    def _refuse_changes(self, config: Config) -> None:
-        for name in set(config.__struct_fields__) - _RELOADABLE:
-            if getattr(config, name) != getattr(self.config, name):
-                raise ConfigError(f"a change to `{name}` needs a restart")
-        for name, old in self.config.models.items():
-            if name in config.models and (conflicts := config.models[name].conflicts(old)):
-                raise ConfigError(f"in model {name}, {'; '.join(conflicts)}; use a new name")
 
     def _after_failure(self) -> None:
         """Save what can be saved, and leave the first failure as the one that is reported."""

@@ -60,10 +60,12 @@ class Shard:
         with self._lock:
             known = len(self._keys)
             slots = self._slots(keys)
-            if self._cold and len(self._keys) > known:
-                new = np.arange(known, len(self._keys))
-                found, rows = self._cold(self._keys.texts(new))
+        if self._cold and len(self._keys) > known:
+            new = np.arange(known, len(self._keys))
+            found, rows = self._cold(self._keys.texts(new))  # a checkpoint goes on meanwhile
+            with self._lock:
                 self._arena.write(new[found], rows)
+        with self._lock:
             if learn:
                 self._preserve(slots)
             predictions = family.score(self._arena, slots, observations, learn)
@@ -114,12 +116,13 @@ class Shard:
 
     def evict(self, share: float, cold: ColdRows) -> None:
         """Drop about this share of the rows from RAM: the saved ones that are longest unused."""
-        by_use = np.argsort(self._last_used[: self.resident], kind="stable")
-        coldest = by_use[: int(np.ceil(share * self.resident))]
-        keep = np.ones(self.resident, np.bool_)
-        keep[coldest] = self._status[coldest] != _SAVED
-        self._keep(keep)
         self._cold = cold
+        saved = np.flatnonzero(self._status[: self.resident] == _SAVED)
+        if (count := int(np.ceil(share * self.resident))) < len(saved):
+            saved = saved[np.argpartition(self._last_used[saved], count)[:count]]
+        keep = np.ones(self.resident, np.bool_)
+        keep[saved] = False
+        self._keep(keep)
 
     def forget(self, keys: Texts) -> None:
         """Drop keys from RAM. Their owner deletes the stored rows, then calls `recount`."""
@@ -162,7 +165,8 @@ class Shard:
         slots = np.flatnonzero(wanted)
         keys = self._keys.texts(slots)
         with self._lock:
-            self._preserve(np.arange(self.resident))  # slots are about to be numbered anew
+            if self._frozen:  # slots are about to be numbered anew
+                self._preserve(np.arange(self.resident))
             self._frozen.clear()
             self._arena.keep_only(slots)
         self._keys = KeyTable()

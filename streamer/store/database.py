@@ -15,6 +15,7 @@ APPLICATION_ID = 0x5354524D  # "STRM"
 FORMAT_VERSION = 1
 
 WAL_RESTING_SIZE = 64 << 20
+_PAGE_SIZE = 16384  # a checkpoint changes many pages, and pays mostly for their number
 
 _SCHEMA = f"""
 BEGIN;
@@ -62,7 +63,8 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
         if not new:
             _check_format(connection, path)
         connection.executescript(
-            f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;
+            f"""PRAGMA page_size = {_PAGE_SIZE}; PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;
             PRAGMA journal_size_limit = {WAL_RESTING_SIZE};"""
         )
         if new:

@@ -266,6 +266,22 @@ def test_tls_and_sasl(broker, own_topics, mechanism, caplog):
     assert PASSWORD not in f"{caplog.text}{settings!r}{run.positions}"
 
 
+def test_a_new_model_starts_at_the_daemons_position_and_says_so(broker, own_topics):
+    topic = own_topics.create("in")
+    kafka = {"topics": [topic], "group_id": own_topics.prefix, **secured(broker, "PLAIN")}
+    logs = []
+    for names in ("a", "ab"):
+        own_topics.fill(topic, events([1]))
+        models = {name: {"family": "normal"} for name in names}
+        Path("c.yaml").write_text(json.dumps({"kafka": kafka, "models": models}))
+        with running("run", "--config", "c.yaml") as daemon:
+            lines = daemon.read(len(names))
+            assert daemon.stop() == 0
+        logs.append(re.findall(r"model (\w+) is new, and starts at the daemon's", daemon.log))
+    assert logs == [[], ["b"]]
+    assert [(line["model"], line["offset"]) for line in lines] == [("a", 1), ("b", 1)]
+
+
 def test_the_password_is_in_no_log_metric_or_checkpoint(broker, own_topics):
     topic = own_topics.create("in")
     own_topics.fill(topic, events(range(3)))

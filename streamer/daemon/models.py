@@ -1,0 +1,54 @@
+"""Giving an engine the models of a config, at the start and on each reload."""
+
+import logging
+
+from streamer.config.daemon import Config
+from streamer.config.models import Definition
+from streamer.engine.model import Model
+from streamer.engine.shard import Shard
+from streamer.engine.snapshots import Totals
+from streamer.engine.tally import Tally
+from streamer.errors import ConfigError
+from streamer.query.state import State
+from streamer.store.writer import Writer, refuse_conflicts
+
+log = logging.getLogger(__name__)
+
+_RELOADABLE = {"models", "keep", "emit", "checkpoint_every", "memory"}
+
+
+def install(config: Config, state: State, writer: Writer | None) -> None:
+    """A model that is running already keeps its rows, and takes the new settings."""
+    if writer:
+        new = [name for name in config.models if not writer.reader.definition(name)]
+        writer.define(config.definitions)
+        if config.kafka and any(not model for model, _ in writer.reader.positions()):
+            for name in new:
+                log.info("model %s is new, and starts at the daemon's position", name)
+    models = {each.name: _model(each, state, config.learn) for each in config.definitions}
+    with state.engine.lock:
+        for definition in config.definitions:
+            models[definition.name].tune(definition)
+        state.engine.models = models
+
+
+def refuse_changes(running: Config, config: Config) -> None:
+    for name in set(config.__struct_fields__) - _RELOADABLE:
+        if getattr(config, name) != getattr(running, name):
+            raise ConfigError(f"a change to `{name}` needs a restart")
+    for name, old in running.models.items():
+        if name in config.models and (conflicts := config.models[name].conflicts(old)):
+            raise ConfigError(f"in model {name}, {'; '.join(conflicts)}; use a new name")
+
+
+def _model(definition: Definition, state: State, learn: bool) -> Model:
+    reader, model = state.reader, state.engine.models.get(definition.name)
+    if reader is None:
+        return model or Model(definition, {0: Shard(Totals.new(definition.family))})
+    if not learn:
+        replayed = model is not None and model.tally.observations > 0
+        if not refuse_conflicts(reader, definition, replayed):
+            raise ConfigError(f"{reader.path} has learned no model {definition.name}")
+        if model:
+            model.tally = Tally()
+    return model or reader.model(definition)
