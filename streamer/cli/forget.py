@@ -35,6 +35,7 @@ def forget(
         from streamer.cluster.forgetting import forget_in_cluster
 
         forget_in_cluster(loaded.kafka, model, names)
+        log.info("the cluster has deleted those keys from %s", model)
         return
     state = own_state(loaded) if loaded else state
     deleted = forgetting.forget(state, forgetting.Request(model, names or None))

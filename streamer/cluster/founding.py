@@ -93,17 +93,17 @@ class Founding:
             stack.callback(transactions.close)
             if not self._has_work():
                 return
-            known, positions = ledger.definitions(), {}
+            if ledger.founded:  # perhaps by another instance, while we waited for the lock
+                seed = None
+            known = seed.definitions if seed else ledger.definitions()
+            changed, positions = self._changed_models(known), seed.positions if seed else {}
             if not ledger.founded:
                 self._refuse_leftovers(changelog)
                 # First, so that other instances wait for this transaction rather than end it.
                 ledger.found(transactions, self._settings.group_id, seeded=seed is not None)
-                if seed:
-                    known, positions = seed.definitions, seed.positions
-                    self._changed_models(known)
-                    ledger.define(transactions, known.values())
-                    seed.write(transactions, layout)
-            changed = self._changed_models(known)
+            if seed:
+                ledger.define(transactions, known.values())
+                seed.write(transactions, layout)
             ledger.define(transactions, changed)
             ledger.move(transactions, positions | self._starts(self._unread_topics(positions)))
             transactions.commit({})
@@ -112,15 +112,10 @@ class Founding:
                 log.info("model %s is new, and starts at the cluster's position", definition.name)
 
     def _changed_models(self, known: dict[str, Definition]) -> list[Definition]:
-        changed = []
+        changed, by_folded_name = [], {name.lower(): it for name, it in known.items()}
         for definition in self._config.definitions:
-            old = next(
-                (it for it in known.values() if it.name.lower() == definition.name.lower()), None
-            )
-            conflicts = definition.conflicts(old) if old else []
-            if old and old.name != definition.name:
-                conflicts.append(f"its name was spelled {old.name}")
-            if conflicts:
+            old = by_folded_name.get(definition.name.lower())
+            if old and (conflicts := definition.conflicts(old)):
                 raise ConfigError(
                     f"model {definition.name} was learned with other settings: "
                     f"{'; '.join(conflicts)}.\nPut them back, or use another model name; "

@@ -165,14 +165,14 @@ class Instance:
                     self._outbox.write_received(outcome)
                     self._stop_if_strict(outcome)
         elif taken.records.size:
-            outcome, parcels, stopped_at, stop = self._router.route(taken)
+            outcome, parcels, stop = self._router.route(taken)
             self._outbox.write(outcome, parcels)
             self.activity.events += outcome.handled
             self._stop_if_strict(outcome)
-            if stop and stopped_at is not None:
+            if stop:
                 self._outbox.report(stop)
                 self._stop_if_strict(stop)
-                offsets = taken.offsets_before(stopped_at)
+                offsets = taken.offsets_before(stop.handled - 1)
         self._intake.offsets |= offsets
         self._uncommitted = True
         self.activity.batch_took(time.monotonic() - began)

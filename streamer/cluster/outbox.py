@@ -116,11 +116,7 @@ class Outbox:
 
     def report(self, outcome: Outcome) -> None:
         """Reject a record with no dead letter: the run that reads past it will write that."""
-
-        def job(transactions: Transactions, output: Output) -> None:
-            self._rejections.report(outcome)
-
-        self._submit(job)
+        self._submit(lambda *_: self._rejections.report(outcome))
 
     def commit(self, commit: Commit) -> None:
         def job(transactions: Transactions, output: Output) -> None:
@@ -142,7 +138,7 @@ class Outbox:
     def drain(self) -> None:
         self._lane.drain()
 
-    def _submit(self, job: Callable[[Transactions, Output], None]) -> None:
+    def _submit(self, job: Callable[[Transactions, Output], object]) -> None:
         transactions, output = self._transactions, self._output
         assert transactions is not None
         self._lane.submit(lambda: job(transactions, output))

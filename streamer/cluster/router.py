@@ -9,12 +9,10 @@ from streamer.cluster.replica import Replica
 from streamer.columns import Ints, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
-from streamer.engine.engine import Outcome, Rejection, Scored
-from streamer.engine.events import Events
+from streamer.engine.engine import Outcome, before_first_rejection
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
-from streamer.families.loop import REFUSED
-from streamer.formats.batch import Batch, Problem
+from streamer.formats.batch import Batch
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
 from streamer.transport.kafka.encode import group, partitions_of
@@ -26,8 +24,7 @@ from streamer.transport.kafka.writer import nulls
 class Routed(NamedTuple):
     outcome: Outcome  # what was learned here, and what was rejected
     parcels: list[tuple[Parcel, Ints]]  # the other events, with the shard of each
-    stopped_at: int | None  # the record that a strict run must read again
-    stop: Outcome | None  # why that record was rejected
+    stop: Outcome | None  # why a strict run ends, and must read its last handled record again
 
 
 class Router:
@@ -48,11 +45,11 @@ class Router:
         """Handle input records. With `strict`, only those before the first rejected one."""
         config = self._config
         batch = Batch(*self._decoder.decode(taken), models=frozenset(config.models))
-        readings, rejections = self._replica.engine.read(batch)
-        handled, first, stop = taken.records.size, None, None
+        engine = self._replica.engine
+        readings, rejections = engine.read(batch)
+        handled, stop = taken.records.size, None
         if config.strict and rejections:
-            first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
-            readings = {name: reading.before(first) for name, reading in readings.items()}
+            readings, first = before_first_rejection(readings, rejections)
             handled = first + 1
             stop, rejections = Outcome(batch, handled, [], rejections, {}), []
 
@@ -62,9 +59,10 @@ class Router:
             shards = partitions_of(events.keys, self._shards)
             stays = self._stays(shards, np.asarray(batch.place["partition"])[records])
             for shard, which in group(shards[stays], self._shards):
-                chosen = stays[which]
-                part = records[chosen], events.take(chosen)
-                scored.append(self._learn(name, shard, *part, batch, rejections))
+                chosen = records[stays[which]], events.take(stays[which])
+                part, refusals = engine.score(name, batch, *chosen, learn=True, shard=shard)
+                scored.append(part)
+                rejections += refusals
             if len(stays) < len(records):
                 leaves = np.delete(np.arange(len(records)), stays)
                 if self._replica.model(name).family.settings.expire_after:
@@ -72,17 +70,18 @@ class Router:
                 origin = origin_of(batch, config.time, config.keep)
                 origin = {field: take(column, records[leaves]) for field, column in origin.items()}
                 parcels.append((Parcel(name, events.take(leaves), origin), shards[leaves]))
-        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, first, stop)
+        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, stop)
 
     def receive(self, shard: int, parcel: Parcel) -> Outcome:
         """Learn routed events. Their records stayed behind; the place holds all that is copied."""
-        size = parcel.size
-        rejections: list[Rejection] = []
+        size, name = parcel.size, self._replica.model(parcel.model).name
         batch = Batch(
             CellTable(nulls(size), np.zeros(size, np.uint8), {}, self._spelling, list),
             parcel.origin,
         )
-        scored = self._learn(parcel.model, shard, np.arange(size), parcel.events, batch, rejections)
+        scored, rejections = self._replica.engine.score(
+            name, batch, np.arange(size), parcel.events, learn=True, shard=shard
+        )
         return Outcome(batch, size, [scored], rejections, {})
 
     def _stays(self, shards: Ints, partitions: Ints) -> Ints:
@@ -92,24 +91,6 @@ class Router:
         owned = np.zeros(self._shards, np.bool_)
         owned[list(self._replica.offsets)] = True
         return np.flatnonzero((shards == partitions) & owned[shards])
-
-    def _learn(
-        self,
-        name: str,
-        shard: int,
-        records: Ints,
-        events: Events,
-        batch: Batch,
-        rejections: list[Rejection],
-    ) -> Scored:
-        model = self._replica.model(name)
-        with self._replica.engine.lock:
-            part = Scored(name, records, events, model.score(events, True, shard))
-        if (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
-            unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
-            rejections.append(Rejection(name, Problem(unfit, "type", model.family.refusal)))
-            part = part.take(np.flatnonzero(~refused))
-        return part
 
 
 def _misplaced(model: str, batch: Batch, record: int) -> ConfigError:

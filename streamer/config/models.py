@@ -63,7 +63,8 @@ class Definition:
         if not (self.family.uses_time and stored.family.uses_time):
             new["time"] = old["time"]
         names = ["family"] if old["family"] != new["family"] else list(new)
-        return [
+        respelled = [f"its name was spelled {stored.name}"] * (stored.name != self.name)
+        return respelled + [
             f"{name} was {json.dumps(old.get(name))} and is now {json.dumps(new[name])}"
             for name in names
             if old.get(name) != new[name]

@@ -25,13 +25,13 @@ class Lane:
     ) -> None:
         self._backlog = backlog
         self.stopping, self._on_stall = stopping, on_stall
-        self._jobs: deque[Callable[[], None]] = deque()  # the first is the one being done
+        self._jobs: deque[Callable[[], object]] = deque()  # the first is the one being done
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
         # A daemon thread, because a write to a stalled pipe cannot be interrupted.
         threading.Thread(target=self._work, name="output", daemon=True).start()
 
-    def submit(self, job: Callable[[], None]) -> None:
+    def submit(self, job: Callable[[], object]) -> None:
         with self._changed:
             self._wait_for_backlog(self._backlog - 1)
             self._jobs.append(job)

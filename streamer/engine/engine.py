@@ -50,6 +50,14 @@ class Outcome:
     positions: Positions
 
 
+def before_first_rejection(
+    readings: Mapping[str, Reading], rejections: Sequence[Rejection]
+) -> tuple[dict[str, Reading], int]:
+    """Return what a strict run may learn, and the record at which it stops."""
+    first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
+    return {name: reading.before(first) for name, reading in readings.items()}, first
+
+
 class Engine:
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
@@ -74,24 +82,31 @@ class Engine:
         readings, rejections = self.read(batch)
         handled, positions = batch.table.raw.size, batch.positions
         if strict and rejections:
-            first = min(int(rejection.problem.records.argmax()) for rejection in rejections)
-            readings = {name: reading.before(first) for name, reading in readings.items()}
+            readings, first = before_first_rejection(readings, rejections)
             handled, positions = first + 1, batch.positions_before(first)
 
         scored = []
         with self.lock:
             for name, (records, events, skipped, _) in readings.items():
-                model = self.models[name]
-                model.skipped += len(skipped)
-                if not len(records):
-                    continue
-                part = Scored(name, records, events, model.score(events, learn))
-                if (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
-                    unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
-                    rejections.append(Rejection(name, Problem(unfit, "type", model.family.refusal)))
-                    part = part.take(np.flatnonzero(~refused))
-                scored.append(part)
+                self.models[name].skipped += len(skipped)
+                if len(records):
+                    part, refusals = self.score(name, batch, records, events, learn)
+                    scored.append(part)
+                    rejections += refusals
         return Outcome(batch, handled, scored, rejections, positions)
+
+    def score(
+        self, name: str, batch: Batch, records: Ints, events: Events, learn: bool, shard: int = 0
+    ) -> tuple[Scored, list[Rejection]]:
+        """Score one model's events, and reject those that their keys' rows refuse."""
+        model = self.models[name]
+        with self.lock:
+            part = Scored(name, records, events, model.score(events, learn, shard))
+        if not (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
+            return part, []
+        unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
+        problem = Problem(unfit, "type", model.family.refusal)
+        return part.take(np.flatnonzero(~refused)), [Rejection(name, problem)]
 
     def read(self, batch: Batch) -> tuple[dict[str, Reading], list[Rejection]]:
         """Find each model's events, and the records that cannot be used. Learns nothing."""

@@ -28,10 +28,7 @@ def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = Fal
     shards = reader.totals(stored.name).values()
     if not learned and not any(Tally(totals.tally).observations for totals in shards):
         return False
-    conflicts = definition.conflicts(stored)
-    if stored.name != definition.name:
-        conflicts.append(f"its name was spelled {stored.name}")
-    if conflicts:
+    if conflicts := definition.conflicts(stored):
         raise ConfigError(
             f"model {definition.name} in {reader.path} was learned with other settings:"
             f" {'; '.join(conflicts)}.\nPut them back, use another model name or --state, or delete"

@@ -121,11 +121,13 @@ def set_fetch_wait(consumer: KafkaConsumer, milliseconds: int) -> None:
 
 
 def await_fetch(consumer: KafkaConsumer, timeout: float) -> bool:
-    """Return False if fetches are out and none comes back. Far cheaper than an empty `poll`."""
+    """Wait, far more cheaply than `poll` does, and return whether it now has anything to do."""
     answered, fetches = Event(), list(consumer._fetcher._fetch_futures)
+    if consumer.assignment() and not fetches:
+        return True
     for fetch in fetches:
         fetch.add_both(lambda _: answered.set())
-    return not fetches or answered.wait(timeout)
+    return answered.wait(timeout)
 
 
 class _PartitionRecords:
