@@ -26,7 +26,14 @@ from streamer.formats.faults import (
     TOO_LONG,
 )
 from streamer.formats.json_paths import UNWANTED, Paths, follow
-from streamer.formats.machine import BLOCK, byte_at, bytes_past_ascii, trailing_zeros, word_at
+from streamer.formats.machine import (
+    RUN,
+    byte_at,
+    run_below_or_past_ascii,
+    run_equal,
+    trailing_zeros,
+    word_at,
+)
 from streamer.formats.text import (
     BACKSLASH,
     CLOSE_OBJECT,
@@ -41,11 +48,11 @@ from streamer.formats.text import (
     PLUS,
     POINT,
     QUOTE,
+    SPACE,
     UNESCAPED,
     ZERO,
     hex_at,
     is_digit,
-    needing_escape,
     peek,
     skip_bom,
     skip_digits,
@@ -57,11 +64,23 @@ from streamer.formats.text import (
 from streamer.jit import inline_kernel, kernel
 
 _TRUE, _FALSE, _NULL, _NAN, _INF = map(word, ("true", "false", "null", "NaN", "Inf"))
+_STOPS_AT_ONCE = 56  # that a word surely holds, wherever in a byte they start
 
 
 def new_stack(fields: int) -> Ints:
     """Return room for each open container's closer, node and field, and each field's depth."""
     return np.empty((max(fields, MAX_NESTING + 1), 4), np.int64)
+
+
+def find_stops(data: Bytes, size: int) -> Bytes:
+    """Return a bit for each byte: whether reading a string must stop there and look.
+
+    The end of one string leads to the next, and a word of these is quicker to come by than a block.
+    `data` needs `RUN` bytes past `size`.
+    """
+    words = np.zeros(size // RUN + 2, np.int64)
+    _mark_stops(data, words[: -(-size // RUN)])
+    return words.view(np.uint8)
 
 
 @kernel
@@ -78,14 +97,22 @@ def _skip_unusual(data: Bytes, at: int, end: int) -> int:
     return -BROKEN_JSON
 
 
+@kernel
+def _mark_stops(data: Bytes, words: Ints) -> None:
+    for run in range(np.uint64(len(words))):
+        at = RUN * np.int64(run)
+        marks = run_equal(data, at, QUOTE) | run_equal(data, at, BACKSLASH)
+        words[run] = marks | run_below_or_past_ascii(data, at, SPACE)
+
+
 @inline_kernel
-def _string_end(data: Bytes, at: int, end: int) -> tuple[int, bool]:
+def _string_end(data: Bytes, stops: Bytes, at: int, end: int) -> tuple[int, bool]:
     """Return the place of the closing quote, or minus a fault; and whether escapes came first."""
     escaped = False
     while at < end:
-        found = needing_escape(data, at) | bytes_past_ascii(data, at)
+        found = word_at(stops, at >> 3) >> (at & 7)
         if not found:
-            at += BLOCK
+            at += _STOPS_AT_ONCE
             continue
         at += trailing_zeros(found)
         if at >= end:
@@ -132,6 +159,7 @@ def _bare_end(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @inline_kernel
 def _scan_record(
     data: Bytes,
+    stops: Bytes,
     at: int,
     end: int,
     spare: int,
@@ -161,7 +189,7 @@ def _scan_record(
                 if peek(data, at, end) != QUOTE:
                     return BROKEN_JSON, spare
                 start = at + 1
-                stop, escaped = _string_end(data, start, end)
+                stop, escaped = _string_end(data, stops, start, end)
                 if stop < 0:
                     return -stop, spare
                 at = skip_space(data, stop + 1, end)
@@ -183,7 +211,7 @@ def _scan_record(
             start = stop = at
             if first == QUOTE:
                 start, kind = at + 1, TEXT
-                stop, escaped = _string_end(data, start, end)
+                stop, escaped = _string_end(data, stops, start, end)
                 at = stop + 1
                 if escaped and wanted and stop >= 0:
                     start, stop = spare, unescape(data, start, stop, spare)
@@ -225,6 +253,7 @@ def scan(
     data: Bytes,
     record_starts: Ints,
     record_ends: Ints,
+    stops: Bytes,
     spare: int,
     paths: Paths,
     stack: Ints,
@@ -245,7 +274,7 @@ def scan(
             fault = TOO_LONG
         elif first == OPEN_OBJECT:
             fault, spare = _scan_record(
-                data, at + 1, end, spare, paths, stack, record, starts, ends, kinds
+                data, stops, at + 1, end, spare, paths, stack, record, starts, ends, kinds
             )
         elif at == end:
             fault = MISSING

@@ -14,7 +14,7 @@ from streamer.columns import Bools, Floats, Texts
 from streamer.config.input import InputSettings
 from streamer.formats.cells import Grid, compact, with_room
 from streamer.formats.json_paths import Paths
-from streamer.formats.json_scan import new_stack, scan
+from streamer.formats.json_scan import find_stops, new_stack, scan
 from streamer.formats.labels import repeated, text_cells
 from streamer.formats.machine import SLACK
 from streamer.formats.spelling import Spelling
@@ -58,7 +58,15 @@ class JsonDecoder:
         """Decode from a buffer with `SLACK` before `spare`, and then room for the records again."""
         count, stack = records.size, new_stack(len(self._fields))
         grid, faults = Grid.blank(len(self._fields), count), np.empty(count, np.uint8)
-        used = scan(*records, spare, self._paths, stack, *grid, faults)
+        used = scan(
+            *records,
+            find_stops(records.data, spare - SLACK),
+            spare,
+            self._paths,
+            stack,
+            *grid,
+            faults,
+        )
         raw = records._replace(data=records.data[: used + SLACK])
         cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self._fields)}
         return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw))

@@ -12,10 +12,10 @@ from streamer.errors import StreamerError
 from streamer.formats.batch import Wanted, wanted_fields
 from streamer.formats.faults import MAX_RECORD
 from streamer.formats.jsonl import JsonDecoder
-from streamer.formats.machine import byte_at
+from streamer.formats.machine import RUN, byte_at, run_equal, trailing_zeros
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
-from streamer.formats.text import NEWLINE, RETURN, count_of, find, skip_bom, skip_space
+from streamer.formats.text import NEWLINE, RETURN, count_of, skip_bom, skip_space
 from streamer.jit import kernel
 
 # Some lines of such a document are objects, so reading it by the line would learn a few of them.
@@ -66,8 +66,12 @@ class JsonLines:
 @kernel
 def _split(data: Bytes, starts: Ints, ends: Ints, lines: Ints) -> int:
     start = count = 0
+    run, newlines = -RUN, 0
     for line in range(len(lines)):
-        end = find(data, start, len(data), NEWLINE)
+        while not newlines:
+            run += RUN
+            newlines = run_equal(data, run, NEWLINE)
+        end, newlines = run + trailing_zeros(newlines), newlines & newlines - 1
         if end - start > MAX_RECORD or skip_space(data, skip_bom(data, start, end), end) < end:
             starts[count], ends[count] = start, end - (byte_at(data, end - 1) == RETURN)
             lines[count] = line

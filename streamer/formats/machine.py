@@ -12,10 +12,11 @@ from numba import types
 from numba.extending import intrinsic
 
 BLOCK = 16
+RUN = 64  # bytes whose bits fill a word: for passes over a whole buffer
 SLACK = 2 * BLOCK
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
-_BLOCK = ir.VectorType(_BYTE, BLOCK)
+_BLOCK, _RUN = ir.VectorType(_BYTE, BLOCK), ir.VectorType(_BYTE, RUN)
 
 strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.intp))
 
@@ -58,14 +59,14 @@ def _store(builder: Any, data: Any, at: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(builder.gep(data, [at]), value.type.as_pointer()), align=1)
 
 
-def _spread(builder: Any, byte: Any) -> Any:
+def _spread(builder: Any, byte: Any, kind: Any = _BLOCK) -> Any:
     lane = ir.IntType(32)
-    one = builder.insert_element(_BLOCK(None), builder.trunc(byte, _BYTE), lane(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(lane, BLOCK)(None))
+    one = builder.insert_element(kind(None), builder.trunc(byte, _BYTE), lane(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(lane, kind.count)(None))
 
 
 def _bits(builder: Any, lanes: Any) -> Any:
-    return builder.zext(builder.bitcast(lanes, ir.IntType(BLOCK)), _WORD)
+    return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), _WORD)
 
 
 @_instruction(_INT, _BYTES, _INT)
@@ -109,6 +110,18 @@ def bytes_below(builder: Any, data: Any, at: Any, byte: Any) -> Any:
 @_instruction(_INT, _BYTES, _INT)
 def bytes_past_ascii(builder: Any, data: Any, at: Any) -> Any:
     return _bits(builder, builder.icmp_signed("<", _load(builder, data, at, _BLOCK), _BLOCK(None)))
+
+
+@_instruction(_INT, _BYTES, _INT, _INT)
+def run_equal(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    run = _load(builder, data, at, _RUN)
+    return _bits(builder, builder.icmp_unsigned("==", run, _spread(builder, byte, _RUN)))
+
+
+@_instruction(_INT, _BYTES, _INT, _INT)
+def run_below_or_past_ascii(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    run = _load(builder, data, at, _RUN)
+    return _bits(builder, builder.icmp_signed("<", run, _spread(builder, byte, _RUN)))
 
 
 @_instruction(_INT, _BYTES, _INT, _BYTES, _INT)

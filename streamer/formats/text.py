@@ -5,6 +5,7 @@ import numpy as np
 from streamer.columns import Bytes
 from streamer.formats.machine import (
     BLOCK,
+    RUN,
     byte_at,
     bytes_below,
     bytes_differing,
@@ -13,6 +14,7 @@ from streamer.formats.machine import (
     copy_block,
     put_byte,
     put_word,
+    run_equal,
     set_bits,
     trailing_zeros,
     word_at,
@@ -113,6 +115,8 @@ def find(data: Bytes, at: int, end: int, byte: int) -> int:
 @kernel
 def count_of(data: Bytes, start: int, end: int, byte: int) -> int:
     count = 0
+    while start + RUN <= end:
+        count, start = count + set_bits(run_equal(data, start, byte)), start + RUN
     for at in range(start, end, BLOCK):
         count += set_bits(bytes_equal(data, at, byte) & (1 << min(end - at, BLOCK)) - 1)
     return count
