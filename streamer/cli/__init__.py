@@ -77,3 +77,6 @@ def main() -> None:
     # numba's imports leave many objects and no garbage; looking for some slows start and exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Once it has freed a block this large, glibc stops handing each batch's buffers back to the
+    # system, only to fault their pages in again for the next.
+    bytes(8 << 20)
