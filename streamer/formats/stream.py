@@ -85,6 +85,18 @@ class RecordStream:
         self._line += parsed.lines_used
         return Records(parsed.table, lines, self._line)
 
+    def skip(self, text: bytes) -> bool:
+        """Pass over the lines that this text completes, if that needs no decoding."""
+        _, newline, rest = text.rpartition(b"\n")
+        if not (newline and self.started) or self._bare_returns or self._overlong:
+            return False
+        quoted = isinstance(self.parser, CsvRows) and (b'"' in text or b'"' in self._held)
+        if quoted or len(rest) > _LONGEST_LINE:  # a quoted cell may hold newlines
+            return False
+        self._line += text.count(b"\n")
+        self._held = bytearray(rest)
+        return True
+
     def finish(self) -> Records | None:
         """Return what is left at the end of the input, whose last line needs no newline."""
         if not self._held:

@@ -48,7 +48,9 @@ class Visit:
             piece, block = block[:cut], block[cut:]
             # A record ended at a resume point, so no quote there is waiting to be closed.
             more = cut > len(piece) or not piece.endswith(ending)
-            yield self._batch(self._stream.feed(piece, more), piece, models)
+            is_old = all(fed + len(piece) <= self._resume_at.get(model, 0) for model in models)
+            skipped = is_old and self._stream.skip(piece)
+            yield self._batch(None if skipped else self._stream.feed(piece, more), piece, models)
 
     def finish(self, models: Mapping[str, Wanted], rotated: bool) -> Batch:
         mid_line = bool(self._held.rpartition(self._stream.line_ending())[2].strip())

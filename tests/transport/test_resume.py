@@ -6,6 +6,7 @@ import pytest
 
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
+from streamer.formats.table import CellTable
 from streamer.transport import bookmarks, content
 from streamer.transport.files import FileSource
 from tests.formats.helpers import Reader, wanted
@@ -46,6 +47,33 @@ def test_a_second_run_learns_what_was_appended_and_says_so(run, reader, caplog):
     assert run(rows(0, 5)) == [3, 4]
     assert reader.lines == [4, 5]
     assert "m resumes at line 4" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row", "most_decoded"),
+    [
+        ("a.jsonl", "", '{{"key":"a","value":{}}}\n', 50),
+        ("a.csv", "key,value\r\n", "a,{}\r\n", 150),
+        ("a.csv", "key,value\n", '"a\nb",{}\n', 1100),
+    ],
+)
+def test_what_was_learned_is_passed_over_unless_quotes_may_join_lines(
+    run, reader, monkeypatch, name, header, row, most_decoded
+):
+    def text(count):
+        return header + "".join(map(row.format, range(count)))
+
+    def counted(table, raw, *rest):
+        decoded.append(raw.size)
+        make(table, raw, *rest)
+
+    monkeypatch.setattr(content, "READ_SIZE", 200)
+    run(text(1000), name)
+    decoded, make = [], CellTable.__init__
+    monkeypatch.setattr(CellTable, "__init__", counted)
+    assert run(text(1002), name) == [1000, 1001]
+    assert reader.lines == [text(count).count("\n") + 1 for count in (1000, 1001)]
+    assert sum(decoded) < most_decoded
 
 
 def test_a_file_is_known_by_its_content(run):
