@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamer.columns import Bytes
-from streamer.formats.machine import byte_at, multiply_add, put_byte, strtod
+from streamer.formats.machine import SLACK, byte_at, multiply_add, put_byte, strtod
 from streamer.formats.text import (
     COMMA,
     LOWER_CASE,
@@ -21,16 +21,16 @@ from streamer.jit import inline_kernel, kernel
 
 _EXACT_POWERS = np.array([float(10**n) for n in range(23)])
 _MAX_DIGITS = 18  # that surely fit an int64
-_MAX_LENGTH = 1500  # any double, written out in full, is shorter
+MAX_LENGTH = 1500  # any double, written out in full, is shorter
 
 
 def new_scratch() -> Bytes:
-    return np.empty(_MAX_LENGTH + 1, np.uint8)
+    return np.empty(MAX_LENGTH + SLACK, np.uint8)
 
 
 @kernel
 def _parse_slowly(data: Bytes, start: int, end: int, scratch: Bytes) -> float:
-    if end - start > _MAX_LENGTH:
+    if end - start > MAX_LENGTH:
         return math.nan
     for i in range(end - start):
         byte = byte_at(data, start + i)

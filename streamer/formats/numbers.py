@@ -1,7 +1,6 @@
 """Cells as numbers, arrays of numbers, and true or false."""
 
 import math
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from streamer.formats.faults import (
     TOO_LARGE,
     TOO_WIDE,
 )
+from streamer.formats.grouped import parse_grouped
 from streamer.formats.machine import byte_at
 from streamer.formats.spelling import Spelling
 from streamer.formats.text import (
@@ -36,8 +36,7 @@ from streamer.formats.text import (
     find,
     lower_word,
     peek,
-    skip_space,
-    trim_end,
+    trimmed,
     word,
 )
 from streamer.jit import inline_kernel, kernel
@@ -45,18 +44,6 @@ from streamer.jit import inline_kernel, kernel
 _NA, _N_A, _NULL = map(word, ("na", "n/a", "null"))
 _TRUE, _YES, _FALSE, _NO = map(word, ("true", "yes", "false", "no"))
 _NAN, _INF, _INFINIT = map(word, ("nan", "inf", "infinit"))  # `lower_word` takes seven letters
-# The minus sign, the full-width forms of ASCII, and what else may set thousands apart.
-_TYPOGRAPHY = {0x2212: "-", 0xA0: " ", 0x202F: " ", 0x2019: "'"} | {
-    0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)
-}
-_GROUPED = {
-    decimal: re.compile(
-        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d+)"
-        rf"(?:[{decimal}](\d+))?([eE][-+]?\d+)?",
-        re.ASCII,
-    )
-    for decimal, group in (".,", ",.")
-}
 
 
 class Reading(NamedTuple):
@@ -67,13 +54,9 @@ class Reading(NamedTuple):
 
 
 def read_numbers(cells: Cells, spelling: Spelling) -> Reading:
-    values, faults = blank_reading(cells)
-    marks = ord(spelling.decimal), spelling.sure_of_decimal
-    if _read_numbers(*cells, *marks, new_scratch(), values, faults):
-        odd = np.flatnonzero(faults == AMBIGUOUS_NUMBER)
-        for record, text in zip(odd.tolist(), cells.texts.take(odd).to_strings(), strict=True):
-            values[record], faults[record] = _read_odd_number(text, spelling)
-    return Reading(values, faults)
+    reading = blank_reading(cells)
+    _read_numbers(cells, ord(spelling.decimal), spelling.sure_of_decimal, new_scratch(), reading)
+    return reading
 
 
 def read_vectors(cells: Cells, scalars: Reading) -> Reading:
@@ -81,41 +64,27 @@ def read_vectors(cells: Cells, scalars: Reading) -> Reading:
     odd = np.flatnonzero(scalars.faults == NOT_NUMBER)
     if not len(odd):
         return Reading(scalars.values[:, None], scalars.faults)
-    width = _widest(*cells, odd)
+    width = _widest(cells, odd)
     values, faults = np.full((len(cells.kinds), width), np.inf), scalars.faults.copy()
     values[:, 0] = scalars.values
-    _read_arrays(*cells, odd, new_scratch(), values, faults)
+    _read_arrays(cells, odd, new_scratch(), values, faults)
     return Reading(values, faults)
 
 
 def read_flags(cells: Cells, spelling: Spelling) -> Reading:
-    values, faults = blank_reading(cells)
-    _read_flags(*cells, ord(spelling.decimal), new_scratch(), values, faults)
-    return Reading(values, faults)
-
-
-def read_grouped(text: str, decimal: str) -> str | None:
-    """Return a number whose thousands may be set apart, as Python would write it."""
-    plain = text.translate(_TYPOGRAPHY).strip()
-    if match := _GROUPED[decimal].fullmatch(plain):
-        sign, whole, fraction, exponent = match.groups("")
-        return f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}"
-    return None
+    reading = blank_reading(cells)
+    _read_flags(cells, ord(spelling.decimal), new_scratch(), reading)
+    return reading
 
 
 def blank_reading(cells: Cells) -> Reading:
     return Reading(np.empty(len(cells.kinds)), np.empty(len(cells.kinds), np.uint8))
 
 
-def _read_odd_number(text: str, spelling: Spelling) -> tuple[float, int]:
-    marks = spelling.decimal if spelling.sure_of_decimal else ".,"
-    readings = {float(plain) for mark in marks if (plain := read_grouped(text, mark))}
-    if len(readings) > 1:
-        return math.nan, AMBIGUOUS_NUMBER
-    if not readings:
-        return math.nan, NOT_NUMBER
-    number = readings.pop()
-    return (number, FINE) if abs(number) <= MAX_MAGNITUDE else (math.nan, TOO_LARGE)
+@inline_kernel
+def point_in(kind: int, point: int) -> int:
+    """Return a cell's decimal mark: JSON's numbers have their own, whatever text uses."""
+    return POINT if kind == NUMBER else point
 
 
 @inline_kernel
@@ -142,59 +111,41 @@ def _read_number(
     return math.nan, NOT_FINITE if not_finite else NOT_NUMBER
 
 
-@inline_kernel
-def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    start = skip_space(data, start, end)
-    return start, trim_end(data, start, end)
-
-
-@inline_kernel
-def _may_be_in_number(byte: int) -> bool:
-    return byte <= ZERO + 9 or byte >= 0x80
+@kernel
+def _read_odd_number(
+    data: Bytes, start: int, end: int, point: int, sure_of_point: bool, scratch: Bytes
+) -> tuple[float, int]:
+    """Read what is no plain number with the expected point."""
+    number = parse_grouped(data, start, end, point, scratch)
+    if not sure_of_point:
+        other = parse_grouped(data, start, end, POINT + COMMA - point, scratch)
+        if math.isnan(number):
+            number = other
+        elif other < number or other > number:
+            return math.nan, AMBIGUOUS_NUMBER
+    if abs(number) <= MAX_MAGNITUDE:
+        return number, FINE
+    return math.nan, NOT_NUMBER if math.isnan(number) else TOO_LARGE
 
 
 @kernel
 def _read_numbers(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Bytes,
-    point: int,
-    sure_of_point: bool,
-    scratch: Bytes,
-    values: Floats,
-    faults: Bytes,
-) -> bool:
-    """Mark as ambiguous what `read_grouped` may yet read, and return whether there is any."""
-    odd = False
+    cells: Cells, point: int, sure_of_point: bool, scratch: Bytes, reading: Reading
+) -> None:
+    (data, starts, ends, kinds), (values, faults) = cells, reading
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
-        value, fault = _read_number(
-            data, start, end, POINT if kinds[i] == NUMBER else point, scratch
-        )
+        value, fault = _read_number(data, start, end, point_in(kinds[i], point), scratch)
         if kinds[i] > NUMBER:
             value, fault = math.nan, NOT_NUMBER
-        elif fault == NOT_NUMBER and _may_be_in_number(byte_at(data, end - 1)):
-            other = POINT + COMMA - point
-            if not sure_of_point and find(data, start, end, other) != end - 4:
-                value, fault = _read_number(data, start, end, other, scratch)
-            if fault == NOT_NUMBER and _may_be_in_number(byte_at(data, start)):
-                fault, odd = AMBIGUOUS_NUMBER, True
+        elif fault == NOT_NUMBER:
+            value, fault = _read_odd_number(data, start, end, point, sure_of_point, scratch)
         values[i], faults[i] = value, fault
-    return odd
 
 
 @kernel
-def _read_flags(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Bytes,
-    point: int,
-    scratch: Bytes,
-    values: Floats,
-    faults: Bytes,
-) -> None:
+def _read_flags(cells: Cells, point: int, scratch: Bytes, reading: Reading) -> None:
+    (data, starts, ends, kinds), (values, faults) = cells, reading
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
         letters = lower_word(data, start, end)
@@ -204,7 +155,7 @@ def _read_flags(
         if kinds[i] > BOOLEAN:
             value, fault = math.nan, NOT_FLAG
         elif not true | false:
-            value = parse_number(data, start, end, POINT if kinds[i] == NUMBER else point, scratch)
+            value = parse_number(data, start, end, point_in(kinds[i], point), scratch)
             if value != 0 and value != 1:
                 value, fault = math.nan, MISSING if says_missing(data, start, end) else NOT_FLAG
         values[i], faults[i] = value, fault
@@ -219,7 +170,8 @@ def _is_array(data: Bytes, start: int, end: int, kind: int) -> bool:
 
 
 @kernel
-def _widest(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes, records: Ints) -> int:
+def _widest(cells: Cells, records: Ints) -> int:
+    data, starts, ends, kinds = cells
     widest = 1
     for i in records:
         if _is_array(data, starts[i], ends[i], kinds[i]):
@@ -231,15 +183,9 @@ def _widest(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes, records: Ints) 
 
 @kernel
 def _read_arrays(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Bytes,
-    records: Ints,
-    scratch: Bytes,
-    values: Floats,
-    faults: Bytes,
+    cells: Cells, records: Ints, scratch: Bytes, values: Floats, faults: Bytes
 ) -> None:
+    data, starts, ends, kinds = cells
     for i in records:
         if not _is_array(data, starts[i], ends[i], kinds[i]):
             continue

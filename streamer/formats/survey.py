@@ -8,12 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from streamer.columns import Texts
 from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.errors import StreamerError
 from streamer.families.inputs import Comparison, Number, Vector
 from streamer.formats.batch import Problem, Table, Wanted
 from streamer.formats.cells import NUMBER, TEXT
-from streamer.formats.numbers import read_grouped, read_numbers
+from streamer.formats.faults import FINE
+from streamer.formats.labels import text_cells
+from streamer.formats.numbers import read_numbers
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
 from streamer.formats.times import NUMERIC_DATE
@@ -101,8 +104,10 @@ def _agreed(readings: list[list[T]]) -> T | None:
 
 
 def _decimal_mark(texts: list[str]) -> str | None:
-    marked = [text for text in texts if "." in text or "," in text]
-    return _agreed([[mark for mark in ".," if read_grouped(text, mark)] for text in marked])
+    marked = text_cells(Texts.of(text for text in texts if "." in text or "," in text))
+    faults = {mark: read_numbers(marked, Spelling(mark, True)).faults for mark in ".,"}
+    cells = range(len(marked.kinds))
+    return _agreed([[mark for mark in faults if faults[mark][i] == FINE] for i in cells])
 
 
 def _day_first(texts: list[str]) -> bool | None:

@@ -87,6 +87,12 @@ def trim_end(data: Bytes, start: int, end: int) -> int:
 
 
 @inline_kernel
+def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    start = skip_space(data, start, end)
+    return start, trim_end(data, start, end)
+
+
+@inline_kernel
 def skip_bom(data: Bytes, at: int, end: int) -> int:
     return at + 3 if word_at(data, at) & 0xFFFFFF == _BOM and at + 3 <= end else at
 

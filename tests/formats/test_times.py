@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta, timezone
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -20,6 +21,22 @@ def times(items, needs_time=True, **settings):
 def test_iso_times_agree_with_the_standard_library(naive, minutes, separator):
     time = naive.replace(tzinfo=timezone(timedelta(minutes=minutes)))
     assert times([time.isoformat(separator)]) == [pytest.approx(time.timestamp(), abs=1e-4, rel=0)]
+
+
+@seeded
+@given(
+    st.datetimes(datetime(1000, 1, 1)),
+    st.sampled_from(["", "%a, ", "%A, ", "%a "]),
+    st.sampled_from(["%d %b %Y", "%d-%b-%Y", "%d/%B/%Y", "%b %d, %Y", "%B %d %Y"]),
+    st.sampled_from(["", " %H:%M", ":%H:%M:%S %z", ", %I:%M:%S %p"]),
+    st.sampled_from([str, str.upper, str.lower]),
+)
+def test_named_months_are_read_with_no_python_as_strptime_reads_them(time, day, date, clock, case):
+    spelling = day + date + clock
+    text = case(time.replace(tzinfo=timezone(timedelta(hours=-5))).strftime(spelling))
+    expected = datetime.strptime(text, spelling)
+    with patch("streamer.formats.times._read_odd_time", side_effect=AssertionError):
+        assert times([text]) == [expected.replace(tzinfo=expected.tzinfo or UTC).timestamp()]
 
 
 @pytest.mark.parametrize(
@@ -50,9 +67,13 @@ def test_usual_spellings(spelled):
 @pytest.mark.parametrize(
     ("expected", "items"),
     [
-        ("ambiguous", ["01/02/2024", "1-2-2024 10:00", "01/02/03", "20240213", 20240213150405]),
+        (
+            "ambiguous",
+            ["01/02/2024", "1-2-2024 10:00", "01/02/03", "Feb 2024", "20240213", 20240213150405],
+        ),
         ("time", ["soon", "15:04", "2023-02-29", "2024-13-01", "2024-01-01T25:00", True, 1e30]),
         ("time", ["2024-02-13 15:04 CST", "Feb 13 2024 15:04 GMT+1", "Feb 13 15:04:05", None, ""]),
+        ("time", ["30 Feb 2024", "13 Febx 2024", "13 Mon 2024", "13 Feb 20245"]),
     ],
 )
 def test_what_could_be_misread_is_refused(expected, items):
@@ -68,6 +89,7 @@ def test_time_format_decides():
     assert times(["01/02/2024", "01/13/2024"], time_format="%d/%m/%Y") == [february, "time"]
     assert times(["01/02/2024"], time_format="%m/%d/%Y") == [january]
     assert times(["2024-01-02"], time_format="%Y-%d-%m") == [february]
+    assert times(["1/Feb/2024", "01/02/2024"], time_format="%d/%b/%Y") == [february, "ambiguous"]
     assert times([20240201], time_format="%Y%m%d") == [february]
     assert times(["20240201"], time_format="%s") == [20240201]
 

@@ -1,5 +1,6 @@
 import math
 import random
+import re
 import struct
 from decimal import Decimal
 
@@ -50,6 +51,18 @@ def test_huge_numbers():
 )
 def test_numbers_as_text(expected, items):
     assert values(items, Number("value")) == [expected] * len(items)
+
+
+def test_thousands_may_be_set_apart_only_in_threes():
+    rng = random.Random(0)
+    pieces = ["1", "23", "456", "456", "0", ",", ",", " ", "'", "."]
+    texts = [rng.choice(["", "-"]) + "".join(rng.choices(pieces, k=5)) for _ in range(5000)]
+    texts = [text.strip() or "1" for text in texts]
+    valid = re.compile(r"-?(([1-9]\d{0,2}([,' ]\d{3})+|\d+)(\.\d*)?|\.\d+)")
+    expected = [float(re.sub("[,' ]", "", t)) if valid.fullmatch(t) else "type" for t in texts]
+    assert values(texts, Number("value"), decimal=".") == expected
+    swapped = [text.translate(str.maketrans(".,1", ",.\uff11")) for text in texts]
+    assert values(swapped, Number("value"), decimal=",") == expected
 
 
 def test_the_decimal_setting_settles_text_and_leaves_json_numbers_alone():
