@@ -2,38 +2,29 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 import orjson
-from click.core import ParameterSource
 
-from streamer.cli.cluster import state_from_config
+from streamer.cli.settings import Command
+from streamer.cli.state_options import readable_state
 from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
     from streamer.query.catalogue import Query
     from streamer.query.state import State
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-plain_state_option = click.option(
-    "--state", type=Path, default="streamer.db", show_default=True, help="The checkpoint file."
-)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, as when piped.")
 level_option = click.option("--level", default=0.95, show_default=True, help="Of the intervals.")
 
 
-def state_option(command: Command) -> Command:
-    return cast(Command, plain_state_option(state_from_config(command)))
-
-
 def source_options(command: Command) -> Command:
     url_help = "Ask a running daemon instead. Its token, if any, comes from STREAMER_TOKEN."
-    return state_option(click.option("--url", help=url_help)(command))
+    return readable_state(click.option("--url", help=url_help)(command))
 
 
 def opened(path: Path) -> "closing[State]":
@@ -42,18 +33,11 @@ def opened(path: Path) -> "closing[State]":
     return closing(State.open(path))
 
 
-def is_remote(url: str | None) -> bool:
-    given = click.get_current_context().get_parameter_source("state") != ParameterSource.DEFAULT
-    if given and url is not None:
-        raise click.UsageError("give --state or --url, not both")
-    return url is not None
-
-
 def ask(query: "Query", state: Path, url: str | None) -> Any:
-    if is_remote(url):
+    if url is not None:
         from streamer.query import remote
 
-        return remote.ask(str(url), query)
+        return remote.ask(url, query)
     with opened(state) as source:
         return query.answer(source)
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from streamer.cli.answers import state_option
 from streamer.cli.logs import log
+from streamer.cli.state_options import readable_state
 
 
 @click.command()
 @click.argument("target", type=Path)
-@state_option
+@readable_state
 def backup(target: Path, state: Path) -> None:
     """Copy the last checkpoint to TARGET, also while the daemon runs.
 

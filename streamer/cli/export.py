@@ -9,7 +9,7 @@ from typing import IO
 
 import click
 
-from streamer.cli.answers import is_remote, level_option, opened, source_options, standard_output
+from streamer.cli.answers import level_option, opened, source_options, standard_output
 from streamer.errors import ConfigError, StreamerError
 from streamer.query.catalogue import Export
 
@@ -51,10 +51,10 @@ def export(
     with standard_output() if output == Path("-") else _replacing(output, state) as file:
         if style == "parquet" and file.isatty():
             raise ConfigError("Parquet is not text; name a file with -o")
-        if is_remote(url):
+        if url is not None:
             from streamer.query import remote
 
-            file.writelines(remote.pieces(str(url), query))
+            file.writelines(remote.pieces(url, query))
         else:
             with opened(state) as source:
                 query.write(source, file)

@@ -4,17 +4,15 @@ from pathlib import Path
 
 import click
 
-from streamer.cli.answers import plain_state_option
-from streamer.cli.cluster import config_option, configured, own_state
 from streamer.cli.logs import log
+from streamer.cli.state_options import configured, own_state, state_options
 
 
 @click.command()
 @click.argument("model")
 @click.argument("keys", nargs=-1)
 @click.option("--all", "whole", is_flag=True, help="Delete the whole model.")
-@plain_state_option
-@config_option
+@state_options
 def forget(
     model: str, keys: tuple[str, ...], whole: bool, state: Path, config: Path | None
 ) -> None:

@@ -5,7 +5,15 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+import click
+
 log = logging.getLogger("streamer")
+format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Of the log on stderr.",
+)
 
 
 class _Stderr(logging.Handler):

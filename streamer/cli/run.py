@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 @click.option("--group-id", metavar="NAME", help="The consumer group. [default: streamer]")
 @click.option("--start", metavar="WHERE", help="earliest, latest or a time. [default: earliest]")
 @click.option("--stop-at-end", is_flag=True, help="Exit on reaching the end of the topics.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@logs.format_option
 def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
     """Predict and learn events from FILES, Kafka or stdin.
 

@@ -10,8 +10,9 @@ import click
 from streamer.cli import logs
 from streamer.cli.answers import opened
 from streamer.cli.settings import load_config
+from streamer.cli.state_options import own_state
 from streamer.daemon.signals import Signals
-from streamer.errors import ConfigError, StreamerError
+from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
     from streamer.config.daemon import Config
@@ -24,7 +25,7 @@ _REFRESH_SECONDS = 0.2
 @click.option("--state", metavar="PATH", help="The checkpoint file. [default: streamer.db]")
 @click.option("--listen", metavar="[HOST:]PORT", help=f"[default: {_DEFAULT_LISTEN}]")
 @click.option("--config", type=Path, metavar="FILE", help="Take state, listen and token from it.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@logs.format_option
 def serve(log_format: str, **options: Any) -> None:
     """Serve the API, the page and metrics over a checkpoint, keeping up with its writer.
 
@@ -61,6 +62,4 @@ def _checkpoint(settings: "Config") -> AbstractContextManager[Path]:
         from streamer.cluster.follower import following
 
         return following(settings)
-    if settings.state is None:
-        raise ConfigError("the config keeps no checkpoint; name one with --state")
-    return nullcontext(Path(settings.state))
+    return nullcontext(own_state(settings))
