@@ -25,6 +25,12 @@ class Timing(NamedTuple):
         return self.total - self.start_up
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a process's living threads, to the nanosecond."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
 def timed(command: list[object], stdin: Path | str = os.devnull) -> Timing:
     """Run a command with its output going through a pipe to nowhere."""
     with Path(stdin).open("rb") as events, Path(os.devnull).open("wb") as nowhere:

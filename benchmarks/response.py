@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import streams
-from benchmarks.processes import STREAMER, fresh_state, timed
+from benchmarks.processes import STREAMER, cpu_seconds, fresh_state, timed
 from tests.running import running
 
 KEYS = 1_000_000
@@ -34,13 +34,10 @@ def latency() -> None:
         median, p99 = np.percentile(waits[1:], [50, 99]) * 1e3
         report("a lone event on stdin, median and p99", f"{median:.2f} ms, {p99:.2f} ms")
 
-        def cpu_seconds() -> float:
-            threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/schedstat")
-            return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-        before = cpu_seconds()
+        before = cpu_seconds(daemon.process.pid)
         time.sleep(10)
-        report("an idle daemon's share of a core", f"{(cpu_seconds() - before) / 10:.2%}")
+        used = cpu_seconds(daemon.process.pid) - before
+        report("an idle daemon's share of a core", f"{used / 10:.2%}")
 
 
 def memory(events: Path) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 from tests.kafka.broker import Broker, missing_tools
 from tests.kafka.helpers import Topics
+from tests.tools import unavailable
 
 
 @pytest.fixture(autouse=True)
@@ -16,8 +17,7 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 def broker(tmp_path_factory):
     """A broker of this session's own, which a test may restart or reach over TLS."""
     if missing := missing_tools():
-        reason = f"a real Kafka broker needs Java and Maven; not found: {', '.join(missing)}"
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        unavailable(f"a real Kafka broker needs Java and Maven; not found: {', '.join(missing)}")
     with Broker(tmp_path_factory.mktemp("broker")) as started:
         yield started
 

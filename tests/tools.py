@@ -1,3 +1,5 @@
+"""Outside programs. A test that lacks one is skipped, or fails in CI."""
+
 import os
 import shutil
 import subprocess
@@ -5,10 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from tests.running import ROOT
-
-DEPLOY = ROOT / "deploy"
 
 
 def unavailable(reason):

@@ -1,0 +1,3 @@
+from tests.running import ROOT
+
+DEPLOY = ROOT / "deploy"

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from tests import running
-from tests.deploy.tools import DEPLOY, passes
+from tests.deploy import DEPLOY
+from tests.tools import passes
 
 COMPOSE = DEPLOY / "compose/compose.yaml"
 MANIFESTS = DEPLOY / "kubernetes/streamer.yaml"

@@ -16,7 +16,8 @@ import yaml
 from kafka import KafkaProducer
 
 from tests import running
-from tests.deploy.tools import DEPLOY, passes, tool
+from tests.deploy import DEPLOY
+from tests.tools import passes, tool
 
 FEEDER = runpy.run_path(str(DEPLOY / "compose/feeder.py"))
 VARIABLES = {"$job": "streamer", "$model": ".*", "$__rate_interval": "1m"}

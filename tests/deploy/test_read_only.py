@@ -16,7 +16,8 @@ from streamer.cli.rehearsal import MODELS
 from streamer.families import FAMILIES
 from streamer.jit.cache import cache_folder
 from tests import running
-from tests.deploy.tools import DEPLOY, unavailable
+from tests.deploy import DEPLOY
+from tests.tools import unavailable
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from tests.running import COMMAND, PATIENCE, environment, free_port, running, terminal_output, until
+from tests.tools import tool
 
 SHELL = ["bash", "-euo", "pipefail", "-c"]
 PROGRAMS = f"""
@@ -63,6 +64,8 @@ class Reader:
         Path(name).write_text(self._localised(text))
 
     def _execute(self, command):
+        for name in re.findall(r"\b(?:curl|jq|sqlite3)\b", command):
+            tool(name)
         done = subprocess.run(
             [*SHELL, PROGRAMS + command],
             stdin=subprocess.DEVNULL,
