@@ -1,7 +1,6 @@
-"""How soon streamer answers, and what it costs at rest: start-up, queries, latency and RAM."""
+"""How soon streamer answers, and what it costs at rest: start-up, latency and RAM."""
 
 import contextlib
-import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +16,6 @@ KEYS = 1_000_000
 
 def report(what: str, figure: str) -> None:
     print(f"| {what} | {figure} |", flush=True)
-
-
-def best(*arguments: object, stdin: str = os.devnull):
-    return min((timed([*STREAMER, *arguments], stdin) for _ in range(3)), key=lambda t: t.total)
 
 
 def latency() -> None:
@@ -55,22 +50,8 @@ def memory(events: Path) -> None:
         report(f"a `{name}` key after five events: peak RAM, disk", f"{ram:.0f} B, {disk:.0f} B")
 
 
-def commands() -> None:
-    report("`--help`", f"{best('--help').total:.2f} s")
-    state = ["--state", "bench.db"]
-    first = best("run", "--family", "normal", *state, stdin="one.jsonl").start_up
-    report("the first prediction, restarting on a million keys", f"{first:.2f} s")
-    for command in (
-        "query",
-        "query value host-7 --at 120",
-        "compare value host-7 host-8",
-        "choose value host-7 host-8",
-        "top value --by lower",
-        "export value",
-        "export value --format csv",
-        "export value --format parquet",
-    ):
-        report(f"`{command}`, on a million keys", f"{best(*command.split(), *state).total:.2f} s")
+def start_up() -> None:
+    report("`--help`", f"{min(timed([*STREAMER, '--help']).total for _ in range(3)):.2f} s")
 
 
 def main() -> None:
@@ -82,7 +63,7 @@ def main() -> None:
                 streams.events(KEYS, KEYS, seed=seed).select("key", "value").write_ndjson(file)
         latency()
         memory(Path("five.jsonl"))
-        commands()
+        start_up()
 
 
 if __name__ == "__main__":
