@@ -40,8 +40,11 @@ class Connection:
         self.send(path)
         return self.receive()
 
-    def metric(self, name: str) -> float:
-        return float(re.search(rf"^{name} (\S+)", self.get("/metrics").decode(), re.MULTILINE)[1])
+
+def metric(port: int, name: str) -> float:
+    """On a new connection, since the server closes idle ones."""
+    text = Connection(port).get("/metrics").decode()
+    return float(re.search(rf"^{name} (\S+)", text, re.MULTILINE)[1])
 
 
 def write_events(path: Path, family: str, keys: int) -> int:
@@ -88,12 +91,12 @@ def throughput(port: int, keys: int, seconds: float) -> int:
     return done
 
 
-def settle(control: Connection) -> None:
+def settle(port: int) -> None:
     """Wait for the last checkpoint and the last ranking."""
     before, calm = 0.0, 0
     while calm < 6:
         time.sleep(1)
-        now = control.metric("process_cpu_seconds_total")
+        now = metric(port, "process_cpu_seconds_total")
         before, calm = now, calm + 1 if now - before < 0.05 else 0
 
 
@@ -117,24 +120,24 @@ def measure(folder: Path, family: str, keys: int, seconds: float, stack: ExitSta
     daemon = stack.enter_context(subprocess.Popen(command, **pipes))
     stack.callback(daemon.kill)
     port = int(daemon.stderr.readline().rpartition(b":")[2])
-    control, stop = Connection(port), threading.Event()
+    stop = threading.Event()
 
     def pour() -> None:
         while not stop.is_set():
             subprocess.run(["cat", events], stdout=daemon.stdin, check=False)
 
     def ingestion(during):
-        before, began = control.metric("streamer_events_total"), time.perf_counter()
+        before, began = metric(port, "streamer_events_total"), time.perf_counter()
         result = during()
-        rate = (control.metric("streamer_events_total") - before) / (time.perf_counter() - began)
+        rate = (metric(port, "streamer_events_total") - before) / (time.perf_counter() - began)
         return f"{rate:,.0f}", result
 
     with ThreadPoolExecutor() as pool:
         pool.submit(pour)
         try:
-            while control.metric("streamer_events_total") < 2 * count:
+            while metric(port, "streamer_events_total") < 2 * count:
                 time.sleep(0.5)
-            control.get(look_up(keys))
+            Connection(port).get(look_up(keys))
             alone, _ = ingestion(lambda: time.sleep(seconds / 2))
             scraping = pool.submit(latencies, port, lambda: "/metrics", 1, seconds)
             asked, waits = ingestion(
@@ -144,12 +147,12 @@ def measure(folder: Path, family: str, keys: int, seconds: float, stack: ExitSta
         finally:
             stop.set()
 
-    settle(control)
-    before = control.metric("process_cpu_seconds_total")
+    settle(port)
+    before = metric(port, "process_cpu_seconds_total")
     done = throughput(port, keys, seconds / 4)
-    after = control.metric("process_cpu_seconds_total")
+    after = metric(port, "process_cpu_seconds_total")
     time.sleep(seconds / 2)
-    idle = (control.metric("process_cpu_seconds_total") - after) / (seconds / 2)
+    idle = (metric(port, "process_cpu_seconds_total") - after) / (seconds / 2)
     return {
         "events/s, nobody asking": alone,
         f"events/s, with {LOOK_UPS_A_SECOND} look-ups and a scrape each second": asked,

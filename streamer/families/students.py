@@ -1,69 +1,62 @@
 """The cdf and quantiles of a mixture of Student-t's in one dimension, for queries."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from streamer.families.numeric import from_model
+from streamer.columns import Floats
+from streamer.families.special import student_tail
+from streamer.jit import kernel
 
-_TOLERANCE = 1e-12  # of a tail's mass, relatively
-_NEWTON_STEPS = 20
+_LARGEST_RANK = int(np.float64(sys.float_info.max).view(np.int64))
 
 
 class Part(NamedTuple):
-    """A Student-t. There are few, so plain floats are quicker than arrays."""
-
     weight: float
     centre: float
     scale: float
     dof: float
     of_log: float = 0.0
 
-    def tail_and_density(self, value: float, sign: float) -> tuple[float, float]:
-        """Return the weight below the value, or above it for a sign of -1, and its density."""
-        if self.of_log and value <= 0:
-            return self.weight * (sign < 0), 0.0
-        t = ((math.log(value) if self.of_log else value) - self.centre) / self.scale
-        half = self.dof / 2
-        peak = float(special.poch(half, 0.5)) / math.sqrt(math.pi * self.dof) / self.scale
-        density = peak * (1 + t * t / self.dof) ** (-half - 0.5) / (value if self.of_log else 1)
-        return self.weight * float(special.stdtr(self.dof, sign * t)), self.weight * density
-
-    def quantile(self, tail: float, sign: float) -> float:
-        own = self.centre + sign * self.scale * float(special.stdtrit(self.dof, tail))
-        return float(from_model("log", own)) if self.of_log else own
-
 
 def cdf(parts: Sequence[Part], value: float) -> float:
-    return min(_tail_and_density(parts, value, 1.0)[0], 1.0)
+    return min(_tail(np.array(parts, np.float64), float(value), 1.0), 1.0)
 
 
 def quantile(parts: Sequence[Part], probability: float) -> float:
-    """Newton's method on the log of the nearer tail, with bisection where it strays."""
+    return _quantile(np.array(parts, np.float64), float(probability))
+
+
+@kernel
+def _tail(parts: Floats, value: float, sign: float) -> float:
+    """Return the weight below the value, or above it for a sign of -1."""
+    total = 0.0
+    for i in range(len(parts)):
+        weight, centre, scale, dof, of_log = parts[i]
+        modelled = value if not of_log else math.log(value) if value > 0 else -math.inf
+        t = sign * (modelled - centre) / scale
+        outer = student_tail(t, dof) / 2
+        total += weight * (outer if t < 0 else 1 - outer)
+    return total
+
+
+@kernel
+def _float_at(rank: int) -> float:
+    return math.copysign(np.int64(abs(rank)).view(np.float64), rank)
+
+
+@kernel
+def _quantile(parts: Floats, probability: float) -> float:
+    """Bisect the floats by rank, so that 64 steps close any gap. The nearer tail is more exact."""
     sign, wanted = (1.0, probability) if probability <= 0.5 else (-1.0, 1 - probability)
-    low, high, value = -1e308, 1e308, max(parts).quantile(wanted, sign)
-    for step in range(_NEWTON_STEPS + 64):
-        tail, density = _tail_and_density(parts, value, sign)
-        if abs(tail - wanted) <= _TOLERANCE * wanted:
-            break
-        low, high = (value, high) if sign * (tail - wanted) < 0 else (low, value)
-        if step < _NEWTON_STEPS and tail > 0 and density > 0:
-            value -= sign * math.log(tail / wanted) * tail / density
-        if not low < value < high:
-            value = _halfway(low, high)
-    return value
-
-
-def _tail_and_density(parts: Sequence[Part], value: float, sign: float) -> tuple[float, float]:
-    tails, densities = zip(*(part.tail_and_density(value, sign) for part in parts), strict=True)
-    return sum(tails), sum(densities)
-
-
-def _halfway(low: float, high: float) -> float:
-    """Return the float with as many floats on each side, so that 64 halvings close any gap."""
-    ranks = np.sign([low, high]).astype(np.int64) * np.abs([low, high]).view(np.int64)
-    middle = sum(ranks.tolist()) // 2
-    return math.copysign(np.int64(abs(middle)).view(np.float64), middle)
+    low, high = -_LARGEST_RANK, _LARGEST_RANK
+    while low + 1 < high:
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        if sign * (_tail(parts, _float_at(middle), sign) - wanted) < 0:
+            low = middle
+        else:
+            high = middle
+    return _float_at(high)

@@ -38,6 +38,8 @@ _FILE_TYPES = {
 }
 _METHODS = ["GET", "POST"]
 _MAX_EXPORTS = 4  # each is a temporary file until its client has read it
+# A look-up waits for the batch being learned, so one thread would answer only one for each batch.
+_LOOK_UPS_AT_ONCE = 16
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -61,7 +63,7 @@ class _Api:
         self._watch, self._state = watch, watch.state
         self._registry = registry_of(watch)
         # Each kind of work waits only behind its own kind.
-        self._look_ups = Worker("look-ups", MAX_CONNECTIONS)
+        self._look_ups = Worker("look-ups", MAX_CONNECTIONS, _LOOK_UPS_AT_ONCE)
         self._questions = Worker("questions", 64)
         self._scans = Worker("scans", 8)
         self._scrapes = Worker("scrapes", 16)

@@ -13,12 +13,13 @@ T = TypeVar("T")
 
 
 class Worker:
-    """Unlike an executor's, its thread is a daemon: a long scan never delays a shutdown."""
+    """Unlike an executor's, its threads are daemons: a long scan never delays a shutdown."""
 
-    def __init__(self, name: str, backlog: int) -> None:
+    def __init__(self, name: str, backlog: int, threads: int = 1) -> None:
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
         self._backlog = backlog
-        threading.Thread(target=self._work, name=name, daemon=True).start()
+        for _ in range(threads):
+            threading.Thread(target=self._work, name=name, daemon=True).start()
 
     async def run(self, job: Callable[[], T]) -> T:
         if self._jobs.qsize() >= self._backlog:

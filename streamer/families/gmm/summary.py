@@ -10,6 +10,7 @@ from streamer.columns import Floats, Ints
 from streamer.families.gmm.components import THINNEST
 from streamer.families.gmm.snapshot import Snapshot
 from streamer.families.rows import Rows
+from streamer.families.students import Part, quantile
 
 _JOINT_DRAWS = 1 << 16
 
@@ -53,8 +54,6 @@ class Predictive(NamedTuple):
 
     def quantiles(self, probability: float) -> Floats:
         """Return this quantile of each column; NaN for one that has not varied."""
-        from streamer.families.students import Part, quantile  # it imports scipy
-
         quantiles = np.full(self.means.shape[1], np.nan)
         for j, spreads in enumerate(self.spreads.T):
             if len(spreads) and (spreads > 0).all():
