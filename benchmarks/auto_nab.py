@@ -75,7 +75,7 @@ def streamer(series, *flags):
     schema = {"p_value": pl.Float64, "score": pl.Float64, "alert": pl.Boolean}
     table = pl.read_ndjson(output, schema=schema)
     bounds = np.cumsum([len(one.events) for one in series])[:-1]
-    ranks = table["score"].fill_null(-table["p_value"].log()).fill_null(0)
+    ranks = table["score"].fill_null(-table["p_value"].log10()).fill_null(0)
     return np.split(ranks.to_numpy(), bounds), np.split(table["alert"].to_numpy() * 1.0, bounds)
 
 

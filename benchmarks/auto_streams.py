@@ -83,10 +83,11 @@ def shortfall(values, times, skip):
     model.feed(values[None, :skip], times[:skip])
     for i in range(skip, len(values)):
         row = model.arena.read(np.zeros(1, np.int64)).data
-        members = model.family.forecasts(row, model.arena.shared, values[i], times[i])
+        forecasts = model.family.forecasts(row, model.arena.shared, values[i], times[i])
         average = model.feed(values[None, i : i + 1], times[i : i + 1])["log_prob"].item()
-        present = members[:, layout.WEIGHT] > 0
-        leads.append(np.where(present, members[:, layout.LOG_DENSITY] - average, np.nan))
+        present = forecasts[layout.WEIGHT :][: layout.MEMBERS] > 0
+        levels = forecasts[layout.LOG_DENSITY :][: layout.MEMBERS]
+        leads.append(np.where(present, levels - average, np.nan))
     counts = (~np.isnan(leads)).sum(axis=0)
     means = np.where(2 * counts >= len(leads), np.nansum(leads, axis=0) / counts.clip(1), -np.inf)
     return layout.NAMES[means.argmax()], means.max()

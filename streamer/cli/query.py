@@ -9,8 +9,15 @@ from streamer.cli.answers import ask, json_option, level_option, show, source_op
 from streamer.query.catalogue import Models, Posterior
 
 # On a terminal these would bury the answer to --target.
-_UNCONDITIONAL = ("posterior", "mle", "map", "predictive_interval")
-_BESIDE_PROBS = ("mean", "interval")
+_UNCONDITIONAL = (
+    "posterior",
+    "mle",
+    "map",
+    "mean",
+    "interval",
+    "predictive_interval",
+    "components",
+)
 _OF_A_KEY = ("at", "quantile", "target", "given")
 
 
@@ -38,5 +45,4 @@ def query(state: Path, url: str | None, as_json: bool, **arguments: Any) -> None
         raise click.UsageError("name the MODEL and the KEY to ask about")
     asked = Models() if arguments["model"] is None else Posterior.of(arguments)
     answer = ask(asked, state, url)
-    unconditional = _UNCONDITIONAL + (_BESIDE_PROBS if "probs" in answer else ())
-    show(answer, as_json, json_only=unconditional if arguments["target"] else ())
+    show(answer, as_json, json_only=_UNCONDITIONAL if arguments["target"] else ())

@@ -83,7 +83,9 @@ def exp(x: float) -> float:
 
 @inline_kernel
 def student_score(deviation: float, scale: float, dof: float) -> tuple[float, float]:
-    """Return a Student-t's log density and two-sided tail; or FAR, and no density.
+    """Return a Student-t's log density and two-sided tail, or FAR in place of the tail.
+
+    The density is good however far out, until the squared distance overflows and makes it NaN.
 
     With a = dof/2, T = a - 1/4 and L = ln(1 + t^2/dof), the tail is the share that lies beyond L
     of the integral of exp(-Ts) / sqrt(sinh(s/2)). Term by term that is erfc(sqrt(TL)) and a short

@@ -27,6 +27,7 @@ REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's r
 SMALLEST_P_VALUE = 1e-300  # that surprise tells apart
 
 _LOOK_AHEAD = 4
+_SHORT_ROW = 24  # floats
 _SURPRISE_RATE = 0.25
 _EPOCH = 1e-300  # stands for time 0, since a CLOCK of 0 means none
 
@@ -103,6 +104,7 @@ def compile_loop(
     predict: Callable[[Any, int, Floats], float],
     learn: Callable[[Any, int, Floats], None],
     teaches: Callable[[Any, int], bool] = _always,
+    hot_floats: int = _SHORT_ROW,
 ) -> Loop:
     """Build a family's loop from its four kernels.
 
@@ -116,6 +118,7 @@ def compile_loop(
         NaN. Changes no state.
     learn(call, i, row): follows `predict` for the same event; row[N] does not count it yet.
     teaches(call, i): false for an event that is only to be predicted.
+    hot_floats: how much of the start of a row most events read.
     """
 
     def run(
@@ -138,8 +141,10 @@ def compile_loop(
         for i in range(first, len(slots)):
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
-                soon = spans[slots[i + _LOOK_AHEAD], 0]
-                for line in range(0, 24, 8):
+                soon, hot = spans[slots[i + _LOOK_AHEAD], 0], hot_floats
+                if hot_floats > _SHORT_ROW:
+                    hot = min(hot, spans[slots[i + _LOOK_AHEAD], 1] + 7)
+                for line in range(0, hot, 8):
                     prefetch(data, soon + line)
             slot, time, learning = slots[i], times[i], may_learn and teaches(call, i)
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):

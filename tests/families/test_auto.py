@@ -31,6 +31,14 @@ def test_p_values_are_calibrated_after_300_events(name):
     assert np.mean(p_values < 0.1) == pytest.approx(0.1, rel=0.15)
 
 
+@pytest.mark.parametrize("name", ["exponential", "Student-t, 3 dof", "Pareto, index 1.5"])
+def test_a_tail_is_not_taken_to_end_where_the_data_do(name):
+    times = clock(5000)
+    p_values = Model().feed(sample(name, 27, 40, times), times)["p_value"][:, 300:]
+    assert np.mean(p_values < 1e-3) == pytest.approx(1e-3, rel=0.5)
+    assert np.sum(p_values < 1e-4) <= stats.poisson.isf(1e-3, 1e-4 * p_values.size)
+
+
 def test_a_weekly_pattern_raises_no_extra_alarms_once_it_has_been_seen():
     times = clock(3000, 1800)
     p_values = Model().feed(sample("office hours", 11, 20, times), times)["p_value"][:, 700:]
@@ -181,6 +189,24 @@ def test_the_mean_is_the_level_since_the_last_shift():
     mean, lower, upper = model.estimates()
     assert 99.7 < lower < mean < upper < 100.3
     assert model.describe()["predictive_interval"] == pytest.approx([98, 102], abs=0.6)
+
+
+@pytest.mark.parametrize("shift", [0.5, -1, 2, 5])
+def test_the_mean_follows_a_small_shift(shift):
+    values = np.random.default_rng(25).normal(10, 1, (100, 2500))
+    values[:, 2000:] += shift
+    model = Driver("auto")
+    model.feed(values.ravel(), np.arange(100).repeat(2500))
+    mean, lower, upper = model.estimates()
+    assert abs(mean - 10 - shift).max() < 0.25
+    assert np.mean((lower < 10 + shift) & (10 + shift < upper)) >= 0.88  # 95%, less 3 errors
+
+
+@pytest.mark.parametrize("name", ["Normal", "log-Normal", "Student-t, 3 dof", "two modes"])
+def test_the_mean_of_a_steady_key_rests_on_all_its_values(name):
+    model = Driver("auto")
+    model.feed(sample(name, 26, 20, clock(3000)).ravel(), np.arange(20).repeat(3000))
+    assert np.mean(model.parameters()["kappa"] >= 2999) >= 0.9  # one may be set aside as a glitch
 
 
 def test_a_row_grows_as_its_key_earns_it():

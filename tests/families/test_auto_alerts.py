@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from benchmarks.auto_streams import DAY, Model, clock, sample
+from benchmarks.auto_streams import DAY, STREAMS, Model, clock, sample
 from tests.families.driving import Driver
 
 KEYS = 40
@@ -98,13 +99,48 @@ def test_a_day_without_its_usual_rise_alerts():
     assert Model().feed(values, times)["alert"][:, -288:-240].any(axis=1).mean() >= 0.9
 
 
+def most_by_chance(expected):
+    return stats.poisson.isf(1e-3, expected)
+
+
+# Office hours have three things that are news to a young key: work starts, ends and rests.
+@pytest.mark.parametrize("name", [name for name in STREAMS if name != "office hours"])
+def test_steady_streams_alert_no_more_often_than_promised(name):
+    times = clock(6000)
+    alerted = Model().feed(sample(name, 4, 30, times), times)["alert"][:, 300:]
+    assert alerted.sum() <= most_by_chance(1e-4 * alerted.size)
+
+
 @pytest.mark.parametrize("name", ["Normal", "log-Normal", "two modes", "daily"])
-@pytest.mark.parametrize("promise", [1e-3, 1e-4, 1e-6])
-def test_steady_streams_alert_about_as_rarely_as_promised(name, promise):
+@pytest.mark.parametrize("promise", [1e-3, 1e-6])
+def test_alert_below_sets_the_rate(name, promise):
     times = clock(20_000)
     alerted = Model(alert_below=promise).feed(sample(name, 4, 8, times), times)["alert"]
     expected = promise * alerted.size
-    assert expected / 4 - 1 < alerted.sum() < 2.5 * expected + 4
+    assert expected / 4 - 1 < alerted.sum() <= most_by_chance(expected)
+
+
+@pytest.mark.parametrize(
+    ("constant", "count", "value", "transform", "alert"),
+    [
+        (7, 2, 1e9, None, True),
+        (7, 10, 700, None, True),
+        (7, 10, 700, "log", True),
+        (-7e-9, 30, 7e-7, None, True),
+        (0, 20, 1e6, None, True),
+        (7, 400, 8, None, True),
+        (7, 10, 14, None, False),
+        (7, 10, 14, "log", False),
+        (7e9, 30, 8e9, None, False),
+        (0, 30, 3, None, False),
+    ],
+)
+def test_a_constant_keys_first_change_alerts_if_it_is_huge_or_long_awaited(
+    constant, count, value, transform, alert
+):
+    predictions = Driver("auto", transform=transform).feed([constant] * count + [value])
+    assert predictions["alert"].tolist() == [False] * count + [alert]
+    assert predictions["p_value"][-1] == pytest.approx(1 / (count + 1))
 
 
 @pytest.mark.parametrize(("side", "sign"), [("high", 1), ("low", -1)])
@@ -123,7 +159,7 @@ def test_alert_settings_change_no_forecast():
     usual = Model().feed(values, times)
     other = Model(alert_on="low", alert_below=0.01).feed(values, times)
     np.testing.assert_array_equal(other["p_value"], usual["p_value"])
-    np.testing.assert_array_equal(other["alert"], other["score"] > -np.log(0.01))
+    np.testing.assert_array_equal(other["alert"], other["score"] > -np.log10(0.01))
 
 
 def test_a_key_says_whether_it_is_alerting_and_why():
@@ -131,7 +167,8 @@ def test_a_key_says_whether_it_is_alerting_and_why():
     model.feed(values[:500], times=times[:500])
     assert model.describe()["last_alert"] is None
     score = model.feed([-5.0], times=times[500:501])["score"].item()
-    assert model.parameters()["alerting"] == 1
+    assert model.parameters()["alerting"] == 1 and model.describe()["alerting"] is True
+    assert list(model.describe()["posterior"]) == ["mean", "kappa", "alpha", "beta"]
     model.feed(values[501:], times=times[501:])
     assert model.parameters()["alerting"] == 0
     alert = model.describe()["last_alert"]

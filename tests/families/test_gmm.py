@@ -182,7 +182,9 @@ def test_one_component_has_the_samples_mle():
 
 def test_a_conditional_is_a_slice_of_the_joint_density():
     model = trained(clouds(3, 500), value=["x", "y", "z"])
-    answer = model.family.given(model.row(), model.arena.shared, "x", {"z": "0.5"})
+    added = model.family.given(model.row(), model.arena.shared, "x", {"z": "0.5"})
+    assert not added.keys() & model.describe().keys()
+    answer = added["conditional"]
     grid = np.linspace(-40, 40, 40_001)
     law = predictive(model).marginal([0, 2])
     masses = special.softmax(scipy_log_density(law, np.c_[grid, np.full(len(grid), 0.5)]))

@@ -58,7 +58,23 @@ def test_one_glitch_is_learned_and_blinds_nothing(random, glitch, place):
     assert seen["predicted"][-1] == pytest.approx(10, abs=0.1)
     assert model.describe()["mean"] == pytest.approx(values.mean())
     ordinary, odd = model.peek([10.5, 16])["p_value"]
-    assert ordinary > 0.5 and odd < 1e-3
+    assert ordinary > 0.5 and odd < 1e-6  # 2e-9 without the glitch
+
+
+@pytest.mark.parametrize("wild", [[15], [50], [3.4e38], [-9999, 3.4e38], [3.4e38] * 6])
+@pytest.mark.parametrize("d", [1, 2])
+def test_wild_values_put_no_floor_under_later_p_values(random, wild, d):
+    for _ in range(5):
+        rows = random.normal(size=(300, d))
+        rows[random.choice(150, len(wild), replace=False), 0] = wild
+        odd = np.zeros((4, d))
+        odd[:, 0] = -30, -8, 8, 30
+        assert trained(rows).peek(odd)["alert"].all()
+
+
+def test_a_sentinel_that_keeps_coming_stops_alerting(random):
+    values = np.where(random.random(2000) < 0.02, 3.4e38, random.normal(size=2000))
+    assert trained(values).peek([3.4e38, 8])["alert"].tolist() == [False, True]
 
 
 def test_a_constant_key_knows_only_its_value():

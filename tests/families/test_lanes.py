@@ -36,5 +36,8 @@ def test_student_score_at_the_ends_of_its_range(dof):
     assert lanes.student_score(0.0, 2.0, dof)[1] == 1
     assert lanes.student_score(0.1, 1.0, dof)[1] == pytest.approx(2 * stats.t.sf(0.1, dof), 1e-12)
     for far in (1e3, 1e100):
-        assert lanes.student_score(far, 1.0, dof)[1] == lanes.FAR
+        log_density, tail = lanes.student_score(far, 1.0, dof)
+        assert tail == lanes.FAR
+        assert log_density == pytest.approx(stats.t.logpdf(far, dof), rel=1e-9)
     assert lanes.student_score(1e100, 1e-150, dof)[1] == lanes.FAR
+    assert math.isnan(lanes.student_score(1e100, 1e-150, dof)[0])

@@ -92,7 +92,9 @@ def test_a_terminal_shows_the_target_alone(live):
 
 def test_a_terminal_shows_a_conditional_mean(live):
     text = on_terminal("query", "plane", "b", "--target", "y", "--given", "x=8", "--url", live.url)
-    assert float(re.search(r"^mean +(\S+)", text, re.MULTILINE)[1]) == pytest.approx(50, abs=3)
+    assert float(re.search(r"^conditional +mean +(\S+)", text, re.MULTILINE)[1]) == pytest.approx(
+        50, abs=3
+    )
 
 
 def test_a_terminal_gets_a_table_in_which_keys_are_only_text(live):

@@ -108,7 +108,7 @@ class Auto(Poolable[AutoSettings]):
             np.empty(size),
             np.empty(size),
             np.empty(size, np.bool_),
-            np.empty((at.MEMBERS, at.WEIGHT + 1)),
+            np.empty(at.FORECASTS_LENGTH),
             np.empty(at.NOTES),
             mixture.new_scratch(at.PLAN, 1),
         )
@@ -116,7 +116,7 @@ class Auto(Poolable[AutoSettings]):
     def forecasts(
         self, row: Floats, shared: Floats, value: float = 1.0, time: float = math.nan
     ) -> Floats:
-        """Return what each member makes of a next value, in the columns that layout.py names.
+        """Return what each member makes of a next value, in the fields that layout.py names.
 
         Without a time, it is for the time of the key's last event.
         """
@@ -138,19 +138,19 @@ class Auto(Poolable[AutoSettings]):
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         answer = self._normal.describe(row, shared, level)
-        answer["posterior"]["alerting"] = float(row[at.QUIET] > 0)
         tails = (1 - level) / 2, (1 + level) / 2
         forecasts = self.forecasts(row, shared)
         answer["predictive_interval"] = self._quantiles(row, forecasts, tails)
-        weights = forecasts[:, at.WEIGHT].tolist()
+        weights = forecasts[at.WEIGHT : at.WEIGHT + at.MEMBERS].tolist()
         ranked = sorted(zip(at.NAMES, weights, strict=True), key=lambda member: -member[1])
         answer["members"] = {name: weight for name, weight in ranked if weight > 0}
+        answer["alerting"] = bool(row[at.QUIET] > 0)
         answer["last_alert"] = self._last_alert(row)
         return answer
 
     def _last_alert(self, row: Floats) -> dict[str, Any] | None:
-        n, time, value, expected, score, reason = row[at.ALERT : at.CREDITS].tolist()
-        if score == 0:
+        n, time, value, expected, evidence, reason = row[at.ALERT : at.CREDITS].tolist()
+        if evidence == 0:
             return None
         name, explanation = alerts.REASONS[int(abs(reason)) - 1]
         value, expected = numeric.from_model(self.settings.transform, np.array([value, expected]))
@@ -159,7 +159,7 @@ class Auto(Poolable[AutoSettings]):
             "time": time or math.nan,
             "value": float(value),
             "expected": float(expected),
-            "score": score,
+            "score": evidence * alerts.SCORE_PER_NAT,
             "reason": name,
             "why": explanation.format("high" if reason > 0 else "low"),
         }

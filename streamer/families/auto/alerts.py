@@ -1,7 +1,7 @@
 """Turn surprises into a score, and scores into one alert for each incident.
 
-Real streams surprise any model more often than it expects, so improbable is not enough. The score,
-in nats, is the highest of three:
+Real streams surprise any model more often than it expects, so improbable is not enough. The
+evidence, in nats, is the highest of three:
 
     improbable  the surprise of this value and the last few, less on a key that often surprises
     record      how far the value is outside the key's range, as far as it is also improbable
@@ -26,8 +26,11 @@ REASONS = (
 )
 _IMPROBABLE, _RECORD, _RUN, _SEASON = 1.0, 2.0, 3.0, 4.0
 
+SCORE_PER_NAT = 1 / math.log(10)
+
 _JOLT = -math.log(2e-3)
 _MOST_LENIENCY = 3.5  # nats
+_SHARING = math.log(3)  # the three kinds of evidence share `alert_below`
 _CALM_EVENTS = 24.0  # end an episode
 _SETTLING_EVENTS = 64.0  # until then, staying at the level that alerted is not calm
 _LULL = 4.0  # events
@@ -50,44 +53,58 @@ def _keeps_routine(row: Floats, notes: Floats) -> bool:
 
 @inline_kernel
 def _leniency(novelty: float, trust: float) -> float:
-    """A record need not be quite so improbable if it is a big one, or if surprises count less."""
-    size = max(novelty - RARE, 0.0)
-    return min(0.05 * size + (1 - trust) * (_MOST_LENIENCY + size), _MOST_LENIENCY)
+    """A record need not be quite so improbable on a key whose surprises count for less."""
+    return min((1 - trust) * (_MOST_LENIENCY + max(novelty - RARE, 0.0)), _MOST_LENIENCY)
 
 
 @kernel
-def assess(
-    row: Floats, notes: Floats, value: float, expected: float, p_value: float, side: float
-) -> None:
+def jump(row: Floats, constant: float, value: float, of_logs: bool) -> float:
+    """Return what the size of a constant key's first change adds to its surprise.
+
+    The only scale is the constant's own size, or 1 if that is zero. A grown key's change is a
+    record however small, and has that leniency.
+    """
+    change = abs(math.expm1(min(value - constant, 300.0)) if of_logs else value - constant)
+    size = math.log1p(change)
+    if of_logs or constant:
+        size = 2 * math.log(math.hypot(1.0, min(change / abs(1.0 if of_logs else constant), 1e100)))
+    return max(size, _MOST_LENIENCY * (value != constant and len(row) >= at.GROWN_LENGTH))
+
+
+@inline_kernel
+def assess(row: Floats, notes: Floats, value: float, expected: float, side: float) -> None:
     """Note the event's evidence and its reason, which is negative if the value is low."""
-    if math.isnan(p_value):
-        notes[at.OWN_SURPRISE], notes[at.EVIDENCE] = 0.0, math.nan
-        return
-    surprise = notes[at.OWN_SURPRISE] = abs(math.log(max(p_value, 1e-300)))
-    wanted = on_side(side, value - expected)
-    evidence, reason = surprise * wanted, math.copysign(_IMPROBABLE, value - expected)
-    if len(row) >= at.GROWN_LENGTH:
+    surprise, wanted = notes[at.SURPRISE], on_side(side, value - expected)
+    evidence = (surprise + notes[at.JUMP]) * wanted
+    reason = math.copysign(_IMPROBABLE, value - expected)
+    grown = len(row) >= at.GROWN_LENGTH
+    if grown:
+        run, reading = _run(notes)
+        notes[at.RUN_AVERAGE], notes[at.RUN_STANDARD] = runs.averages(row, run, reading)
+    if grown and not math.isnan(surprise):
         if notes[at.OUT_OF_HOURS] > surprise:
-            surprise = notes[at.OWN_SURPRISE] = notes[at.OUT_OF_HOURS]
-            reason = math.copysign(_SEASON, reason)
+            surprise, reason = notes[at.OUT_OF_HOURS], math.copysign(_SEASON, reason)
         history = row[at.BURSTS :]
         explained = bursts.is_recovery(history, value, expected)
         if _keeps_routine(row, notes):
             explained |= routine.covers(row[at.ROUTINE :], notes[at.TIME], abs(value - expected))
         notes[at.EXPLAINED] = explained
-        surprise = bursts.with_carried(history, surprise, side) if wanted and not explained else 0.0
-        trust = bursts.trust(history)
-        evidence = surprise * trust
+        surprise = bursts.with_carried(history, surprise, side) + notes[at.JUMP]
+        surprise, trust = surprise * (wanted and not explained), bursts.trust(history)
+        alone = row[N] < at.MIXED_AT or notes[at.JUMP] > 0  # no run or record can alert yet
+        evidence = max(surprise * trust - _SHARING * (not alone), 0.0)
 
-        run, reading = _run(notes)
-        run_surprise, novelty, direction = runs.assess(row, run, reading)
+        wildness = bursts.wildness(history)
+        sharing = _SHARING * (1 - wildness)
+        run_surprise = runs.surprise(row, run, notes[at.RUN_STANDARD], wildness) - sharing
+        novelty, direction = envelope.novelty(row, run + runs.ENVELOPE, notes[at.RUN_AVERAGE])
         wanted = on_side(side, direction) and not notes[at.UNRULY]
         if min(novelty, run_surprise) > evidence and wanted:
             evidence = min(novelty, run_surprise)
             reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
 
         novelty, direction = envelope.novelty(row, at.VALUE_ENVELOPE, value)
-        record = min(novelty, max(surprise + _leniency(novelty, trust), run_surprise))
+        record = min(novelty, max(surprise + _leniency(novelty, trust) - sharing, run_surprise))
         if record > evidence and on_side(side, direction):
             evidence, reason = record, math.copysign(_RECORD, direction)
     notes[at.EVIDENCE], notes[at.REASON] = evidence, reason
@@ -105,17 +122,19 @@ def _in_episode(row: Floats, notes: Floats) -> bool:
     if abs(row[CLOCK] - alert[at.ALERT_TIME]) > _LONGEST_EPISODE:
         return False
     lull = row[at.QUIET] < _calm_needed(row) - _LULL
-    return bool(row[at.QUIET] > 0 and not (lull and notes[at.EVIDENCE] > 2 * alert[at.ALERT_SCORE]))
+    return bool(
+        row[at.QUIET] > 0 and not (lull and notes[at.EVIDENCE] > 2 * alert[at.ALERT_EVIDENCE])
+    )
 
 
 @inline_kernel
-def score(row: Floats, notes: Floats, threshold: float) -> float:
-    """Within an episode the news is out, so the score stays under the threshold."""
+def news(row: Floats, notes: Floats, threshold: float) -> float:
+    """Return the evidence, squeezed under the threshold if the incident has been reported."""
     evidence: float = notes[at.EVIDENCE]
     return evidence * threshold / (evidence + threshold) if _in_episode(row, notes) else evidence
 
 
-@kernel
+@inline_kernel
 def follow_episode(
     row: Floats, notes: Floats, value: float, expected: float, threshold: float
 ) -> None:
@@ -129,21 +148,21 @@ def follow_episode(
     if not _in_episode(row, notes):
         alert[at.ALERT_N], alert[at.ALERT_TIME] = row[N], row[CLOCK]
         alert[at.ALERT_VALUE], alert[at.ALERT_EXPECTED] = value, expected
-        alert[at.ALERT_SCORE], alert[at.ALERT_REASON] = notes[at.EVIDENCE], notes[at.REASON]
+        alert[at.ALERT_EVIDENCE], alert[at.ALERT_REASON] = notes[at.EVIDENCE], notes[at.REASON]
     row[at.QUIET] = _calm_needed(row)
 
 
-@kernel
+@inline_kernel
 def watch(row: Floats, notes: Floats, value: float, expected: float) -> None:
     """Learn what a grown key has been through."""
     if not math.isnan(notes[at.EVIDENCE]):
-        history, surprise = row[at.BURSTS :], notes[at.OWN_SURPRISE]
+        history, surprise = row[at.BURSTS :], max(notes[at.SURPRISE], notes[at.OUT_OF_HOURS])
         if _keeps_routine(row, notes):
             jolted = bursts.with_carried(history, surprise, 0.0) > _JOLT
             routine.learn(row[at.ROUTINE :], notes[at.TIME], abs(value - expected) * jolted)
         history[bursts.COUNT] *= at.KEEP_LONG
-        news = not (notes[at.EXPLAINED] or notes[at.GLITCH])
-        bursts.learn(history, surprise, value - expected, expected, news)
+        unexplained = not (notes[at.EXPLAINED] or notes[at.GLITCH])
+        bursts.learn(history, surprise, value - expected, expected, unexplained)
 
     share = 1 / _ENVELOPE_EVENTS
     if row[CLOCK]:
@@ -153,7 +172,7 @@ def watch(row: Floats, notes: Floats, value: float, expected: float) -> None:
     envelope.learn(row, at.VALUE_ENVELOPE, notes[at.TAME])
     run, reading = _run(notes)
     runs.fade(row, run, at.KEEP_LONG, 1 - share)
-    runs.learn(row, run, reading)
+    runs.learn(row, run, reading, notes[at.RUN_AVERAGE], notes[at.RUN_STANDARD])
 
 
 @inline_kernel

@@ -8,7 +8,7 @@ import math
 from streamer.columns import Floats
 from streamer.families.auto.envelope import RARE
 from streamer.families.numeric import on_side
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel
 
 CARRIED = 0  # a CUSUM of surprise, negative if the values were low
 SINCE_SURPRISE = 1  # events
@@ -41,6 +41,12 @@ def trust(state: Floats) -> float:
 
 
 @inline_kernel
+def wildness(state: Floats) -> float:
+    """Return 0 for a key that its members explain, rising to 1 with a surprise a nat over RARE."""
+    return float(min(_CHANCE * state[COUNT], 1.0))
+
+
+@inline_kernel
 def is_recovery(state: Floats, value: float, expected: float) -> bool:
     """Whether a value surprises only by going back to where it was before a recent incident."""
     before = state[LEVEL_BEFORE]
@@ -48,7 +54,7 @@ def is_recovery(state: Floats, value: float, expected: float) -> bool:
     return bool(recent and abs(value - before) < 0.5 * abs(expected - before))
 
 
-@kernel
+@inline_kernel
 def learn(state: Floats, surprise: float, deviation: float, expected: float, news: bool) -> None:
     """`news` is false for a surprise that has an explanation."""
     carried = abs(state[CARRIED])

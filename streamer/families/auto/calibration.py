@@ -10,10 +10,12 @@ import math
 from streamer.columns import Floats
 from streamer.jit import inline_kernel
 
+_LN10 = math.log(10)
 _DECADES = 3
 LENGTH = _DECADES + 1  # the weight of all p-values, and of those under each power of ten
 
 _PRIOR_STRENGTH = 20.0
+_WELL_SEEN = 10.0  # values beyond a point, for the tail to be known that far
 _LEAST_SHARE = 0.1  # of a p-value, that correcting it leaves
 
 
@@ -48,5 +50,21 @@ def correct(counts: Floats, p_value: float, lumpy: bool) -> float:
         rest *= 10
     else:
         onward = max(onward, 0.1)
+    if rest == 0:
+        return 0.0
     least = p_value if lumpy else p_value * _LEAST_SHARE
-    return max(reached * math.pow(rest, -math.log10(onward)), least)
+    return max(reached * math.exp(math.log(rest) * math.log(onward) / -_LN10), least)
+
+
+@inline_kernel
+def extrapolate(counts: Floats, p_value: float, doubt: float) -> float:
+    """Past the values that a key has seen, let a tail fall as an exponential and not a Gaussian.
+
+    A mixture of Gaussians can follow any tail as far as the data go, but then ends too soon.
+    `doubt`, from 0 to 1, is how far the p-value rests on one.
+    """
+    if not (p_value < 0.01 and p_value * counts[0] < _WELL_SEEN):
+        return p_value
+    p_value = max(p_value, 1e-300)
+    beyond = math.log(min(0.01, _WELL_SEEN / counts[0]) / p_value)
+    return p_value * math.exp(doubt * (beyond + 1 - math.sqrt(1 + 2 * beyond)))

@@ -12,17 +12,20 @@ from typing import NamedTuple
 
 from streamer.columns import Bools, Floats
 from streamer.families import gaussian, pooling
-from streamer.families.auto import bursts, calibration, envelope, line, routine, runs, season
+from streamer.families.auto import bursts, calibration, envelope, line, routine, runs, season, shift
 from streamer.families.gmm import mixture
 from streamer.families.rows import HEADER
 
 GROWN_AT, MIXED_AT, WEEKLY_AT = 16, 48, 128
 
-NAMES = ("normal", "log_normal", "recent", "step", "mixture", "day", "week", "season_step", "heavy")
-NORMAL, LOG_NORMAL, RECENT, STEP, MIXTURE, DAY, WEEK, SEASON_STEP, HEAVY = range(len(NAMES))
+NAMES = ("normal", "log_normal", "recent", "step", "day", "week", "season_step", "heavy", "mixture")
+NORMAL, LOG_NORMAL, RECENT, STEP, DAY, WEEK, SEASON_STEP, HEAVY, MIXTURE = range(len(NAMES))
 MEMBERS = len(NAMES)
+YOUNG_MEMBERS = LOG_NORMAL + 1
+STUDENTS = MIXTURE  # those before it each forecast one Student-t
 
-PLAN = mixture.Plan(most=4, fewest=1, slots=32)
+# Refits are most of a young key's cost, and other members cover for a rough mixture.
+PLAN = mixture.Plan(most=4, fewest=1, slots=32, patience=4.0)
 KEEP_LONG = 0.5 ** (1 / 4096)  # each event, of the mixture and of what alerts go by
 
 # Every key. The first statistics are where the `normal` family has them, and it reads them.
@@ -31,13 +34,14 @@ LOG_STATS = NORMAL_STATS + gaussian.LENGTH
 TICKETS = LOG_STATS + gaussian.LENGTH  # in the two pools
 QUIET = TICKETS + 2  # calm events still needed to end the episode; 0 outside one
 ALERT = QUIET + 1  # the latest alert: the fields below
-ALERT_N, ALERT_TIME, ALERT_VALUE, ALERT_EXPECTED, ALERT_SCORE, ALERT_REASON = range(6)
+ALERT_N, ALERT_TIME, ALERT_VALUE, ALERT_EXPECTED, ALERT_EVIDENCE, ALERT_REASON = range(6)
 CREDITS = ALERT + 6  # each member's discounted log Bayes factor against the average
-YOUNG_LENGTH = CREDITS + 2
+YOUNG_LENGTH = CREDITS + YOUNG_MEMBERS
 
 # From GROWN_AT.
-MISSES = CREDITS + MEMBERS  # for each member, the values in a row that it has had to clip
-NEXT_PARDON = MISSES + MEMBERS  # the `n` from which a wild value may be set aside as a glitch
+MISSES = CREDITS + MEMBERS  # for each member up to HEAVY, the values in a row that it has clipped
+SHIFT = MISSES + HEAVY
+NEXT_PARDON = SHIFT + shift.LENGTH  # the `n` from which a wild value may be set aside as a glitch
 CALIBRATION = NEXT_PARDON + 1
 BURSTS = CALIBRATION + calibration.LENGTH
 VALUE_ENVELOPE = BURSTS + bursts.LENGTH
@@ -65,10 +69,20 @@ WEEKLY_LENGTH = WEEK_STATE + season.length(season.WEEK)
 # With `prior: pooled`, what the keys share: a pool of values, one of their logs, and these.
 LOG_POOL = pooling.LENGTH
 VOTES = 2 * pooling.LENGTH  # for the normal and the log-normal member
-SHARED_LENGTH = VOTES + 2
 
-# Call.forecasts has a row for each member. One that cannot forecast has a scale of NaN or 0.
-CENTRE, SCALE, DOF, OF_LOG, LOG_DENSITY, WEIGHT = range(6)  # OF_LOG: 1 if it forecasts ln(value)
+# Call.forecasts: each field has an entry for each member, so that a loop over them vectorises.
+_FIELD = 16
+CENTRE = 0 * _FIELD
+SCALE = 1 * _FIELD  # NaN or 0 if the member cannot forecast
+DOF = 2 * _FIELD
+OF_LOG = 3 * _FIELD  # 1 if it forecasts ln(value)
+CREDIT = 4 * _FIELD
+WEIGHT = 5 * _FIELD
+LOG_DENSITY = 6 * _FIELD  # of the value; these last three depend on it
+TAIL = 7 * _FIELD
+SHARE = 8 * _FIELD  # of the average's density, in the units of NEGLIGIBLE_SHARE
+NEGLIGIBLE_SHARE = 9 * _FIELD
+FORECASTS_LENGTH = NEGLIGIBLE_SHARE + 1
 
 # Call.notes: what predicting an event leaves for learning it.
 MODELLED = 0  # the value on the scale of the grown members, as the mixture takes it
@@ -78,13 +92,15 @@ RAW_P_VALUE = 3  # before calibration
 GAP = 4  # of TAME from the value that is usual at this time of day or week, or NaN
 TAME = 5  # the value, pulled in if it is far outside the key's range
 GLITCH = 6  # 1 if the members are not to learn it
-OWN_SURPRISE = 7  # -ln p
-EVIDENCE = 8  # the score, before what has been reported is taken off
+SURPRISE = 7  # -ln p, or NaN
+EVIDENCE = 8  # the score in nats, before what has been reported is taken off
 REASON = 9
 EXPLAINED = 10  # 1 if any surprise is a daily routine, or the end of an incident
 OUT_OF_HOURS = 11  # a surprise for the time of day alone
 UNRULY = 12  # 1 if GAP is often large at this time
-NOTES = 13
+JUMP = 13  # the further surprise in the size of a constant key's first change
+RUN_AVERAGE, RUN_STANDARD = 14, 15  # as the event leaves its run
+NOTES = 16
 
 
 class Call(NamedTuple):
@@ -94,7 +110,7 @@ class Call(NamedTuple):
     may_log: bool  # false if the values are logs already
     daily: bool
     weekly: bool
-    threshold: float  # of the score
+    threshold: float  # of the evidence, in nats
     side: float
     values: Floats
     times: Floats

@@ -21,14 +21,16 @@ class Predictive(NamedTuple):
     @staticmethod
     def of(row: Floats, forecasts: Floats) -> "Predictive":
         parts = []
-        for member, (centre, scale, dof, of_log, _, weight) in enumerate(forecasts.tolist()):
+        fields = at.WEIGHT, at.CENTRE, at.SCALE, at.DOF, at.OF_LOG
+        for member in range(at.MEMBERS):
+            weight, centre, scale, dof, of_log = (forecasts.item(f + member) for f in fields)
             if weight > _NEGLIGIBLE and member == at.MIXTURE:
                 inner = MixturePredictive.of(row[at.MIXTURE_STATE : at.MIXED_LENGTH])
                 table = np.column_stack((inner.weights, inner.means, inner.spreads, inner.dof))
                 parts += [Part(weight * w, m, s, d, of_log) for w, m, s, d in table.tolist()]
             elif weight > _NEGLIGIBLE:
                 parts.append(Part(weight, centre, scale, dof, of_log))
-        centre, scale = forecasts[at.NORMAL, [at.CENTRE, at.SCALE]].tolist()
+        centre, scale = forecasts.item(at.CENTRE + at.NORMAL), forecasts.item(at.SCALE + at.NORMAL)
         return Predictive(sorted(parts, reverse=True), centre if scale == 0 else math.nan)
 
     def cdf(self, value: float) -> float:

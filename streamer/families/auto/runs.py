@@ -4,7 +4,7 @@ from streamer.columns import Floats
 from streamer.families import gaussian
 from streamer.families.auto import envelope
 from streamer.families.gaussian import REFERENCE
-from streamer.jit import kernel
+from streamer.jit import inline_kernel
 
 # From the offset `at`.
 AVERAGE = 0
@@ -15,13 +15,13 @@ STATS = ENVELOPE + envelope.LENGTH  # of the readings, in the long run
 LENGTH = STATS + gaussian.LENGTH
 
 _READINGS = 32.0
-# Readings that move together swing further than independent ones, so their runs count for less.
-_SWING_SHARE, _LENIENCY = 0.25, 3.0
+# On a key that surprises its members, a swing is partly old incidents, and so counts for less.
+_SWING_DISCOUNT, _LENIENCY = 0.75, 3.0
 _MOST_DEVIATIONS = 3.0  # that one reading can count for
 
 
-@kernel
-def _averages(row: Floats, at: int, reading: float) -> tuple[float, float]:
+@inline_kernel
+def averages(row: Floats, at: int, reading: float) -> tuple[float, float]:
     """Return AVERAGE and STANDARD as this reading leaves them."""
     average, standard = row[at + AVERAGE], row[at + STANDARD]
     weight = row[at + STATS + gaussian.WEIGHT]
@@ -33,25 +33,23 @@ def _averages(row: Floats, at: int, reading: float) -> tuple[float, float]:
     return average + (reading - average) / _READINGS, standard + (deviations - standard) / _READINGS
 
 
-@kernel
-def assess(row: Floats, at: int, reading: float) -> tuple[float, float, float]:
-    """Return the run's surprise, its novelty, and its direction."""
-    average, standard = _averages(row, at, reading)
-    novelty, direction = envelope.novelty(row, at + ENVELOPE, average)
-    swing = max(_SWING_SHARE * row[at + SWING], 1.0)
-    surprise = standard * standard * (_READINGS - 0.5) / swing + _LENIENCY * (1 - 1 / swing)
-    return surprise, novelty, direction
+@inline_kernel
+def surprise(row: Floats, at: int, standard: float, wildness: float) -> float:
+    """Readings that move together swing further than independent ones, so surprise less."""
+    steadiness = 1 / max((1 - _SWING_DISCOUNT * wildness) * row[at + SWING], 1.0)
+    leniency = _LENIENCY * wildness * (1 - steadiness)
+    return float(standard * standard * (_READINGS - 0.5) * steadiness + leniency)
 
 
-@kernel
+@inline_kernel
 def fade(row: Floats, at: int, keep: float, keep_records: float) -> None:
     gaussian.fade(row, at + STATS, keep)
     envelope.fade(row, at + ENVELOPE, keep_records)
 
 
-@kernel
-def learn(row: Floats, at: int, reading: float) -> None:
-    row[at + AVERAGE], row[at + STANDARD] = _averages(row, at, reading)
+@inline_kernel
+def learn(row: Floats, at: int, reading: float, average: float, standard: float) -> None:
+    row[at + AVERAGE], row[at + STANDARD] = average, standard
     gaussian.learn(row, at + STATS, reading)
     weight = row[at + STATS + gaussian.WEIGHT]
     if weight > _READINGS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.auto import line
-from streamer.jit import inline_kernel
+from streamer.jit import inline_kernel, kernel
 
 
 class Cycle(NamedTuple):
@@ -33,6 +33,7 @@ _PRIOR_DOF = 2.0
 _ERRORS_KEPT = 256.0
 _MOST_ERROR = 4.0
 _CAPPING_LOSS = 1.09  # what that cap takes from the variance of a Normal
+_USUAL = 3.0  # standard deviations
 _LIGHTEST = 0.25  # a slot with less weight has no forecast
 
 
@@ -52,7 +53,7 @@ def age(state: Floats, time: float) -> float:
 
 
 @inline_kernel
-def visit(state: Floats, cycle: Cycle, time: float) -> tuple[int, float]:
+def _visit(state: Floats, cycle: Cycle, time: float) -> tuple[int, float]:
     """Bring the time's slot up to date. Return its offset, and how far through it the time is."""
     position = time / cycle.slot_seconds
     whole = np.floor(position)
@@ -67,16 +68,25 @@ def visit(state: Floats, cycle: Cycle, time: float) -> tuple[int, float]:
 @inline_kernel
 def predictive(state: Floats, cycle: Cycle, time: float) -> tuple[float, float, float]:
     """Return a Student-t's centre, squared scale and degrees of freedom, or NaNs."""
-    at, phase = visit(state, cycle, time)
+    at, phase = _visit(state, cycle, time)
     if state[at + line.WEIGHT] < _LIGHTEST:
         return math.nan, math.nan, math.nan
     prior_dof = min(state[ERRORS], _PRIOR_DOF)
     return line.predictive(state, at, phase, _RIDGE, state[SQUARED_ERROR], prior_dof)
 
 
+@kernel
+def is_usual_in_any_slot(state: Floats, cycle: Cycle, value: float) -> bool:
+    for at in range(SLOTS, SLOTS + cycle.slots * _SLOT_LENGTH, _SLOT_LENGTH):
+        square = (value - state[at + line.MEAN_Y]) ** 2
+        if square * state[at + line.WEIGHT] < _USUAL**2 * state[at + line.YY]:
+            return True
+    return False
+
+
 @inline_kernel
 def learn(state: Floats, cycle: Cycle, time: float, value: float, expected: float) -> None:
-    at, phase = visit(state, cycle, time)
+    at, phase = _visit(state, cycle, time)
     line.learn(state, at, phase, value)
     if state[SINCE] == 0 or time < state[SINCE]:
         state[SINCE] = time or 1.0

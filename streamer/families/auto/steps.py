@@ -4,21 +4,25 @@ import math
 
 from streamer.columns import Floats
 from streamer.families import gaussian, pooling
-from streamer.families.auto import alerts, averaging, bursts, calibration, envelope, members
+from streamer.families.auto import (
+    alerts,
+    averaging,
+    bursts,
+    calibration,
+    envelope,
+    learning,
+    members,
+)
 from streamer.families.auto import layout as at
-from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, Call
+from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, TAIL, WEIGHT, Call
 from streamer.families.gmm import mixture
-from streamer.families.gmm.layout import COUNT, UNTIL_REFIT, YOUTH
-from streamer.families.gmm.upkeep import WARM_UP
-from streamer.families.loop import compile_loop
+from streamer.families.loop import SMALLEST_P_VALUE, compile_loop
 from streamer.families.rows import CLOCK, SURPRISE, N
 from streamer.jit import inline_kernel, kernel
 
 _GLITCH_BELOW = 1e-6
 _PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
 _UNSETTLED = 2.5  # after surprises of this size, an event is no fair sample of the tails
-# Refits are most of a young key's cost, and other members cover for a rough mixture.
-_YOUNG_MIXTURE, _REFIT_PATIENCE = 250, 4.0
 _VOTE_AT = 4  # the event at which a key votes
 
 
@@ -34,7 +38,7 @@ def room(call: Call, i: int, row: Floats) -> int:
 
 @kernel
 def fade(row: Floats, keep: float) -> None:
-    members.fade(row, keep)
+    learning.fade(row, keep)
     if len(row) >= at.GROWN_LENGTH:
         alerts.fade(row, keep)
         calibration.fade(row[at.CALIBRATION :], keep)
@@ -56,8 +60,45 @@ def _is_glitch(row: Floats, p_value: float, log_prob: float) -> bool:
 
 
 @inline_kernel
+def _forecast_mixture(call: Call, row: Floats) -> float:
+    """Fill in the mixture's centre, odds and log density. Return that on its own scale."""
+    forecasts, notes = call.forecasts, call.notes
+    forecasts[WEIGHT + at.MIXTURE] = forecasts[TAIL + at.MIXTURE] = 0.0
+    forecasts[LOG_DENSITY + at.MIXTURE] = -math.inf
+    if len(row) < at.MIXED_LENGTH:
+        return math.nan
+    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
+    level = mixture.log_density(state, x, call.scratch)
+    if mixture.is_warm(state) and forecasts[SCALE + at.NORMAL] > 0 and mixture.has_density(state):
+        forecasts[CENTRE + at.MIXTURE] = mixture.centre(state, call.scratch, 0)
+        forecasts[WEIGHT + at.MIXTURE] = math.exp(row[at.CREDITS + at.MIXTURE])
+        if not math.isnan(level):
+            forecasts[LOG_DENSITY + at.MIXTURE] = level - x[0] * row[at.IN_LOGS]
+    return level
+
+
+@inline_kernel
+def _centre_and_p_value(
+    call: Call, row: Floats, value: float, mixture_level: float
+) -> tuple[float, float]:
+    forecasts, notes = call.forecasts, call.notes
+    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
+    mixed = averaging.matters(forecasts, at.MIXTURE) and not math.isnan(mixture_level)
+    if mixed:
+        forecasts[TAIL + at.MIXTURE] = mixture.p_value(state, x, mixture_level, call.scratch)
+    centre, p_value = averaging.centre_and_tail(forecasts, value, notes[at.LOG_VALUE])
+    notes[at.RAW_P_VALUE] = p_value
+    if len(row) >= at.GROWN_LENGTH:
+        counts = row[at.CALIBRATION :]
+        p_value = calibration.correct(counts, p_value, members.is_coarse(row, forecasts))
+        if mixed and mixture.component_count(state) > 1:
+            p_value = calibration.extrapolate(counts, p_value, forecasts[WEIGHT + at.MIXTURE])
+    return centre, p_value
+
+
+@inline_kernel
 def predict(call: Call, i: int, row: Floats) -> float:
-    value, forecasts, notes, scratch = call.values[i], call.forecasts, call.notes, call.scratch
+    value, forecasts, notes = call.values[i], call.forecasts, call.notes
     grown = len(row) >= at.GROWN_LENGTH
     log_value = notes[at.LOG_VALUE] = math.log(value) if value > 0 and call.may_log else math.nan
     notes[at.MODELLED] = log_value if grown and row[at.IN_LOGS] else value
@@ -66,48 +107,36 @@ def predict(call: Call, i: int, row: Floats) -> float:
     members.forecast(row, call.prior, call.log_prior, daily_time, weekly_time, forecasts)
     if grown:
         members.forecast_heavy(row, forecasts)
+    mixture_level = _forecast_mixture(call, row)
 
-    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
-    level = math.nan
-    if len(row) >= at.MIXED_LENGTH:
-        if math.isnan(x[0]):  # it has no log, and `weigh` gives it no density
-            x[0] = 0.0
-        level = forecasts[at.MIXTURE, LOG_DENSITY] = mixture.log_density(state, x, scratch)
-        # Until it has warmed up, its p-values are both rough and slow.
-        if state[COUNT] >= WARM_UP and not math.isnan(level) and forecasts[at.NORMAL, SCALE] > 0:
-            forecasts[at.MIXTURE, CENTRE] = mixture.centre(state, scratch, 0)
-            forecasts[at.MIXTURE, SCALE] = 1.0
-
-    log_prob = averaging.weigh(row, forecasts, call.shared, value, log_value)
+    log_prob = averaging.weigh(forecasts, call.shared, value, log_value)
+    notes[at.JUMP] = 0.0
     if math.isnan(log_prob):
         centre, _, p_value = gaussian.score(row, at.NORMAL_STATS, call.prior, value)
         notes[at.RAW_P_VALUE] = p_value
+        if p_value < 1:
+            notes[at.JUMP] = alerts.jump(row, centre, value, not call.may_log)
     else:
-        tail, own = 0.0, forecasts[at.MIXTURE]
-        if averaging.matters(own, log_prob) and own[LOG_DENSITY] > -math.inf:
-            tail = mixture.p_value(state, x, level, scratch)
-        centre, p_value = averaging.centre_and_tail(forecasts, value, log_value, log_prob, tail)
-        notes[at.RAW_P_VALUE] = p_value
-        if grown:
-            p_value = calibration.correct(
-                row[at.CALIBRATION :], p_value, members.is_coarse(row, forecasts)
-            )
+        centre, p_value = _centre_and_p_value(call, row, value, mixture_level)
 
+    notes[at.SURPRISE] = abs(math.log(SMALLEST_P_VALUE if p_value < SMALLEST_P_VALUE else p_value))
     if grown:
         glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
         notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)
-        notes[at.OUT_OF_HOURS] = members.out_of_hours(row, forecasts, notes[at.MODELLED])
+        notes[at.OUT_OF_HOURS] = 0.0
+        if averaging.matters(forecasts, at.MIXTURE):
+            notes[at.OUT_OF_HOURS] = members.out_of_hours(row, forecasts, notes[at.MODELLED])
         notes[at.GAP], notes[at.UNRULY] = members.seasonal_gap(row, forecasts, notes[at.TAME])
-    alerts.assess(row, notes, value, centre, p_value, call.side)
+    alerts.assess(row, notes, value, centre, call.side)
+    news = alerts.news(row, notes, call.threshold)
     call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
-    call.score[i] = alerts.score(row, notes, call.threshold)
-    call.alert[i] = call.score[i] > call.threshold
+    call.score[i], call.alert[i] = news * alerts.SCORE_PER_NAT, news > call.threshold
     return p_value
 
 
 @kernel
 def _pool(shared: Floats, row: Floats, forecasts: Floats) -> None:
-    for member in range(2):
+    for member in range(at.YOUNG_MEMBERS):
         stats = row[at.NORMAL_STATS + member * gaussian.LENGTH :]
         weight, mean, scatter = (
             stats[gaussian.WEIGHT],
@@ -133,7 +162,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
             row[at.NEXT_PARDON] = row[N] + _PARDON_EVERY
             return
 
-    members.learn_long_run(row, forecasts, value, log_value)
+    learning.learn_long_run(row, forecasts, value, log_value)
     if not math.isnan(log_prob):
         averaging.reward(row, forecasts, log_prob, row[SURPRISE] < _UNSETTLED)
     if len(call.shared):
@@ -144,23 +173,20 @@ def learn(call: Call, i: int, row: Floats) -> None:
     if row[SURPRISE] < _UNSETTLED and not math.isnan(log_prob):
         calibration.fade(row[at.CALIBRATION :], at.KEEP_LONG)
         calibration.learn(row[at.CALIBRATION :], raw_p_value)
-    if members.change_scale(row, log_value):
+    if learning.change_scale(row, log_value):
         return
     if row[N] == 2 * at.GROWN_AT:
-        members.mend_youth(row)
-    members.learn_short_run(row, forecasts, log_value if row[at.IN_LOGS] else value)
+        learning.mend_youth(row)
+    learning.learn_short_run(row, forecasts, log_value if row[at.IN_LOGS] else value)
     # An incident that became a mode of the mixture would make the next one look ordinary.
     if len(row) >= at.MIXED_LENGTH and not row[at.BURSTS + bursts.HOLD]:
-        state = row[at.MIXTURE_STATE : at.MIXED_LENGTH]
-        wait = state[UNTIL_REFIT] if state[COUNT] >= YOUTH else 0.0
-        mixture.learn(PLAN, state, notes[at.MODELLED : at.MODELLED + 1], call.scratch)
-        if YOUTH <= state[COUNT] < _YOUNG_MIXTURE and state[UNTIL_REFIT] > wait:
-            state[UNTIL_REFIT] *= _REFIT_PATIENCE
+        state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
+        mixture.learn(PLAN, state, x, call.scratch)
         mixture.fade(state, at.KEEP_LONG)
     if len(row) >= at.DAILY_LENGTH:
         daily_time, weekly_time = _season_times(call)
         tame = math.log(notes[at.TAME]) if row[at.IN_LOGS] else notes[at.TAME]
-        members.learn_seasons(row, forecasts, daily_time, weekly_time, tame)
+        learning.learn_seasons(row, forecasts, daily_time, weekly_time, tame)
 
 
-LOOP = compile_loop(room, fade, predict, learn)
+LOOP = compile_loop(room, fade, predict, learn, hot_floats=at.MIXED_LENGTH)

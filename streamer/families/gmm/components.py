@@ -72,6 +72,9 @@ def cholesky(state: Floats, matrix: Floats, factor: Floats, d: int) -> float:
 def whiten(state: Floats, component: Floats, d: int) -> float:
     """Set a component's whitener from its scale matrix, and return ln of its determinant."""
     whitener = component[at.whitener_at(d) :]
+    if d == 1 and is_active(state, 0):
+        whitener[0] = 1 / math.sqrt(component[at.scale_at(1)])
+        return math.log(whitener[0])
     cholesky(state, component[at.scale_at(d) :], whitener, d)
     log_determinant = 0.0
     for i in range(d):
@@ -138,7 +141,7 @@ def regularise(state: Floats, component: Floats, d: int) -> None:
         for j in range(i):
             scale[row + j] *= widen * (1 + prior * (1 - doubt))
         variance = widen * (scatter + prior * (scatter + typical / 2))
-        scale[row + i] = max(variance, (1e-15 * component[1 + i]) ** 2, SMALLEST_VARIANCE)
+        scale[row + i] = max(variance, SMALLEST_VARIANCE)
     component[at.COUNTED], component[at.DOF] = weight, dof
 
 

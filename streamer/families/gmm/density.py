@@ -41,6 +41,12 @@ def refresh(state: Floats, d: int, growth: float) -> None:
 
 
 @inline_kernel
+def fall(state: Floats, dof: float, square: float) -> float:
+    """Return how far a component's log density is below its peak, at this squared distance."""
+    return float(0.5 * (dof + state[at.ACTIVE_COLUMNS]) * math.log(1 + square / dof))
+
+
+@inline_kernel
 def evaluate(state: Floats, x: Floats, notes: Floats, d: int) -> float:
     """Return the log density at x, which holds no NaN, and fill in the notes."""
     count, length = int(state[at.COMPONENTS]), at.component_length(d)
@@ -49,11 +55,11 @@ def evaluate(state: Floats, x: Floats, notes: Floats, d: int) -> float:
         start = at.component_at(d, k)
         component = state[start : start + length]
         dof, square = component[length + at.DOF], squared_distance(component, x, d)
-        fall = 0.5 * (dof + state[at.ACTIVE_COLUMNS]) * math.log(1 + square / dof)
-        level = component[length + at.LOG_PEAK] - fall
+        below_peak = fall(state, dof, square)
+        level = component[length + at.LOG_PEAK] - below_peak
         notes[at.SHARES + k], notes[at.SQUARE] = level, square
         best = k if level > highest else best
-        highest, nearest = max(highest, level), min(nearest, fall)
+        highest, nearest = max(highest, level), min(nearest, below_peak)
     notes[at.BEST], notes[at.NEAREST] = best, nearest
     if count == 1:
         notes[at.SHARES] = 1.0

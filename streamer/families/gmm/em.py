@@ -10,6 +10,7 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import rounding_variance
 from streamer.families.gmm.components import FARTHEST, LIGHTEST, regularise, whiten
 from streamer.families.gmm.layout import Scratch
+from streamer.families.lanes import log
 from streamer.jit import inline_kernel, kernel, summing_kernel
 
 # Lanes. From CLUSTERS on come the fields of the slots, then their d offsets from the last mean.
@@ -50,7 +51,10 @@ def maximise(lanes: Floats, weights: int, shares: int, cluster: Floats, d: int, 
         means, offsets, mean = lanes[CLUSTERS + 1 + i], lanes[offsets_at(d) + i], 0.0
         for s in range(width):
             mean += claimed[s] * means[s]
-        mean *= inverse
+        mean, error = mean * inverse, 0.0
+        for s in range(width):  # or a sentinel such as 3.4e38 would get a spread from rounding
+            error += claimed[s] * (means[s] - mean)
+        mean += error * inverse
         cluster[1 + i] = mean
         for s in range(width):
             offsets[s] = means[s] - mean
@@ -89,7 +93,7 @@ def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, wid
 
 
 @summing_kernel
-def _normalise(lanes: Floats, first: int, count: int, width: int) -> None:
+def normalise(lanes: Floats, first: int, count: int, width: int) -> None:
     """Turn lanes of log densities into responsibilities."""
     highest, total = lanes[HIGHEST], lanes[TOTAL]
     for s in range(width):
@@ -110,6 +114,17 @@ def _normalise(lanes: Floats, first: int, count: int, width: int) -> None:
             levels[s] /= total[s]
 
 
+@summing_kernel
+def _likelihood(lanes: Floats, weights: int, width: int) -> tuple[float, float]:
+    """Return the log-likelihood of the fit that was last normalised, and its weight."""
+    own, highest, total = lanes[weights], lanes[HIGHEST], lanes[TOTAL]
+    likelihood = weight = 0.0
+    for s in range(width):
+        likelihood += own[s] * (highest[s] + log(total[s]))
+        weight += own[s]
+    return likelihood, weight
+
+
 @kernel
 def fit(
     state: Floats, scratch: Scratch, weights: int, first: int, count: int, rounds: int
@@ -126,15 +141,10 @@ def fit(
             component = scratch.model[at.component_at(d, k) : at.component_at(d, k + 1)]
             maximise(lanes, weights, first + k, component, d, width)
             _expect(state, lanes, component, lanes[first + k], width)
-        _normalise(lanes, first, count, width)
+        normalise(lanes, first, count, width)
         if iteration % _ROUND == 0 or count == 1:
-            before, likelihood, weight = likelihood, 0.0, 0.0
-            for s in range(slots):
-                level = lanes[HIGHEST, s]
-                if lanes[TOTAL, s] > 1 + 1e-6:
-                    level += math.log(lanes[TOTAL, s])
-                likelihood += lanes[weights, s] * level
-                weight += lanes[weights, s]
+            before = likelihood
+            likelihood, weight = _likelihood(lanes, weights, width)
             if count == 1 or likelihood - before < min(0.1, 3e-4 * weight):
                 break
     return likelihood

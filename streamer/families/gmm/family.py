@@ -16,7 +16,6 @@ from streamer.families.gmm.conditional import conditional
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.snapshot import Snapshot
 from streamer.families.gmm.summary import Predictive
-from streamer.families.gmm.upkeep import WARM_UP
 from streamer.families.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.families.loop import REFUSED, compile_loop
 from streamer.families.nested import Nested, to_python
@@ -28,15 +27,15 @@ from streamer.families.numeric import (
     side_of,
     to_model,
 )
-from streamer.families.rows import HEADER, Arena, Heap, Rows
+from streamer.families.rows import HEADER, Arena, Rows
 from streamer.families.settings import Settings
-from streamer.jit import inline_kernel, prefetch
+from streamer.jit import inline_kernel
 
 MOST_CHOSEN = 8
 MOST_GIVEN = 32
 
 _SLOTS = 96
-_AHEAD = 2  # events
+_PATIENCE = 2.0
 _HOT_FLOATS = 272  # of a one-dimensional row: all but the sketch's clusters
 _FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
 
@@ -57,8 +56,6 @@ class _Call(NamedTuple):
     p_values: Floats
     alerts: Bools
     logged: bool
-    slots: Ints
-    heap: Heap
 
 
 @inline_kernel
@@ -89,8 +86,9 @@ def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
     for j in range(len(x)):
         call.predicted[i, j] = mixture.centre(state, scratch, j)
     p_value = math.nan
-    if state[at.COUNT] >= WARM_UP or math.isnan(level):
+    if mixture.is_warm(state) or math.isnan(level):
         p_value = mixture.p_value(state, x, level, scratch)
+        p_value = mixture.without_strays(state, len(x), p_value, scratch)
     if p_value < call.alert_below:
         call.alerts[i] = on_side(call.side, mixture.side(state, x, scratch))
     if call.logged:
@@ -99,21 +97,9 @@ def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
     return p_value
 
 
-@inline_kernel
-def _fetch_ahead(call: _Call, i: int) -> None:
-    """Start loading what a coming event will read: many keys' rows do not fit in the cache."""
-    slots, heap = call.slots, call.heap
-    if i + 2 * _AHEAD < len(slots) and slots[i + _AHEAD] != slots[i]:
-        prefetch(heap.spans, 2 * slots[i + 2 * _AHEAD])
-        start, length = heap.spans[slots[i + _AHEAD], 0], heap.spans[slots[i + _AHEAD], 1]
-        for entry in range(0, min(length, _HOT_FLOATS), 8):
-            prefetch(heap.data, start + entry)
-
-
 # Each has a branch for plain numbers, in which the compiler unrolls the loops over dimensions.
 @inline_kernel
 def _predict(call: _Call, i: int, row: Floats) -> float:
-    _fetch_ahead(call, i)
     if call.values.shape[1] == 1:
         return _score(call, i, row[HEADER:], call.values[i])
     return _score(call, i, row[HEADER:], call.values[i][: _dimensions(call.values, i)])
@@ -131,7 +117,7 @@ def _learn(call: _Call, i: int, row: Floats) -> None:
 class Gmm(Family[GmmSettings]):
     name = "gmm"
     settings_type = GmmSettings
-    loop = compile_loop(_room, _fade, _predict, _learn)
+    loop = compile_loop(_room, _fade, _predict, _learn, hot_floats=_HOT_FLOATS)
     row_length = HEADER + at.EVENTS + 1
     refusal = "the array's length differs from that of its key's first"
 
@@ -145,9 +131,9 @@ class Gmm(Family[GmmSettings]):
         else:
             self.inputs = [Number(field, required=False) for field in fields]
         if given == "auto":
-            self._plan = Plan(MOST_CHOSEN, 1, _SLOTS)
+            self._plan = Plan(MOST_CHOSEN, 1, _SLOTS, _PATIENCE)
         else:
-            self._plan = Plan(given, given, max(_SLOTS, at.LANES * math.ceil(given / 2)))
+            self._plan = Plan(given, given, max(_SLOTS, at.LANES * math.ceil(given / 2)), _PATIENCE)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         if self.settings.transform:
@@ -170,8 +156,6 @@ class Gmm(Family[GmmSettings]):
             np.zeros(size),
             np.zeros(size, np.bool_),
             settings.transform is not None,
-            slots,
-            arena.heap,
         )
         counts = self._run(call, arena, slots, observations.times, learn)
         predicted = from_model(settings.transform, call.predicted)
@@ -240,7 +224,9 @@ class Gmm(Family[GmmSettings]):
         level: float = 0.95,
     ) -> dict[str, Any]:
         fields, transform = self.settings.value, self.settings.transform
-        return conditional(fields, transform, row[HEADER:], target, evidence, level)
+        return {
+            "conditional": conditional(fields, transform, row[HEADER:], target, evidence, level)
+        }
 
     def _mean_belief(self, seen: Snapshot, which: Any) -> StudentBelief:
         """Return the posterior of the whole mixture's mean, which the data's own mean centres."""

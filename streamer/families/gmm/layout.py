@@ -81,11 +81,12 @@ SHARES = 4  # each component's responsibility
 
 
 class Plan(NamedTuple):
-    """The size of a mixture."""
+    """The size of a mixture, and the work spent on it."""
 
     most: int  # components
     fewest: int
     slots: int  # in the sketch of a one-dimensional mixture; a multiple of LANES
+    patience: float  # how many times longer a small one-dimensional mixture waits to refit
 
 
 class Scratch(NamedTuple):

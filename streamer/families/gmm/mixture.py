@@ -1,6 +1,6 @@
 """An online Gaussian mixture, as kernels over a slice of a row. A new state is all zeros.
 
-For each event: `room`, then `log_density`, then any of `p_value`, `centre`, `cdf` and `learn`,
+For each event: `room`, then `log_density`, then any of `p_value`, `centre` and `learn`,
 all with one scratch. x is the event's values, with NaN for a missing one.
 """
 
@@ -14,24 +14,9 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.components import LIGHTEST, absorb
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.refit import OVERSHOOT
-from streamer.families.special import student_tail
 from streamer.jit import inline_kernel, kernel
 
-__all__ = [
-    "Plan",
-    "Scratch",
-    "cdf",
-    "centre",
-    "fade",
-    "full_length",
-    "learn",
-    "log_density",
-    "new_scratch",
-    "p_value",
-    "room",
-    "scored_sum",
-    "side",
-]
+__all__ = ["Plan", "Scratch"]
 
 # The change in a weight at which a predictive is worked out again. No whole counts tie with it.
 _STALE = math.exp(1 / 16)
@@ -74,6 +59,24 @@ def room(plan: Plan, state: Floats, d: int) -> int:
         return youth.event_at(d, (count + 3) // 3 * 3)
     slots = int(state[at.SLOTS]) if count >= at.YOUTH else 0
     return _length(plan, d, (slots + 32) & -32)
+
+
+@inline_kernel
+def is_warm(state: Floats) -> bool:
+    """Whether it has seen enough for p-values. Earlier ones are both rough and slow."""
+    return bool(state[at.COUNT] >= upkeep.WARM_UP)
+
+
+@inline_kernel
+def has_density(state: Floats) -> bool:
+    """For a warm mixture: whether any column has varied."""
+    return bool(state[at.ACTIVE_COLUMNS] > 0)
+
+
+@inline_kernel
+def component_count(state: Floats) -> int:
+    """For a warm mixture."""
+    return int(state[at.COMPONENTS])
 
 
 @inline_kernel
@@ -137,6 +140,15 @@ def p_value(state: Floats, x: Floats, level: float, scratch: Scratch) -> float:
 
 
 @inline_kernel
+def without_strays(state: Floats, d: int, p_value: float, scratch: Scratch) -> float:
+    """Return the event's p-value as if the key had not had its one or two wild values."""
+    if p_value > 0.25 or (p_value > 0.01 and state[at.LOG_TOTAL] > 7):  # too high to be theirs
+        return p_value
+    model = scratch.model if scratch.notes[at.COPIED] else state
+    return tails.without_strays(model, scratch.event[1 : 1 + d], p_value, scratch.spare)
+
+
+@inline_kernel
 def centre(state: Floats, scratch: Scratch, j: int) -> float:
     """Return a column's predictive mean, less any components so light as to be glitches."""
     model = scratch.model if scratch.notes[at.COPIED] else state
@@ -162,19 +174,6 @@ def scored_sum(state: Floats, x: Floats, scratch: Scratch) -> float:
     for j in range(len(x)):
         total += x[j] if columns.is_active(model, j) else 0.0
     return total
-
-
-@inline_kernel
-def cdf(state: Floats, value: float, scratch: Scratch) -> float:
-    """Return a one-dimensional mixture's predictive probability of no more than this value."""
-    model = scratch.model if scratch.notes[at.COPIED] else state
-    total = 0.0
-    for k in range(int(model[at.COMPONENTS])):
-        component = model[at.component_at(1, k) : at.component_at(1, k + 1)]
-        t = (value - component[1]) * component[at.whitener_at(1)]
-        tail = student_tail(t, component[at.DOF]) / 2
-        total += component[at.COUNTED] * (tail if t < 0 else 1 - tail)
-    return total * math.exp(-model[at.LOG_TOTAL]) if model[at.ACTIVE_COLUMNS] > 0 else math.nan
 
 
 @inline_kernel

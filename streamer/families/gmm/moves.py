@@ -8,7 +8,8 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.components import merge, regularise, whiten
 from streamer.families.gmm.layout import Scratch
-from streamer.jit import inline_kernel, kernel
+from streamer.families.lanes import log
+from streamer.jit import inline_kernel, kernel, summing_kernel
 
 # Kinds of split. The feature is a crowded slot in one dimension, and a bimodal column in more.
 _NESTED, _ACROSS_AXIS, _AROUND_FEATURE, _ACROSS_SKEW = range(4)
@@ -159,12 +160,22 @@ def split(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     return most
 
 
+@summing_kernel
+def _entropy(lanes: Floats, a: int, b: int, width: int) -> float:
+    """Return the doubt, over all events, about which of two components each belongs to."""
+    weights, left, right, entropy = lanes[em.CLUSTERS + at.WEIGHT], lanes[a], lanes[b], 0.0
+    for s in range(width):
+        p, q = left[s] + 1e-30, right[s] + 1e-30
+        entropy += weights[s] * (p * log(1 + q / p) + q * log(1 + p / q))
+    return entropy
+
+
 @kernel
 def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
     """Merge the two components of the last fit that lose least by it. Return the loss."""
     d, lanes, model = int(state[at.DIMENSIONS]), scratch.lanes, scratch.model
     both = model[at.component_at(d, count) : at.component_at(d, count + 1)]
-    keep, drop, least = 0, 1, math.inf
+    keep, drop, least, width = 0, 1, math.inf, at.padded(int(state[at.SLOTS]))
     for b in range(1, count):
         right = model[at.component_at(d, b) : at.component_at(d, b + 1)]
         for a in range(b):
@@ -176,14 +187,10 @@ def join(state: Floats, scratch: Scratch, first: int, count: int) -> float:
             peak = math.log(both[at.WEIGHT]) + whiten(state, both, d)
             loss = left[at.WEIGHT] * (left[at.LOG_PEAK] - peak)
             loss += right[at.WEIGHT] * (right[at.LOG_PEAK] - peak)
-            for s in range(int(state[at.SLOTS])):
-                p, q = lanes[first + a, s], lanes[first + b, s]
-                if p > 1e-4 and q > 1e-4:
-                    entropy = p * math.log(1 + q / p) + q * math.log(1 + p / q)
-                    loss += lanes[em.CLUSTERS + at.WEIGHT, s] * entropy
+            loss += _entropy(lanes, first + a, first + b, width)
             if loss < least - _TIE:
                 keep, drop, least = a, b, loss
-    for s in range(at.padded(int(state[at.SLOTS]))):
+    for s in range(width):
         lanes[first + keep, s] += lanes[first + drop, s]
         lanes[first + drop, s] = lanes[first + count - 1, s]
     return least

@@ -3,11 +3,10 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families.gmm import em, moves
+from streamer.families.gmm import em, moves, sketch
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.components import THINNEST, cholesky
-from streamer.families.gmm.density import log_density_at
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.jit import inline_kernel, kernel
 
@@ -41,13 +40,10 @@ def _load(state: Floats, scratch: Scratch) -> float:
         cluster = state[at.slot_at(state, d, min(s, slots - 1)) :]
         for entry in range(at.cluster_length(d)):
             lanes[em.CLUSTERS + entry, s] = cluster[entry]
-        if s < slots:
-            log_density_at(state, cluster[1:], scratch.notes, d)
-        else:
-            lanes[_WEIGHTS, s] = 0.0
-        for k in range(int(state[at.COMPONENTS])):
-            lanes[fits_at(d) + k, s] = scratch.notes[at.SHARES + k]
+        lanes[_WEIGHTS, s] *= s < slots
         lanes[em.LOCAL, s] = 1.0
+    sketch.score_slots(state, lanes, fits_at(d))
+    em.normalise(lanes, fits_at(d), int(state[at.COMPONENTS]), at.padded(slots))
     whole = scratch.model
     em.maximise(lanes, _WEIGHTS, em.LOCAL, whole, d, at.padded(slots))
     for j in range(d):

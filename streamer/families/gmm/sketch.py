@@ -10,9 +10,9 @@ import numpy as np
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.components import absorb, merge
-from streamer.families.gmm.density import log_density_at
+from streamer.families.gmm.components import FARTHEST, absorb, merge
 from streamer.families.gmm.layout import Scratch
+from streamer.families.lanes import log
 from streamer.jit import inline_kernel, kernel
 
 _FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
@@ -102,17 +102,47 @@ def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> N
 
 
 @kernel
+def score_slots(state: Floats, lanes: Floats, first: int) -> None:
+    """Write the log density of each slot's mean under each component, a lane each from `first`."""
+    d, width = int(state[at.DIMENSIONS]), at.padded(int(state[at.SLOTS]))
+    index, stride, whitened = at.index_at(state, d), int(state[at.CAPACITY]), lanes[0]
+    for k in range(int(state[at.COMPONENTS])):
+        component, levels = (
+            state[at.component_at(d, k) : at.component_at(d, k + 1)],
+            lanes[first + k],
+        )
+        for s in range(width):
+            levels[s] = whitened[s] = 0.0
+        for i in range(d):
+            for j in range(i + 1):
+                means, centre = state[index + j * stride :], component[1 + j]
+                entry = component[at.whitener_at(d) + at.triangle(i) + j]
+                for s in range(width):
+                    whitened[s] += entry * (means[s] - centre)
+            for s in range(width):
+                levels[s], whitened[s] = levels[s] + whitened[s] ** 2, 0.0
+        peak, dof = component[at.LOG_PEAK], component[at.DOF]
+        power = 0.5 * (dof + state[at.ACTIVE_COLUMNS])
+        for s in range(width):
+            square = levels[s] if levels[s] < FARTHEST else FARTHEST
+            levels[s] = peak - power * log(1 + square / dof)
+
+
+@kernel
 def compress(state: Floats, scratch: Scratch) -> None:
     """Free a third of a full sketch by merging the pairs whose loss matters least."""
     d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
     weights, costs, partners, mine, theirs = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
     precisions = 5  # the first of d lanes
+    levels = precisions + d
+    score_slots(state, lanes, levels)
     for s in range(slots):
-        cluster = state[at.slot_at(state, d, s) :]
-        log_density_at(state, cluster[1:], scratch.notes, d)
+        weights[s], costs[s], partners[s] = state[at.slot_at(state, d, s) + at.WEIGHT], 0.0, -1.0
+        best = 0
+        for k in range(1, int(state[at.COMPONENTS])):
+            best = k if lanes[levels + k, s] > lanes[levels + best, s] else best
         for j in range(d):
-            lanes[precisions + j, s] = _precision(state, int(scratch.notes[at.BEST]), j, d)
-        weights[s], costs[s], partners[s] = cluster[at.WEIGHT], 0.0, -1.0
+            lanes[precisions + j, s] = _precision(state, best, j, d)
 
     merges = slots // 3
     while merges > 0:

@@ -44,7 +44,7 @@ class Snapshot(NamedTuple):
         by_key = np.full((3, states.size, d), np.nan)
         numbers, means = np.zeros((3, total)), np.zeros((total, d))
         matrices = np.zeros((2, total, d, d))
-        scratch = new_scratch(Plan(1, 1, at.LANES), d)
+        scratch = new_scratch(Plan(1, 1, at.LANES, 1.0), d)
         _read(states, bounds, scratch.model, scratch.event, by_key, numbers, means, matrices)
         events, mean, variance = by_key
         weights, counted, dof = numbers

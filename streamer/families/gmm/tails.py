@@ -11,8 +11,8 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.components import FARTHEST
-from streamer.families.gmm.density import log_density_at
+from streamer.families.gmm.components import FARTHEST, squared_distance
+from streamer.families.gmm.density import fall, log_density_at
 from streamer.families.inputs import MAX_DIMENSIONS
 from streamer.families.special import mahalanobis_tail
 from streamer.jit import inline_kernel, kernel
@@ -20,6 +20,8 @@ from streamer.jit import inline_kernel, kernel
 SHELLS = 14
 _AXES = 16  # each gives two opposite rays
 _DEEPEST_TABLE = 150.0  # nats below the top
+_STRAY_EVENTS = 2.75  # in all; with more, wild values are a habit of the key
+_STRAY_SHARE = 1 / 16
 
 
 def _axes() -> Floats:
@@ -63,8 +65,10 @@ def _aim(state: Floats, k: int, axis: int, direction: Floats, terms: Floats) -> 
         terms[3 * other + 2] = c / norm
 
 
-@kernel
-def _level_on_ray(state: Floats, k: int, own: float, terms: Floats, radius: float) -> float:
+@inline_kernel
+def _level_on_ray(
+    state: Floats, k: int, own: float, terms: Floats, radius: float, lightest: float
+) -> float:
     """Return the log density, before normalising, where component k's own is `own`."""
     d = int(state[at.DIMENSIONS])
     highest, total = own, 1.0
@@ -73,10 +77,9 @@ def _level_on_ray(state: Floats, k: int, own: float, terms: Floats, radius: floa
         square = terms[3 * other] + radius * (
             2 * terms[3 * other + 1] + radius * terms[3 * other + 2]
         )
-        if other != k and square < FARTHEST:
-            dof = state[end + at.DOF]
-            fall = 0.5 * (dof + state[at.ACTIVE_COLUMNS]) * math.log(1 + max(square, 0.0) / dof)
-            above = state[end + at.LOG_PEAK] - fall - highest
+        if other != k and square < FARTHEST and state[end + at.COUNTED] >= lightest:
+            level = state[end + at.LOG_PEAK] - fall(state, state[end + at.DOF], max(square, 0.0))
+            above = level - highest
             if above > 0:
                 highest, total = highest + above, 1 + total * math.exp(-above)
             elif above > -8:
@@ -85,8 +88,13 @@ def _level_on_ray(state: Floats, k: int, own: float, terms: Floats, radius: floa
 
 
 @kernel
-def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Floats) -> None:
-    """Set masses[i] to the mass where the log density is at most top - (i * step)^2."""
+def _add_mass(
+    state: Floats, top: float, step: float, masses: Floats, spare: Floats, lightest: float
+) -> None:
+    """Set masses[i] to the mass where the log density is at most top - (i * step)^2.
+
+    Components that weigh less than `lightest` count for neither.
+    """
     d, active = int(state[at.DIMENSIONS]), state[at.ACTIVE_COLUMNS]
     knots, axes = len(masses), _AXES if active > 1 else 1
     if axes > 1 and state[at.FITTED_WEIGHT] < 500.5:  # the fit is too rough to deserve them all
@@ -100,6 +108,8 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
         masses[i] = whole[i] = 0.0
     for k in range(int(state[at.COMPONENTS])):
         end = at.component_at(d, k + 1)
+        if state[end + at.COUNTED] < lightest:
+            continue
         dof, peak = state[end + at.DOF], state[end + at.LOG_PEAK]
         weight = state[end + at.COUNTED] * math.exp(-state[at.LOG_TOTAL]) / (2 * axes)
         # A depth z has a tail like a Gaussian radius z, and lies rate * z^2 below the peak.
@@ -122,7 +132,7 @@ def _add_mass(state: Floats, top: float, step: float, masses: Floats, spare: Flo
             for shell in range(SHELLS + 1):
                 inner, inner_knot = outer, outer_knot
                 own, radius = peak - rate * depths[shell] ** 2, radii[shell] * (1 - 2 * (ray % 2))
-                outer = top - _level_on_ray(state, k, own, terms, radius)
+                outer = top - _level_on_ray(state, k, own, terms, radius, lightest)
                 outer_knot = int(min(math.sqrt(outer) / step, knots - 1.0)) if outer >= 0 else -1
                 if shell == 0:
                     continue
@@ -155,11 +165,11 @@ def tabulate(state: Floats, notes: Floats, spare: Floats) -> None:
         rarity = state[at.LOG_TOTAL] - math.log(component[at.COUNTED])
         if rarity < 8:
             dof = component[at.DOF]
-            fall = 0.5 * (dof + active) / dof * ((math.sqrt(active) + 3) ** 2 - 2 * rarity)
-            bottom = min(bottom, component[at.LOG_PEAK] - state[at.LOG_TOTAL] - fall)
+            reach = 0.5 * (dof + active) / dof * ((math.sqrt(active) + 3) ** 2 - 2 * rarity)
+            bottom = min(bottom, component[at.LOG_PEAK] - state[at.LOG_TOTAL] - reach)
     step = math.sqrt(min(top - bottom, _DEEPEST_TABLE)) / (at.KNOTS - 1)
     table = state[at.column_at(d) : at.column_at(d) + at.KNOTS]
-    _add_mass(state, top, step, table, spare)
+    _add_mass(state, top, step, table, spare, 0.0)
     table[0] = 0.0
     for i in range(1, at.KNOTS):
         table[i] = min(math.log(max(table[i], 1e-300)), 0.0)
@@ -171,7 +181,7 @@ def _untabulated(state: Floats, log_density: float, notes: Floats, spare: Floats
     if state[at.COMPONENTS] == 1:
         dof = state[at.component_at(int(state[at.DIMENSIONS]), 1) + at.DOF]
         return mahalanobis_tail(notes[at.SQUARE], dof, state[at.ACTIVE_COLUMNS])
-    _add_mass(state, log_density, 1.0, spare[:1], spare[1:])
+    _add_mass(state, log_density, 1.0, spare[:1], spare[1:], 0.0)
     return min(float(spare[0]), 1.0)
 
 
@@ -186,3 +196,27 @@ def mass_below(state: Floats, log_density: float, notes: Floats, spare: Floats, 
             if log_p > -8:
                 return math.exp(log_p)
     return _untabulated(state, log_density, notes, spare)
+
+
+@kernel
+def without_strays(state: Floats, x: Floats, p_value: float, spare: Floats) -> float:
+    """Work a p-value out again without the components of one or two wild values, if they set it.
+
+    Such a component knows nothing of its spread, so its tails reach everywhere, and would keep
+    every later p-value near its weight.
+    """
+    d, count, total = len(x), int(state[at.COMPONENTS]), math.exp(state[at.LOG_TOTAL])
+    strays = 0.0
+    for k in range(count):
+        weight = state[at.component_at(d, k + 1) + at.COUNTED]
+        strays += weight if weight < _STRAY_EVENTS else 0.0
+    if not p_value * total / 4 < strays < min(_STRAY_EVENTS, _STRAY_SHARE * total):
+        return p_value
+    level = -math.inf
+    for k in range(count):
+        component = state[at.component_at(d, k) : at.component_at(d, k + 1)]
+        if component[at.COUNTED] >= _STRAY_EVENTS:
+            below_peak = fall(state, component[at.DOF], squared_distance(component, x, d))
+            level = np.logaddexp(level, component[at.LOG_PEAK] - below_peak)
+    _add_mass(state, level - state[at.LOG_TOTAL], 1.0, spare[:1], spare[1:], _STRAY_EVENTS)
+    return min(float(spare[0]), p_value)

@@ -16,6 +16,7 @@ MOST_CREDIT = 4.0
 
 _REFIT_GROWTH = 0.5  # as a share of the weight learned
 _TABLE_GROWTH = 0.2
+_SMALL = 150  # events
 
 
 @inline_kernel
@@ -83,6 +84,7 @@ def apply_fading(state: Floats) -> None:
 def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """Refit, make room in the sketch and rebuild the table, as each falls due."""
     d = int(state[at.DIMENSIONS])
+    patience = plan.patience if d == 1 and state[at.COUNT] < _SMALL else 1.0
     if state[at.UNTIL_REFIT] <= 0:
         sketch.tidy(state, d)
         if state[at.ACTIVE_COLUMNS] > 0:
@@ -90,7 +92,7 @@ def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
             refit(plan, state, scratch)
             state[at.CREDIT] += state[at.COMPONENTS] > before  # a refit that paid is free
         refresh(state, d, 0.0)
-        state[at.UNTIL_REFIT] = _wait(state, _REFIT_GROWTH)
+        state[at.UNTIL_REFIT] = patience * _wait(state, _REFIT_GROWTH)
         state[at.UNTIL_TABLE] = state[at.ALARM] = 0.0
         state[at.FITTED_PEAK] = drift.mean_peak(state, d)
     earned = max(
@@ -103,6 +105,6 @@ def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
         state[at.TABLE_STEP] = 0.0
         state[at.UNTIL_TABLE] = WARM_UP - state[at.COUNT]
         if state[at.COUNT] >= WARM_UP:
-            state[at.UNTIL_TABLE] = _wait(state, _TABLE_GROWTH)
+            state[at.UNTIL_TABLE] = patience * _wait(state, _TABLE_GROWTH)
             if state[at.COMPONENTS] > 1:
                 tails.tabulate(state, scratch.notes, scratch.spare)

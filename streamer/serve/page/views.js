@@ -118,7 +118,7 @@ export function key({ picture, alert, message }) {
     html(
       "div.heading",
       html("h2", keyText(facts.key)),
-      Boolean(facts.alerting || facts.posterior.alerting) && html("span.pill.alerting", "alerting"),
+      Boolean(facts.alerting) && html("span.pill.alerting", "alerting"),
       html(
         "div.stats",
         stat(n === 1 ? "event" : "events", format.count(n)),
