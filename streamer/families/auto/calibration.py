@@ -57,14 +57,17 @@ def correct(counts: Floats, p_value: float, lumpy: bool) -> float:
 
 
 @inline_kernel
+def is_past_the_data(counts: Floats, p_value: float) -> bool:
+    return bool(p_value < 0.01 and p_value * counts[0] < _WELL_SEEN)
+
+
+@inline_kernel
 def extrapolate(counts: Floats, p_value: float, doubt: float) -> float:
     """Past the values that a key has seen, let a tail fall as an exponential and not a Gaussian.
 
     A mixture of Gaussians can follow any tail as far as the data go, but then ends too soon.
     `doubt`, from 0 to 1, is how far the p-value rests on one.
     """
-    if not (p_value < 0.01 and p_value * counts[0] < _WELL_SEEN):
-        return p_value
     p_value = max(p_value, 1e-300)
     beyond = math.log(min(0.01, _WELL_SEEN / counts[0]) / p_value)
     return p_value * math.exp(doubt * (beyond + 1 - math.sqrt(1 + 2 * beyond)))

@@ -138,3 +138,4 @@ def mend_youth(row: Floats) -> None:
     if 0 < 100 * spread < row[normal + gaussian.SCATTER]:
         for field in range(normal, at.TICKETS):
             row[field] = 0.0
+        row[at.CREDITS + at.NORMAL] = row[at.CREDITS + at.LOG_NORMAL] = 0.0

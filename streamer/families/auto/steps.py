@@ -91,8 +91,9 @@ def _centre_and_p_value(
     if len(row) >= at.GROWN_LENGTH:
         counts = row[at.CALIBRATION :]
         p_value = calibration.correct(counts, p_value, members.is_coarse(row, forecasts))
-        if mixed and mixture.component_count(state) > 1:
-            p_value = calibration.extrapolate(counts, p_value, forecasts[WEIGHT + at.MIXTURE])
+        if mixed and calibration.is_past_the_data(counts, p_value):
+            doubt = forecasts[WEIGHT + at.MIXTURE] * mixture.tail_doubt(state, call.scratch)
+            p_value = calibration.extrapolate(counts, p_value, doubt)
     return centre, p_value
 
 

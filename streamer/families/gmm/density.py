@@ -82,6 +82,19 @@ def log_density_at(state: Floats, x: Floats, notes: Floats, d: int) -> float:
 
 
 @kernel
+def overlap(state: Floats, k: int) -> float:
+    """Return the other components' density at this one's mean, over its own."""
+    d = int(state[at.DIMENSIONS])
+    own, total = state[at.component_at(d, k) : at.component_at(d, k + 1)], 0.0
+    for j in range(int(state[at.COMPONENTS])):
+        if j != k:
+            other = state[at.component_at(d, j) : at.component_at(d, j + 1)]
+            below_peak = fall(state, other[at.DOF], squared_distance(other, own[1:], d))
+            total += math.exp(other[at.LOG_PEAK] - below_peak - own[at.LOG_PEAK])
+    return total
+
+
+@kernel
 def marginalise(model: Floats, x: Floats) -> None:
     """Turn a copy of a state into the mixture over just the fields that x has."""
     d = len(x)

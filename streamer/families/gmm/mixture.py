@@ -20,6 +20,7 @@ __all__ = ["Plan", "Scratch"]
 
 # The change in a weight at which a predictive is worked out again. No whole counts tie with it.
 _STALE = math.exp(1 / 16)
+_OVERLAPPING, _FEW_EVENTS = 0.01, 40.0
 _ALARM_DECAY = 0.995
 _ALARM_LEVEL = 2.5
 _CREDIT_PER_EVENT = 1 / 256
@@ -71,12 +72,6 @@ def is_warm(state: Floats) -> bool:
 def has_density(state: Floats) -> bool:
     """For a warm mixture: whether any column has varied."""
     return bool(state[at.ACTIVE_COLUMNS] > 0)
-
-
-@inline_kernel
-def component_count(state: Floats) -> int:
-    """For a warm mixture."""
-    return int(state[at.COMPONENTS])
 
 
 @inline_kernel
@@ -146,6 +141,19 @@ def without_strays(state: Floats, d: int, p_value: float, scratch: Scratch) -> f
         return p_value
     model = scratch.model if scratch.notes[at.COPIED] else state
     return tails.without_strays(model, scratch.event[1 : 1 + d], p_value, scratch.spare)
+
+
+@inline_kernel
+def tail_doubt(state: Floats, scratch: Scratch) -> float:
+    """Return 0 if the event lies in the tail of a mode that has shown itself to be Gaussian.
+
+    It is 1 if the component that explains it is only one piece of another shape, or is tiny.
+    """
+    best = int(scratch.notes[at.BEST])
+    events = state[at.component_at(int(state[at.DIMENSIONS]), best) + at.WEIGHT]
+    return float(
+        min(density.overlap(state, best) / _OVERLAPPING + (_FEW_EVENTS / events) ** 2, 1.0)
+    )
 
 
 @inline_kernel
