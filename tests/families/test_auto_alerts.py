@@ -99,8 +99,11 @@ def test_a_day_without_its_usual_rise_alerts():
     assert Model().feed(values, times)["alert"][:, -288:-240].any(axis=1).mean() >= 0.9
 
 
-@pytest.mark.parametrize(("name", "value"), [("two modes", 128), ("three modes", 14)])
-def test_a_value_far_from_every_mode_alerts(name, value):
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("two modes", 128), ("three modes", 14), ("exponential", 500), ("Student-t, 3 dof", 300)],
+)
+def test_a_value_far_beyond_any_shape_alerts(name, value):
     values = sample(name, 7, KEYS, clock(700))
     values[:, -1] = value
     assert alerts(values)[:, -1].mean() >= 0.9

@@ -104,7 +104,11 @@ def assess(row: Floats, notes: Floats, value: float, expected: float, side: floa
             reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
 
         novelty, direction = envelope.novelty(row, at.VALUE_ENVELOPE, value)
-        record = min(novelty, max(surprise + _leniency(novelty, trust) - sharing, run_surprise))
+        rarity = max(surprise + _leniency(novelty, trust) - sharing, run_surprise)
+        if novelty > RARE and not explained:
+            by_size = envelope.record_surprise(row, at.VALUE_ENVELOPE, at.NORMAL_STATS, value)
+            rarity = max(rarity, by_size - _SHARING)
+        record = min(novelty, rarity)
         if record > evidence and on_side(side, direction):
             evidence, reason = record, math.copysign(_RECORD, direction)
     notes[at.EVIDENCE], notes[at.REASON] = evidence, reason

@@ -3,7 +3,8 @@
 import math
 
 from streamer.columns import Floats
-from streamer.jit import inline_kernel
+from streamer.families import gaussian
+from streamer.jit import inline_kernel, kernel
 
 # From the offset `at`. The edges trail the records, so that a climb is measured from its foot.
 WEIGHT, LOWEST, HIGHEST, LOW_EDGE, HIGH_EDGE = range(5)
@@ -47,6 +48,22 @@ def novelty(row: Floats, at: int, reading: float) -> tuple[float, float]:
     place = (reading - 0.5 * (low + high)) / (high - low + 1e-200)
     margin = _MARGIN + (_SETTLING / (row[at + WEIGHT] + 1e-9)) ** 2
     return RARE + _NATS_PER_WIDTH * (min(abs(place), _FARTHEST) - 0.5 - margin), place
+
+
+@kernel
+def record_surprise(row: Floats, at: int, stats: int, reading: float) -> float:
+    """Return -ln of the chance of a record this large, with no model of the readings' shape.
+
+    Two readings in n are records. Beyond that the tail is taken to be a power law, and the more of
+    the scatter in `stats` that the last record holds, the heavier it is.
+    """
+    mean, scatter = row[stats + gaussian.MEAN], row[stats + gaussian.SCATTER]
+    last = row[at + (HIGHEST if reading > mean else LOWEST)] - mean
+    growth, share = (reading - mean) / last, last * last / scatter
+    if not (growth > 1 and 0 < share < 1):
+        return 0.0
+    count = min(row[at + WEIGHT], row[stats + gaussian.WEIGHT])
+    return math.log(count / 2) - math.log(share) * math.log(growth)
 
 
 @inline_kernel
