@@ -21,6 +21,7 @@ from benchmarks.processes import STREAMER, timed
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
+from streamer.formats.avro.container import Container
 from streamer.formats.batch import Wanted
 from streamer.formats.encode import encode_lines
 from streamer.formats.stream import RecordStream
@@ -28,6 +29,7 @@ from streamer.transport.pipes import READ_SIZE
 
 BATCH = 16_384
 BATCHES_IN_A_RUN = 200
+WANTED = Wanted(["key"], [Number("value")], {}, None, False)
 BAD_RECORDS = [b'{"key":"host-1","val', b'{"key":"host-1","value":"x"}', b"[]"]
 
 
@@ -47,15 +49,14 @@ def nanoseconds(work: Callable[[], object]) -> float:
 
 
 def decoder(text: bytes, header: bytes = b"") -> Callable[[], object]:
-    wanted = Wanted(["key"], [Number("value")], {}, None, False)
     stream = RecordStream("sample", bool(header), InputSettings())
-    stream.want({"model": wanted}, [])
+    stream.want({"model": WANTED}, [])
     stream.feed(header)
     pieces = [text[at : at + READ_SIZE] for at in range(0, len(text), READ_SIZE)]
 
     def decode() -> None:
         for piece in pieces:
-            assert stream.feed(piece).table.extract(wanted).usable.all()
+            assert stream.feed(piece).table.extract(WANTED).usable.all()
 
     return decode
 
@@ -82,6 +83,20 @@ def csv_row(events: list[dict]) -> tuple:
         None,
         lambda: pl.read_csv(whole, schema=schema, columns=["key", "value"]),
     )
+
+
+def avro_row(events: list[dict]) -> tuple:
+    pl.DataFrame(events).write_avro(file := io.BytesIO())
+    content = file.getvalue()
+    stream = RecordStream("sample", False, InputSettings())
+    stream.want({"model": WANTED}, [])
+
+    def decode() -> None:
+        for lines in Container("sample", READ_SIZE).lines(content):
+            assert stream.feed(lines).table.extract(WANTED).usable.all()
+
+    columns = ["key", "value"]
+    return "decode Avro", decode, None, lambda: pl.read_avro(io.BytesIO(content), columns=columns)
 
 
 def encode_row(events: list[dict], rng: np.random.Generator) -> tuple:
@@ -116,7 +131,7 @@ def main() -> None:
     nested = [{"context": context, "tags": [{"a": [True, None, 2.5]}] * 8} | e for e in events]
     print("| ns per event | streamer | msgspec (to or from structs) | polars |\n|---|---|---|---|")
     rows = json_row("flat", events), json_row("nested", nested), csv_row(events)
-    for title, *works in (*rows, encode_row(events, rng)):
+    for title, *works in (*rows, avro_row(events), encode_row(events, rng)):
         cells = [f"{nanoseconds(work):,.0f}" if work else "" for work in works]
         print(f"| {title} | {' | '.join(cells)} |")
 
