@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -20,6 +21,8 @@ from streamer.families.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
 from streamer.store.reader import Reader
+
+_SHADOWED = -1
 
 
 class Found(NamedTuple):
@@ -143,12 +146,11 @@ class State:
                 if cold and self.reader:
                     pinned = stack.enter_context(closing(Reader(self.reader.path)))
                     pinned.pin()
-            now = _now({number: snapshot.totals for number, snapshot in snapshots.items()})
-            for number, snapshot in snapshots.items():
-                stored = pinned.scan(model, number) if number in cold else None
-                for keys, rows in _overlaid(snapshot, stored):
-                    family.age(rows, now)
-                    yield Chunk(keys, rows, snapshot.totals.shared)
+            totals = {number: snapshot.totals for number, snapshot in snapshots.items()}
+            stored = pinned.scan_shards(model, cold) if cold else None
+            for chunk in _overlaid(snapshots, stored):
+                family.age(chunk.rows, _now(totals))
+                yield chunk
 
 
 def _now(totals: dict[int, Totals]) -> float:
@@ -157,16 +159,25 @@ def _now(totals: dict[int, Totals]) -> float:
 
 
 def _overlaid(
-    newer: Frozen, stored: Iterator[tuple[Texts, Rows]] | None
-) -> Iterator[tuple[Texts, Rows]]:
+    newer: dict[int, Frozen], stored: Iterator[tuple[Ints, Texts, Rows]] | None
+) -> Iterator[Chunk]:
     shadowed = KeyTable()
-    for keys, rows in newer.chunks():
-        if stored:
-            shadowed.add(keys)
-        yield keys, rows
-    for keys, rows in stored or ():
+    for snapshot in newer.values():
+        for keys, rows in snapshot.chunks():
+            if stored:
+                shadowed.add(keys)
+            yield Chunk(keys, rows, snapshot.totals.shared)
+
+    alike = defaultdict(list)  # shards that share the same array can share a chunk
+    for number, snapshot in newer.items():
+        alike[snapshot.totals.shared.tobytes()].append(number)
+    groups, group_of = list(alike.values()), np.zeros(max(newer, default=0) + 1, np.int64)
+    for group, numbers in enumerate(groups):
+        group_of[numbers] = group
+    for shards, keys, rows in stored or ():
+        owners = group_of[shards]
         if len(shadowed):
-            current = shadowed.find(keys) < 0
-            keys, rows = keys.take(current), rows.take(current)
-        if keys.size:
-            yield keys, rows
+            owners[shadowed.find(keys) >= 0] = _SHADOWED
+        for group in np.flatnonzero(np.bincount(owners[owners != _SHADOWED])).tolist():
+            chunk, own = Chunk(keys, rows, newer[groups[group][0]].totals.shared), owners == group
+            yield chunk if own.all() else chunk.take(own)

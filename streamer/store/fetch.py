@@ -1,11 +1,11 @@
-"""Reading stored rows: every one of a shard, or those of given keys.
+"""Reading stored rows: every one of some shards, or those of given keys.
 
 SQLite joins a stretch of rows into one value, so no Python object is made for a row, and other
 threads run meanwhile.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -44,15 +44,20 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
     return found, _numbers(",".join(shards))[places[found]], rows.take(places[found])
 
 
-def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
+def scan(
+    connection: sqlite3.Connection, model: str, shards: Collection[int]
+) -> Iterator[tuple[Ints, Texts, Rows]]:
+    """Yield each row's shard too. One pass serves them all, as a pass reads the whole table."""
     following = f"SELECT min(rowid) FROM state_{model} WHERE rowid >= ?"
-    joined = f"SELECT {_JOINED} FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard = ?"
+    listed = ",".join(map(str, shards))
+    joined = f"""SELECT {_JOINED}, {"group_concat(_shard)" if len(shards) > 1 else f"'{listed}'"}
+        FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard IN ({listed})"""
     end, stretch = 0, _FIRST_STRETCH
     with _at_one_instant(connection):
         while (start := connection.execute(following, [end]).fetchall()[0][0]) is not None:
             try:
-                [(keys, rows, lengths)] = connection.execute(
-                    joined, [start, start + stretch, shard]
+                [(keys, rows, lengths, numbers)] = connection.execute(
+                    joined, [start, start + stretch]
                 )
             except sqlite3.DataError:  # these rows are far longer than the last, and too long
                 if stretch == 1:
@@ -63,7 +68,8 @@ def scan(connection: sqlite3.Connection, model: str, shard: int) -> Iterator[tup
             fitting = stretch * _BYTES_AT_ONCE // (len(rows or b"") + 1) + 1
             stretch = min(fitting, 4 * stretch, _LONGEST_STRETCH)
             if lengths:
-                yield _split(keys or b"", rows or b"", lengths)
+                found = _split(keys or b"", rows or b"", lengths)
+                yield np.broadcast_to(_numbers(numbers), found[0].size), *found
 
 
 def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:

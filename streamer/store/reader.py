@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -84,8 +84,13 @@ class Reader:
             return fetch.find(connection, model, keys)
 
     def scan(self, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
+        return ((keys, rows) for _, keys, rows in self.scan_shards(model, [shard]))
+
+    def scan_shards(
+        self, model: str, shards: Collection[int]
+    ) -> Iterator[tuple[Ints, Texts, Rows]]:
         with self._reading() as connection:
-            yield from fetch.scan(connection, model, shard)
+            yield from fetch.scan(connection, model, shards)
 
     def copy_to(self, target: Path) -> None:
         with self._reading() as connection:

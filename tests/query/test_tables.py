@@ -14,7 +14,11 @@ import polars
 import pytest
 
 from streamer import Model
+from streamer.columns import Texts
+from streamer.engine.shard import Shard
 from streamer.errors import StreamerError
+from streamer.families.inputs import Observations
+from streamer.families.pooling import PRIOR
 from streamer.query.export import export, to_json
 from streamer.query.ranking import top
 from streamer.query.state import State
@@ -129,11 +133,32 @@ def test_a_scan_passes_gaps_and_stretches_too_long_to_join():
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
             found = [
                 pair
-                for keys, rows in scan(connection, "categorical", 0)
+                for _, keys, rows in scan(connection, "categorical", [0])
                 for pair in zip(keys.to_strings(), rows.field(0).tolist(), strict=True)
             ]
             assert sorted(found) == sorted(stored.items())
             assert not connection.in_transaction
+
+
+def test_each_key_is_scanned_once_with_its_own_shard_s_prior_and_newest_row():
+    model = Model("beta", prior="pooled")
+    model.update(np.arange(KEYS), np.arange(KEYS) % 2)
+    with saved(model) as state:
+        with closing(sqlite3.connect("state.db", isolation_level=None)) as connection:
+            connection.execute("UPDATE state_value SET _shard = key % 4")
+        shards, cold = state.model("value").shards, state.reader.cold_rows("value")
+        totals = shards[0].totals
+        for number in (1, 2):  # the third is another instance's
+            shards[number] = Shard(totals._replace(shared=totals.shared + (number == 1)), cold)
+        event = Observations(np.ones((1, 1)), (), np.full(1, np.nan))
+        shards[1].score(state.family("value"), Texts.of(["5"]), event, True)
+        found = sorted(
+            (int(key), n, shared[PRIOR] - totals.shared[PRIOR])
+            for keys, rows, shared in state.scan("value")
+            for key, n in zip(keys.to_strings(), rows.field(0), strict=True)
+        )
+    expected = [(key, 1 + (key == 5), key % 4 == 1) for key in range(KEYS) if key % 4 != 3]
+    assert [(key, n, round(gap)) for key, n, gap in found] == expected
 
 
 @pytest.mark.parametrize("damage", ["_row = substr(_row, 9)", "_row = ''", "key = x'61ff62'"])
