@@ -1,75 +1,124 @@
-"""`streamer.Model("normal")` against River's Gaussian scorer, for each way of giving keys.
-
-    python -m benchmarks.in_process [--events N] [--keys N]
+"""`streamer.Model` beside River's nearest model: each family, and each way of giving keys.
 
 Each side scores an event, then learns it. Times are CPU time, the best of several runs.
 """
 
 import argparse
+import gc
 import time
-from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from river import anomaly
 
 import streamer
+from benchmarks import river_models as river
+
+EVENTS, KEYS = 1_000_000, 10_000
 
 
-def river_loop(keys, values):
-    scorers = defaultdict(lambda: anomaly.GaussianScorer(grace_period=2))
-    scores = []
-    for key, value in zip(keys, values, strict=True):
-        scorer = scorers[key]
-        scores.append(scorer.score_one(None, value))
-        scorer.learn_one(None, value)
-    return scores
-
-
-def streamer_call(keys, values):
-    return streamer.Model("normal").update(keys, values).p_value
-
-
-def best_seconds(function, keys, values, runs):
+def nanoseconds(work, events, runs):
     seconds = []
     for _ in range(runs):
         began = time.process_time()
-        scores = function(keys, values)
+        scores = work()
         seconds.append(time.process_time() - began)
-        assert len(scores) == len(values)
-    return min(seconds)
+        assert len(scores) == events
+    return 1e9 * min(seconds) / events
+
+
+def ours(family, settings, columns, runs=3):
+    def work():
+        return streamer.Model(family, **settings).update(**columns).p_value
+
+    return nanoseconds(work, len(columns["keys"]), runs)
+
+
+def theirs(peer, columns, events):
+    lists = [np.asarray(column[:events]).tolist() for column in columns.values()]
+    return nanoseconds(partial(peer, *lists), len(lists[0]), runs=3)
+
+
+def hosts(numbers):
+    return [f"host-{number}" for number in numbers.tolist()]
+
+
+def key_types(random):
+    numbers = random.integers(KEYS, size=EVENTS)
+    names, values = hosts(numbers), random.normal(100 + numbers % 50, 10)
+    peer = theirs(river.gaussian, {"keys": names, "values": values}, EVENTS)
+    print(f"| `normal`, with keys as | ns an event | times River's {peer:.0f} |\n|---|--:|--:|")
+    for label, keys, given in [
+        ("numpy int", numbers, values),
+        ("numpy str", np.array(names), values),
+        ("pandas str", pd.Series(names), pd.Series(values)),
+        ("pandas category", pd.Series(names, dtype="category"), pd.Series(values)),
+        ("polars String", pl.Series(names), pl.Series(values)),
+        ("list of str", names, values),
+        ("list of str, and a list of values", names, values.tolist()),
+    ]:
+        taken = ours("normal", {}, {"keys": keys, "values": given}, runs=7)
+        print(f"| {label} | {taken:.0f} | {peer / taken:.1f} |", flush=True)
+
+
+def workloads(random):
+    """Yield a family, a note, settings, the number of keys, the columns, and a peer or None."""
+    bell = {"values": random.normal(100, 5, EVENTS)}
+    modes = {"values": bell["values"] + 40 * (random.random(EVENTS) < 0.3)}
+    yield "normal", "", {}, KEYS, bell, river.gaussian
+    yield "normal", "robust", {"robust": True}, KEYS, bell, river.gaussian
+    yield "normal", "pooled", {"prior": "pooled"}, KEYS, bell, river.gaussian
+    for family in ("gmm", "auto"):
+        for keys in (KEYS, 10):
+            yield family, "two modes", {}, keys, modes, river.gaussian
+    yield "beta", "", {}, KEYS, {"values": random.random(EVENTS) < 0.05}, river.beta
+    tallies = {"values": random.binomial(100, 0.1, EVENTS), "n": np.full(EVENTS, 100)}
+    yield "beta", "100 trials an event", {"trials": "n"}, KEYS, tallies, None
+    for mean in (5, 1_000_000):
+        counts = {"values": random.poisson(mean, EVENTS)}
+        yield "poisson", f"counts near {mean:,}", {}, KEYS, counts, river.poisson
+
+    events = EVENTS // 5  # River, which is slow at these, gets a fifth of them
+    for count in (5, 100):
+        shares = 1 / np.arange(1, count + 1)
+        labels = random.choice([f"label-{i}" for i in range(count)], events, p=shares / sum(shares))
+        yield "categorical", f"{count} labels", {}, 100, {"values": labels}, river.categorical
+    for width, count in ((1, 2), (4, 3), (16, 5)):
+        classes = random.integers(count, size=events)
+        columns = {"values": random.normal(classes[:, None], 1, (events, width)), "y": classes}
+        note = f"{count} classes in {width}-D"
+        yield "classifier", note, {"label": "y"}, 100, columns, river.classifier
+    for length in (5, 40):
+        nodes = {f"x{i}": [f"x{i - 1}"] if i else [] for i in range(length)}
+        flips = random.random((length, events)) < 0.1
+        columns = dict(zip(nodes, np.array(["no", "yes"])[flips.cumsum(axis=0) % 2], strict=True))
+        yield "network", f"a chain of {length}", {"nodes": nodes}, 100, columns, river.chain
+
+
+def families(random):
+    print("| model | events a key | ns an event | River | ratio |\n|---|--:|--:|--:|--:|")
+    for family, note, settings, keys, columns, peer in workloads(random):
+        events = len(next(iter(columns.values())))
+        columns = {"keys": np.array(hosts(random.integers(keys, size=events))), **columns}
+        taken, versus = ours(family, settings, columns), " | "
+        if peer:
+            slower = theirs(peer, columns, events if events == EVENTS else events // 5)
+            versus = f"{slower:,.0f} | {slower / taken:.1f}"
+        name = f"`{family}`, {note}" if note else f"`{family}`"
+        print(f"| {name} | {events // keys:,} | {taken:,.0f} | {versus} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--keys", type=int, default=10_000)
+    parser.add_argument("--only", choices=["key_types", "families"])
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    random = np.random.default_rng(0)
-    numbers = random.integers(options.keys, size=options.events)
-    values = random.normal(100 + numbers % 50, 10)
-    names = [f"host-{number}" for number in numbers.tolist()]
-    inputs = {
-        "list of str": (names, values),
-        "list of int": (numbers.tolist(), values),
-        "list of str, list of float": (names, values.tolist()),
-        "numpy str": (np.array(names), values),
-        "numpy int": (numbers, values),
-        "pandas str": (pd.Series(names), pd.Series(values)),
-        "pandas category": (pd.Series(names, dtype="category"), pd.Series(values)),
-        "polars String": (pl.Series(names), pl.Series(values)),
-    }
-    river = best_seconds(river_loop, names, values.tolist(), runs=3)
-    print("| keys given as | ns per event | events/s | times River |\n|---|---|---|---|")
-
-    def row(label, seconds):
-        rate = options.events / seconds
-        print(f"| {label} | {1e9 / rate:,.0f} | {rate:,.0f} | {river / seconds:.1f} |", flush=True)
-
-    row("River, list of str", river)
-    for label, columns in inputs.items():
-        row(label, best_seconds(streamer_call, *columns, runs=5))
+    gc.disable()  # River makes no cycles, and is faster without the search for them
+    for table in (key_types, families):
+        if options.only in (None, table.__name__):
+            table(np.random.default_rng(options.seed))
+            print()
 
 
 if __name__ == "__main__":

@@ -4,13 +4,16 @@ It keeps no checkpoint and validates nothing. Usage: river_loop.py JOB FORMAT [F
 """
 
 import csv
+import gc
 import io
+import math
+import os
 import sys
 from collections import defaultdict
 from datetime import datetime
 
 import orjson
-from river import anomaly, proba, stats
+from river import anomaly, naive_bayes, proba, stats
 
 
 def gaussian(field="value", key="key"):
@@ -91,6 +94,33 @@ def categorical():
     return [predict]
 
 
+def classifier():
+    models = defaultdict(naive_bayes.GaussianNB)
+
+    def predict(event):
+        name, features = event["key"], {"value": event["value"], "count": event["count"]}
+        model = models[name]
+        probs = {label: float(p) for label, p in model.predict_proba_one(features).items()}
+        model.learn_one(features, event["label"])
+        return {"key": name, "label": event["label"], "probs": probs}
+
+    return [predict]
+
+
+def network():
+    lines = defaultdict(proba.Multinomial)
+
+    def predict(event):
+        name, label, count = event["key"], event["label"], event["count"]
+        parent, child = lines[name], lines[name, label]
+        log_prob = math.log(parent(label) * child(count) or 1e-9)
+        parent.update(label)
+        child.update(count)
+        return {"key": name, "log_prob": log_prob}
+
+    return [predict]
+
+
 def five():
     return [*gaussian(), *gaussian("count"), *gaussian(key="label"), *beta(), *poisson()]
 
@@ -106,9 +136,12 @@ def main(job, form, path=None):
             csv.DictReader(io.TextIOWrapper(source)) if form == "csv" else map(orjson.loads, source)
         )
     models, write, dumps = globals()[job](), sys.stdout.buffer.write, orjson.dumps
+    gc.disable()  # there are no cycles to find, and with many keys the search is most of the time
     for event in events:
         for predict in models:
             write(dumps(predict(event), option=orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.flush()
+    os._exit(0)  # without freeing each key's objects
 
 
 if __name__ == "__main__":

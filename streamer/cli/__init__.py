@@ -1,6 +1,7 @@
 """The command line: one file per command. Each imports its heavy parts only when it runs."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
@@ -28,6 +29,7 @@ COMMANDS = [
     "forget",
     "compile",
 ]
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Commands(click.Group):
@@ -77,6 +79,8 @@ def main() -> None:
     # numba's imports leave many objects and no garbage; looking for some slows start and exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Once it has freed a block this large, glibc stops handing each batch's buffers back to the
-    # system, only to fault their pages in again for the next.
-    bytes(8 << 20)
+    # By itself glibc hands each batch's buffers back, only to fault their pages in again; and then
+    # keeps arrays of up to 32 MB in its heap, where each leaves a hole as it grows.
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+    mallopt(_M_TRIM_THRESHOLD, 32 << 20)

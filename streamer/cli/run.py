@@ -84,9 +84,7 @@ def _check_streams(config: "Config", files: tuple[Path, ...]) -> None:
 
 def _open(config: "Config", options: dict[str, Any], stack: ExitStack) -> "Daemon | Instance":
     from streamer.daemon.loop import Daemon
-    from streamer.daemon.memory import map_large_arrays
 
-    map_large_arrays()
     if config.clustered:
         from streamer.cluster.follower import catch_up
         from streamer.cluster.instance import Instance

@@ -1,6 +1,5 @@
 """Holding the process within `memory`, by leaving its coldest keys on disk."""
 
-import ctypes
 import logging
 
 from streamer.daemon.checkpointer import Checkpointer
@@ -13,15 +12,6 @@ log = logging.getLogger(__name__)
 _PROGRAM = 280e6  # libraries, kernels and the batches under way
 _KEYS_SHARE = 0.6  # of what is left; checkpoints, scans and eviction need some bytes for each key
 _LEAST_SHARE = 0.125  # of all, for a budget that the program alone would fill
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def map_large_arrays() -> None:
-    """Or glibc keeps arrays of up to 32 MB in its heap, where each leaves a hole as it grows."""
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, 8 << 20)
-    mallopt(_M_TRIM_THRESHOLD, 32 << 20)
 
 
 def fullness(engine: Engine, memory: int) -> float:
