@@ -71,11 +71,12 @@ def skip_space(data: Bytes, at: int, end: int) -> int:
 @inline_kernel
 def skip_digits(data: Bytes, at: int, end: int) -> int:
     while at < end:
-        digits = bytes_below(data, at, ZERO + 10) & ~bytes_below(data, at, ZERO)
-        run = trailing_zeros(~digits)
-        at += run
-        if run < BLOCK:
+        values = word_at(data, at) ^ 0x3030303030303030
+        others = (values + 0x7676767676767676 | values) & ~0x7F7F7F7F7F7F7F7F  # bytes past 9
+        if others:
+            at += trailing_zeros(others) >> 3
             break
+        at += 8
     return min(at, end)
 
 
