@@ -18,6 +18,10 @@ LARGEST_COUNT = 2.0**53  # past this, floats do not hold every whole number
 
 _TIE = 1e-10  # masses this close, relatively, count as equal
 _NEAR = 200  # counts this close are reached faster one by one than by bisection
+_COMMON = 0.01  # a p-value above this loses no accuracy by being found from the likelier counts
+_FACTORIAL_RESTS = np.array(
+    [0.0] + [math.lgamma(k + 1) - k * math.log(k) + k for k in range(1, 16)]
+)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -49,7 +53,7 @@ def _gamma_rest(z: float) -> float:
 def _factorial_rest(k: float) -> float:
     """Return ln k! - k ln k + k."""
     if k < 16:
-        return math.lgamma(k + 1) - k * math.log(k) + k if k else 0.0
+        return float(_FACTORIAL_RESTS[int(k)])
     return stirling_error(k) + 0.5 * math.log(k) + HALF_LOG_2PI
 
 
@@ -141,17 +145,21 @@ def _turn(law: Counts) -> tuple[float, bool]:
 
 
 @kernel
-def _first_unlikelier(law: Counts, start: float, last: float, level: float) -> float:
+def _first_unlikelier(law: Counts, start: float, last: float, guess: float, level: float) -> float:
     """Return the first count from `start` to `last`, over which the mass falls, at or under a log
     mass of `level`; or -1."""
-    if log_mass(law, start) <= level:
-        return start
-    if last == math.inf:
-        last = 2 * start + 1
-        while last < 1e300 and log_mass(law, last) > level:
-            start, last = last, 2 * last
-    elif log_mass(law, last) > level:
-        return -1.0
+    step = 1.0 if last >= start else -1.0
+    guess = min(max(guess, min(start, last)), max(start, last))
+    unlikelier = log_mass(law, guess) <= level
+    end, step = (start, -step) if unlikelier else (last, step)
+    while True:  # in doubling steps, until the level is crossed
+        if guess == end or guess > 1e300:
+            return start if unlikelier else -1.0
+        other = guess + step if abs(step) < abs(end - guess) else end
+        if (log_mass(law, other) <= level) != unlikelier:
+            break
+        guess, step = other, 2 * step
+    start, last = (other, guess) if unlikelier else (guess, other)
     while True:
         middle = np.floor((start + last) / 2)
         if middle in (start, last):
@@ -177,18 +185,22 @@ def score(law: Counts, k: float) -> tuple[float, float]:
         near_end, start, last = turn - direction, far_end, turn
     else:
         start, last = turn, far_end
-    own = _sum(law, k, near_end, level)
 
     if peaked and abs(turn - k) < _NEAR and level > -600:
-        other, term = k, 1.0
+        other, term, likelier = k, 1.0, 0.0
         for _ in range(3 * _NEAR):
-            if other == last:
-                return level, min(own, 1.0)
-            term *= _ratio(law, other, direction)
+            ended = other == last
+            term = 0.0 if ended else term * _ratio(law, other, direction)
             other += direction
             if term <= 1 + _TIE:
-                return level, min(own + _sum(law, other, last, level + math.log(term)), 1.0)
-    other = _first_unlikelier(law, start, last, level + _TIE)
+                p_value = 1 - likelier * math.exp(level)
+                if p_value < _COMMON:
+                    p_value = _sum(law, k, near_end, level)
+                    p_value += 0.0 if ended else _sum(law, other, last, level + math.log(term))
+                return level, p_value
+            likelier += term
+    own = _sum(law, k, near_end, level)
+    other = _first_unlikelier(law, start, last, 2 * turn - k, level + _TIE)
     if other < 0:
         return level, min(own, 1.0)
     if peaked and other == turn:

@@ -19,7 +19,7 @@ _LN2_HIGH, _LN2_LOW = float(np.float32(_LN2)), -1.904654299957768e-09
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, and leaves that in the low bits
 _ATANH_SERIES = 2 / np.arange(3.0, 23.0, 2)
-_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(12)])
+_EXP_SERIES = np.array([1 / math.factorial(k + 1) for k in range(12)])
 
 _ERFC_PIVOT, _ERFC_REACH = 3.0, 6.0
 
@@ -73,12 +73,32 @@ def log(x: float) -> float:
 
 
 @inline_kernel
-def exp(x: float) -> float:
-    """For |x| < 700."""
+def log1p(x: float) -> float:
+    rounded = 1 + x
+    return log(rounded) + (x - (rounded - 1)) / rounded
+
+
+@inline_kernel
+def _exp_parts(x: float) -> tuple[float, float]:
+    """Return a power of two and a small r, where exp(x) = power (1 + r)."""
     rounded = x * (1 / _LN2) + _ROUNDER
     exponent = rounded - _ROUNDER
     power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
-    return float(power * _polynomial(_EXP_SERIES, x - exponent * _LN2_HIGH - exponent * _LN2_LOW))
+    rest = x - exponent * _LN2_HIGH - exponent * _LN2_LOW
+    return float(power), rest * _polynomial(_EXP_SERIES, rest)
+
+
+@inline_kernel
+def exp(x: float) -> float:
+    """For |x| < 700."""
+    power, excess = _exp_parts(x)
+    return power + power * excess
+
+
+@inline_kernel
+def expm1(x: float) -> float:
+    power, excess = _exp_parts(x)
+    return (power - 1) + power * excess
 
 
 @inline_kernel
@@ -92,8 +112,7 @@ def student_score(deviation: float, scale: float, dof: float) -> tuple[float, fl
     sum, good to 1e-12 if a >= 8 and L <= 1. A smaller a is first stepped up by recurrence.
     """
     ratio = (deviation / (scale * math.sqrt(dof))) ** 2
-    spread = 1 + ratio
-    log_spread = log(spread) + (ratio - (spread - 1)) / spread
+    spread, log_spread = 1 + ratio, log1p(ratio)
 
     a, above, below, stepped_over = dof / 2, 1.0, 1.0, 0.0
     if a < _STEPS:

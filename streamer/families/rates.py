@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Floats
-from streamer.families import pooling
+from streamer.families import lanes, pooling
 from streamer.families.loop import Forgetting
 from streamer.families.numeric import on_side, side_of
 from streamer.families.rows import HEADER, N, Rows
@@ -34,10 +34,10 @@ TICKET = SHIFT + 5  # in the pool
 LENGTH = TICKET + 1
 
 # Factors on the odds or the rate. Where one event has large counts they would be far too coarse,
-# so each is held to a number of that event's standard deviations.
-_FACTORS = np.array([1.5, 4, 20, 1 / 1.5, 1 / 4, 1 / 20])
+# so each is held to a number of that event's standard deviations. The last two only fill a vector.
+_FACTORS = np.array([1.5, 4, 20, 1 / 1.5, 1 / 4, 1 / 20, 1, 1])
 _LOG_FACTORS = np.log(_FACTORS)
-_DEVIATIONS = np.array([0.5, 1.5, 4.0, 0.5, 1.5, 4.0])
+_DEVIATIONS = np.array([0.5, 1.5, 4.0, 0.5, 1.5, 4.0, 0, 0])
 
 _RECENT_SPAN = 200.0  # trials, or expected counts
 _DISPERSION_SPAN, _DISPERSION_WARM_UP = 64.0, 5  # events
@@ -56,14 +56,15 @@ class Watch(NamedTuple):
     keep_per_event: float
     alert: Bools
     score: Floats
-    ratios: Floats  # the six CUSUMs with the present event, then their six shifts
+    ratios: Floats  # the six CUSUMs with the present event
+    shifts: Floats
 
     @staticmethod
     def of(settings: Settings, forgetting: Forgetting, size: int, binomial: bool) -> "Watch":
         keep, side = forgetting.keep_per_event, side_of(settings)
         threshold = min(10 / settings.alert_below, 1e80)
         alert, score = np.empty(size, np.bool_), np.empty(size)
-        return Watch(binomial, threshold, side, keep, alert, score, np.empty(12))
+        return Watch(binomial, threshold, side, keep, alert, score, *np.empty((2, len(_FACTORS))))
 
 
 @inline_kernel
@@ -114,7 +115,7 @@ def _change(watch: Watch, row: Floats) -> float:
     for j in range(6):
         if watch.ratios[j] >= watch.ratios[best]:
             best = j
-    return float(watch.ratios[6 + best])
+    return float(watch.shifts[best])
 
 
 @inline_kernel
@@ -152,16 +153,17 @@ def _moments(row: Floats, exposure: float, binomial: bool) -> tuple[float, float
 
 
 @kernel
-def _log_ratio(
-    a: float, b: float, count: float, exposure: float, shift: float, binomial: bool
-) -> float:
+def _binomial_evidence(a: float, b: float, count: float, trials: float, shift: float) -> float:
+    """Return the count's log probability if the odds have shifted, less a constant."""
+    root, failures = math.exp(shift / 2), max(trials - count, 0.0)
+    a, b = a * root, b / root
+    return log_rising(a, count) + log_rising(b, failures) - log_rising(a + b, trials)
+
+
+@inline_kernel
+def _poisson_evidence(a: float, b: float, count: float, exposure: float, shift: float) -> float:
     """Return how much likelier the count is, in nats, if the rate has shifted."""
-    if binomial:
-        root, failures = math.exp(shift / 2), max(exposure - count, 0.0)
-        ratio = log_rising(a * root, count) - log_rising(a, count)
-        ratio += log_rising(b / root, failures) - log_rising(b, failures)
-        return ratio + log_rising(a + b, exposure) - log_rising(a * root + b / root, exposure)
-    return count * shift - (a + count) * math.log1p(math.expm1(shift) * exposure / (b + exposure))
+    return count * shift - (a + count) * lanes.log1p(lanes.expm1(shift) * exposure / (b + exposure))
 
 
 @inline_kernel
@@ -173,7 +175,7 @@ def weigh_trial(watch: Watch, i: int, row: Floats, success: float, trial: float)
     for j in range(6):
         extra = _FACTORS[j] - 1
         ratio = (1 + row[EVIDENCE + j]) * (1 + extra * success) / (1 + extra * expected)
-        watch.ratios[j], watch.ratios[6 + j] = ratio, _LOG_FACTORS[j]
+        watch.ratios[j], watch.shifts[j] = ratio, _LOG_FACTORS[j]
         total += ratio
     _write(watch, i, row, total, 1.0)
 
@@ -186,14 +188,22 @@ def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> N
     _, variance, slope = _moments(row, exposure, watch.binomial)
     deviation = math.sqrt(variance * dispersion) / slope
     known = deviation < math.inf and row[CURRENT + 1] > 0 and row[N] >= _DISPERSION_WARM_UP
+    evidence, shifts = watch.ratios, watch.shifts  # a loop of fixed length would not vectorise
+    for j in range(len(shifts)):
+        reach = _DEVIATIONS[j] * deviation if known else math.inf
+        shifts[j], evidence[j] = min(max(_LOG_FACTORS[j], -reach), reach), 0.0
+    if known and watch.binomial:
+        unshifted = _binomial_evidence(a, b, count, exposure, 0.0)
+        for j in range(6):
+            evidence[j] = _binomial_evidence(a, b, count, exposure, shifts[j]) - unshifted
+    elif known:
+        for j in range(len(shifts)):
+            evidence[j] = _poisson_evidence(a, b, count, exposure, shifts[j])
+    for j in range(len(shifts)):
+        evidence[j] = lanes.exp(min(max(evidence[j] / dispersion, -699.0), 699.0))
     for j in range(6):
-        ratio, shift = 1 + row[EVIDENCE + j], _LOG_FACTORS[j]
-        if known:
-            shift = math.copysign(min(abs(shift), _DEVIATIONS[j] * deviation), shift)
-            evidence = _log_ratio(a, b, count, exposure, shift, watch.binomial)
-            ratio = min(ratio * math.exp(evidence / dispersion), 1e300)
-        watch.ratios[j], watch.ratios[6 + j] = ratio, shift
-        total += ratio
+        watch.ratios[j] = min((1 + row[EVIDENCE + j]) * evidence[j], 1e300)
+        total += watch.ratios[j]
     _write(watch, i, row, total, exposure)
 
 
@@ -208,7 +218,10 @@ def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bo
         shift = math.copysign(min(abs(seen), _LOG_FACTORS[2] if single else abs(shift)), shift)
     if single:
         return float(exposure * math.log1p(math.expm1(shift) * a / (a + b)) - count * shift)
-    return -_log_ratio(a, b, count, exposure, shift, binomial)
+    if binomial:
+        unshifted = _binomial_evidence(a, b, count, exposure, 0.0)
+        return unshifted - _binomial_evidence(a, b, count, exposure, shift)
+    return -_poisson_evidence(a, b, count, exposure, shift)
 
 
 @kernel

@@ -14,6 +14,9 @@ def test_log_and_exp_agree_with_the_c_library():
         assert lanes.log(x) == pytest.approx(math.log(x), rel=1e-15, abs=0)
     for x in [0.0, *random.uniform(-699, 699, 2000)]:
         assert lanes.exp(x) == pytest.approx(math.exp(x), rel=2e-14, abs=0)
+    for x in random.choice([-1, 1], 2000) * 10 ** random.uniform(-20, -1e-3, 2000):
+        assert lanes.expm1(x) == pytest.approx(math.expm1(x), rel=4e-15, abs=0)
+        assert lanes.log1p(x) == pytest.approx(math.log1p(x), rel=1e-15, abs=0)
 
 
 @mpmath.workdps(40)
