@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli.answers import json_option, show
+from streamer.cli.logs import log
 from streamer.cli.settings import load_config, model_options
 from streamer.errors import StreamerError
 
@@ -65,9 +66,11 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
 
 def _check_clients(settings: "KafkaSettings") -> None:
     from streamer.cluster.transactions import refuse_short_timeout
-    from streamer.transport.kafka.clients import client_options
+    from streamer.transport.kafka.clients import client_options, lacking_for_login
 
-    client_options(settings)
+    # Only a warning, because a config is often checked where its credentials are not at hand.
+    if lacking := lacking_for_login(client_options(settings)):
+        log.warning("`streamer run` could not log in: %s", lacking)
     if settings.changelog_topic:
         refuse_short_timeout(settings)
 

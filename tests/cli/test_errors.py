@@ -43,6 +43,11 @@ def test_check_refuses_what_run_would(config, message):
     assert message in streamer("check", "--config", "c.yaml", status=2).log
 
 
+def test_check_only_warns_of_a_login_that_is_not_whole():
+    Path("c.yaml").write_text(KAFKA + "  client: {security_protocol: SASL_SSL}")
+    assert "needs a sasl_mechanism" in streamer("check", "--config", "c.yaml").log
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_while_starting_is_a_clean_stop(how):
     os.mkfifo("c.yaml")

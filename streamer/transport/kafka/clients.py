@@ -1,7 +1,7 @@
 """Make kafka-python's clients from the settings, and put its failures into words."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -83,20 +83,25 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         raise ConfigError(
             f"kafka.client.security_protocol is unknown; {suggest(str(protocol), _PROTOCOLS)}"
         )
-    if protocol.startswith("SASL"):
-        mechanism = str(options.get("sasl_mechanism", ""))
-        if mechanism not in SASL_MECHANISMS:
-            raise ConfigError(
-                f"{protocol} needs a sasl_mechanism; {suggest(mechanism, SASL_MECHANISMS)}"
-            )
-        if mechanism.startswith(("PLAIN", "SCRAM")) and not all(map(options.get, _LOGIN)):
-            raise ConfigError(f"{mechanism} needs {' and '.join(_LOGIN)} in kafka.client")
     for prefix, part in (("ssl_", "SSL"), ("sasl_", "SASL")):
         if part not in protocol and any(name.startswith(prefix) for name in options):
             raise ConfigError(
                 f"kafka.client has {prefix}* settings, which security_protocol {protocol} ignores"
             )
     return options
+
+
+def lacking_for_login(options: Mapping[str, Any]) -> str | None:
+    """Say what `client_options` still need for their security protocol."""
+    protocol, mechanism = (
+        options.get("security_protocol", ""),
+        str(options.get("sasl_mechanism", "")),
+    )
+    if protocol.startswith("SASL") and mechanism not in SASL_MECHANISMS:
+        return f"{protocol} needs a sasl_mechanism; {suggest(mechanism, SASL_MECHANISMS)}"
+    if mechanism.startswith(("PLAIN", "SCRAM")) and not all(map(options.get, _LOGIN)):
+        return f"{mechanism} needs {' and '.join(_LOGIN)} in kafka.client"
+    return None
 
 
 @contextmanager
@@ -117,6 +122,8 @@ def explained(doing: str) -> Iterator[None]:
 def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     internals.check_version()
     chosen = _DEFAULTS | _FIXED | options | client_options(settings)
+    if lacking := lacking_for_login(chosen):
+        raise ConfigError(lacking)
     if chosen["group_id"] is None:
         chosen.pop("group_instance_id", None)
     known = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
