@@ -40,7 +40,7 @@ _LOG_FACTORS = np.log(_FACTORS)
 _DEVIATIONS = np.array([0.5, 1.5, 4.0, 0.5, 1.5, 4.0, 0, 0])
 
 _RECENT_SPAN = 200.0  # trials, or expected counts
-_DISPERSION_SPAN, _DISPERSION_WARM_UP = 64.0, 5  # events
+_DISPERSION_SPAN, _DISPERSION_WARM_UP = 256.0, 5  # events
 _RETURN_EVIDENCE = 10.0  # nats
 _FURTHER_EVIDENCE = 100.0  # times the threshold, for a change within an episode
 _SETTLED = 200.0  # events at one rate, after which a further change is a new episode
@@ -152,6 +152,12 @@ def _moments(row: Floats, exposure: float, binomial: bool) -> tuple[float, float
     return mean, mean * (1 + exposure / b), mean
 
 
+@inline_kernel
+def _burstiness(row: Floats, mean: float) -> float:
+    """Return the squared relative spread of the rate itself, from one event to the next."""
+    return float(max(row[DISPERSION] - 1, 0.0) / max(1.0, mean))
+
+
 @kernel
 def _binomial_evidence(a: float, b: float, count: float, trials: float, shift: float) -> float:
     """Return the count's log probability if the odds have shifted, less a constant."""
@@ -185,7 +191,7 @@ def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> N
     """From `predict`: write the event's score and alert."""
     a, b = _jeffreys(row, CURRENT, watch.binomial)
     dispersion, total = max(row[DISPERSION], 1.0), 0.0
-    _, variance, slope = _moments(row, exposure, watch.binomial)
+    mean, variance, slope = _moments(row, exposure, watch.binomial)
     deviation = math.sqrt(variance * dispersion) / slope
     known = deviation < math.inf and row[CURRENT + 1] > 0 and row[N] >= _DISPERSION_WARM_UP
     evidence, shifts = watch.ratios, watch.shifts  # a loop of fixed length would not vectorise
@@ -199,8 +205,13 @@ def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> N
     elif known:
         for j in range(len(shifts)):
             evidence[j] = _poisson_evidence(a, b, count, exposure, shifts[j])
+    # The dispersion is an estimate, and a worse one for a bursty key, so tails are as Student's.
+    half_dof = 0.7 * max(row[N], 1.0) / (1 + 4 * _burstiness(row, mean))
     for j in range(len(shifts)):
-        evidence[j] = lanes.exp(min(max(evidence[j] / dispersion, -699.0), 699.0))
+        nats = min(max(evidence[j] / dispersion, -699.0), 1e300)
+        if nats > 0:
+            nats = min(half_dof * lanes.log1p(nats / half_dof), 699.0)
+        evidence[j] = lanes.exp(nats)
     for j in range(6):
         watch.ratios[j] = min((1 + row[EVIDENCE + j]) * evidence[j], 1e300)
         total += watch.ratios[j]
@@ -278,7 +289,7 @@ def learn(watch: Watch, row: Floats, count: float, exposure: float) -> None:
     square = (count - mean) ** 2 / variance
     if row[N] > 0 and row[CURRENT + 1] > 0 and square < math.inf:
         if row[N] >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
-            square = min(square, 9 * max(row[DISPERSION], 1.0))
+            square = min(square, 9 * max(row[DISPERSION], 1.0) * (1 + 2 * _burstiness(row, mean)))
         else:  # after an empty first window it would be huge; variance / mean is about the step
             square = min(square, 4 * abs(count - mean))
         row[DISPERSION] += (square - row[DISPERSION]) / min(row[N], _DISPERSION_SPAN)

@@ -153,6 +153,17 @@ def test_counts_noisier_than_poisson_raise_no_storm(random):
     assert fired[:, :2000].mean() < 1e-4 and fired[:, 2000:].any(axis=1).mean() > 0.95
 
 
+@pytest.mark.parametrize(("mean", "dispersion"), [(5, 3), (100, 10), (1e5, 1e4)])
+def test_young_noisy_counts_alert_no_more_often_than_alert_below(random, mean, dispersion):
+    rates = random.gamma(mean / (dispersion - 1), dispersion - 1, (5000, 30))
+    assert alerts(Driver("poisson"), random.poisson(rates)).mean() < 1e-4
+
+
+def test_bursts_that_are_usual_alert_no_more_often_than_alert_below(random):
+    rates = random.gamma(0.25, 20, (1000, 300))  # half are near 0, and one in a hundred is 50
+    assert alerts(Driver("poisson"), random.poisson(rates))[:, 50:].mean() < 1e-4
+
+
 @pytest.mark.parametrize("start", [(1, 0), (2, 0), (1, 300)])
 def test_an_empty_or_partial_first_window_does_not_hide_a_later_change(random, start):
     fired = alerts(Driver("poisson"), random.poisson(phases(start, (60, 1000), (10, 2000))))
