@@ -40,6 +40,7 @@ _FORGETTING = "--family normal --time ts --half-life 1h"
 _CLASSIFIER = "--family classifier --value value,count --label label"
 JOBS = [
     Job("normal", events=8_000_000),
+    Job("normal, beside the lean loop", peer="lean", events=8_000_000),
     Job("beta", "--family beta --true-when >130", "beta", 8_000_000),
     Job("gmm, old keys", "--family gmm", history=25_000_000),
     Job("gmm, young keys", "--family gmm", events=2_000_000),
@@ -55,8 +56,8 @@ JOBS = [
     Job("normal, 1% bad records", peer=None, shape="dirty"),
     Job("normal, one key", keys=1),
     Job("normal, skewed keys", skewed=True),
-    Job("normal, 10 million keys", _ROOMY, events=10_000_000, keys=10_000_000),
-    Job("normal, 10 million keys, skewed", _ROOMY, events=10_000_000, keys=10_000_000, skewed=True),
+    Job("normal, 10 million keys", _ROOMY, "lean", 10_000_000, 10_000_000),
+    Job("normal, 10 million keys, skewed", _ROOMY, "lean", 10_000_000, 10_000_000, skewed=True),
     Job("normal, 1 kB nested", _NESTED, "nested", 1_000_000, shape="nested"),
     Job("normal, ISO times, half_life", _FORGETTING, "forgetting", shape="iso"),
     Job("five models", "", "five", 2_000_000, fields="value count label", config=FIVE_MODELS),

@@ -35,6 +35,7 @@ PEERS = Path(__file__).with_name("kafka_peers")
 PARTITIONS = 4
 COMPARED = 15_000
 QUIX = "quixstreams==3.28.1"
+NORMAL = {"family": "normal"}
 MODES = {
     "streamer, one instance": ("at least once", {}),
     "streamer, cluster, partitioned_by_key": ("exactly once", {"partitioned_by_key": True}),
@@ -62,13 +63,13 @@ class Bench:
             sink.flush()
         return topic
 
-    def streamer(self, source: str, output: str, settings: dict) -> list:
+    def streamer(self, source: str, output: str, settings: dict, model: dict = NORMAL) -> list:
         kafka = {"bootstrap_servers": [self.topics.address], "topics": [source], "group_id": output}
         kafka |= {"output_topic": output, **settings}
-        if settings:
+        if settings.keys() - {"schema_registry"}:
             kafka["changelog_topic"] = f"{output}-state"
         config = self.folder / f"{output}.yaml"
-        config.write_text(json.dumps({"kafka": kafka, "models": {"value": {"family": "normal"}}}))
+        config.write_text(json.dumps({"kafka": kafka, "models": {"value": model}}))
         return [
             *STREAMER,
             "run",
@@ -127,8 +128,6 @@ class Bench:
         with self.started(command) as process:
             before = reach(warm_up)
             done, seconds, cpu = reach(events) - before
-        self.check_same_job(output, end_offsets(self.admin, partitions, settled=True))
-        self.topics.delete(output)
         return done / seconds, done / cpu
 
     def first_predictions(self, output: str, partition: int) -> list[dict]:
@@ -137,10 +136,12 @@ class Bench:
         consumer.close()
         return [json.loads(message.value()) for message in found[:COMPARED]]
 
-    def check_same_job(self, output: str, ends: dict) -> None:
+    def check_same_job(self, output: str) -> None:
         """Compare a program's predictions, where it has got furthest, with the first program's."""
         if not self.reference:
             self.reference = [self.first_predictions(output, n) for n in range(PARTITIONS)]
+        partitions = await_topics(self.admin, [output])[output].partitions
+        ends = end_offsets(self.admin, partitions, settled=True)
         partition = max(ends, key=ends.get).partition
         predictions = self.first_predictions(output, partition)
         for ours, theirs in zip(self.reference[partition], predictions, strict=True):
@@ -188,6 +189,17 @@ class Bench:
         return ready, time.monotonic() - began
 
 
+@contextmanager
+def benching() -> Iterator[Bench]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        address = os.environ.get("STREAMER_TEST_KAFKA")
+        address = (
+            address or stack.enter_context(Broker(folder, ["-Xmx1g", "-XX:+UseParallelGC"])).address
+        )
+        yield Bench(stack.enter_context(closing(Topics(address))), folder)
+
+
 def throughput(bench: Bench, events: int, peers: bool) -> None:
     source = bench.fill(np.random.default_rng(1).integers(10_000, size=events))
     print("| program | predictions | events/s | events/CPU-s |\n|---|---|--:|--:|")
@@ -195,6 +207,8 @@ def throughput(bench: Bench, events: int, peers: bool) -> None:
     def row(name, guarantee, make_command, *options, share=1.0) -> None:
         output, total = bench.new_topic(), int(events * share)
         rates = bench.rates(make_command(source, output, *options), output, total // 3, total)
+        bench.check_same_job(output)
+        bench.topics.delete(output)
         print(f"| {name} | {guarantee} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
     for name, (guarantee, settings) in MODES.items():
@@ -212,13 +226,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["throughput", "delay", "restore"])
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        address = os.environ.get("STREAMER_TEST_KAFKA")
-        address = (
-            address or stack.enter_context(Broker(folder, ["-Xmx1g", "-XX:+UseParallelGC"])).address
-        )
-        bench = Bench(stack.enter_context(closing(Topics(address))), folder)
+    with benching() as bench:
         if options.only in (None, "throughput"):
             throughput(bench, options.events, not options.no_peers)
         if options.only in (None, "delay"):

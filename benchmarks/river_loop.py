@@ -29,6 +29,21 @@ def gaussian(field="value", key="key"):
     return [predict]
 
 
+def lean():
+    """A running variance and a hand-written tail: River's scorer takes 3 kB for each key."""
+    variances = defaultdict(stats.Var)
+
+    def predict(event):
+        name, value = event["key"], event["value"]
+        known = variances[name]
+        variance = known.get()
+        score = math.erf(abs(value - known.mean.get()) / math.sqrt(2 * variance)) if variance else 0
+        known.update(value)
+        return {"key": name, "value": value, "score": score, "alert": score > 0.9999}
+
+    return [predict]
+
+
 def nested():
     (predict,) = gaussian()
     return [lambda e: predict({"key": e["http"]["route"], "value": e["http"]["timing"]["ms"]})]
