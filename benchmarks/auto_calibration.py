@@ -28,17 +28,19 @@ def main():
     times = clock(args.events)
     print(
         "| stream | % with p < 0.01: events 301-1,000 | all after 300 | River's Gaussian "
-        "| alerts per 10,000 | best member | its lead, nats |\n|---|--:|--:|--:|--:|---|--:|"
+        "| alerts per 10,000 | after event 1,000 | best member | its lead, nats |\n"
+        "|---|--:|--:|--:|--:|--:|---|--:|"
     )
     for name in STREAMS:
         values = sample(name, args.seed, args.keys, times)
         predictions = Model().feed(values, times)
-        small = 100.0 * (predictions["p_value"] < 0.01)
+        small, alerts = 100.0 * (predictions["p_value"] < 0.01), 1e4 * predictions["alert"]
         peer = 100 * np.mean([river_share(key) for key in values[:5]])
         member, lead = shortfall(values[0], times, SKIP)
         print(
             f"| {name} | {small[:, SKIP:1000].mean():.2f} | {small[:, SKIP:].mean():.2f} "
-            f"| {peer:.2f} | {1e4 * predictions['alert'].mean():.1f} | {member} | {lead:.3f} |"
+            f"| {peer:.2f} | {alerts.mean():.1f} | {alerts[:, 1000:].mean():.1f} "
+            f"| {member} | {lead:.3f} |"
         )
 
 

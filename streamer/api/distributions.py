@@ -56,7 +56,7 @@ def _auto_parts(family: Any, found: Found) -> tuple[Floats, list[StudentBelief]]
 
 
 def _gmm_parts(family: Any, found: Found) -> tuple[Floats, list[StudentBelief]]:
-    from streamer.families.gmm.summary import Predictive
+    from streamer.families.gmm.predictive import Predictive
 
     mixture = Predictive.of(found.row[HEADER:])
     if mixture.means.shape[1] > 1:

@@ -147,7 +147,7 @@ class _Artist:
 
     def _components(self, column: int, x: Floats) -> tuple[Floats, list[tuple[str, str, Floats]]]:
         """Return the grid, made finer around each component, and their curves on it."""
-        from streamer.families.gmm.summary import Predictive
+        from streamer.families.gmm.predictive import Predictive
 
         mixture = Predictive.of(self.found.row[HEADER:])
         means, spreads = mixture.means[:, column], mixture.spreads[:, column]

@@ -8,7 +8,7 @@ from sklearn.mixture import GaussianMixture
 from benchmarks.mixture.models import batch_em
 from benchmarks.mixture.streams import MARRON_WAND, random_mixture
 from streamer.errors import ConfigError
-from streamer.families.gmm.summary import Predictive
+from streamer.families.gmm.predictive import Predictive
 from streamer.families.rows import HEADER
 from tests.families.driving import Driver
 

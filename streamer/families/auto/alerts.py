@@ -14,6 +14,7 @@ from streamer.columns import Floats
 from streamer.families.auto import bursts, envelope, routine, runs
 from streamer.families.auto import layout as at
 from streamer.families.auto.envelope import RARE
+from streamer.families.auto.members import LARGEST_LOG
 from streamer.families.numeric import on_side
 from streamer.families.rows import CLOCK, N
 from streamer.jit import inline_kernel, kernel
@@ -61,57 +62,62 @@ def _leniency(novelty: float, trust: float) -> float:
 def jump(row: Floats, constant: float, value: float, of_logs: bool) -> float:
     """Return what the size of a constant key's first change adds to its surprise.
 
-    The only scale is the constant's own size, or 1 if that is zero. A grown key's change is a
-    record however small, and has that leniency.
+    The only scale is the constant's own size. Zero has none, so a change from it is measured
+    against 1, and counts for half. A grown key's change is a record, and has that leniency.
     """
-    change = abs(math.expm1(min(value - constant, 300.0)) if of_logs else value - constant)
-    size = math.log1p(change)
-    if of_logs or constant:
-        size = 2 * math.log(math.hypot(1.0, min(change / abs(1.0 if of_logs else constant), 1e100)))
-    return max(size, _MOST_LENIENCY * (value != constant and len(row) >= at.GROWN_LENGTH))
+    if of_logs:
+        constant, value = 1.0, math.exp(min(value - constant, LARGEST_LOG))
+    if constant == 0:
+        size = math.log1p(abs(value))
+    else:
+        size = math.log1p(min(abs(value / constant - 1), 1e100) ** 2)
+    return max(size, _MOST_LENIENCY if len(row) >= at.GROWN_LENGTH else 0.0)
+
+
+@inline_kernel
+def _weigh_history(row: Floats, notes: Floats, value: float, expected: float, side: float) -> None:
+    """Replace the evidence of a grown key's value alone by the highest of the three kinds."""
+    surprise, reason, history = notes[at.OWN_SURPRISE], notes[at.REASON], row[at.BURSTS :]
+    if notes[at.OUT_OF_HOURS] > surprise:
+        surprise, reason = notes[at.OUT_OF_HOURS], math.copysign(_SEASON, reason)
+    explained = bursts.is_recovery(history, value, expected)
+    if _keeps_routine(row, notes):
+        explained |= routine.covers(row[at.ROUTINE :], notes[at.TIME], abs(value - expected))
+    notes[at.EXPLAINED] = explained
+    surprise = bursts.with_carried(history, surprise, side) + notes[at.JUMP]
+    surprise *= on_side(side, value - expected) and not explained
+    trust, wildness = bursts.trust(history), bursts.wildness(history)
+    alone = row[N] < at.MIXED_AT or notes[at.JUMP] > 0  # no run or record can alert yet
+    evidence = max(surprise * trust - _SHARING * (not alone), 0.0)
+
+    run, sharing = _run(notes)[0], _SHARING * (1 - wildness)
+    run_surprise = runs.surprise(row, run, notes[at.RUN_STANDARD], wildness) - sharing
+    novelty, direction = envelope.novelty(row, run + runs.ENVELOPE, notes[at.RUN_AVERAGE])
+    if min(novelty, run_surprise) > evidence and on_side(side, direction) and not notes[at.UNRULY]:
+        evidence = min(novelty, run_surprise)
+        reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
+
+    novelty, direction = envelope.novelty(row, at.VALUE_ENVELOPE, value)
+    rarity = max(surprise + _leniency(novelty, trust) - sharing, run_surprise)
+    if novelty > RARE and not explained:
+        by_size = envelope.record_surprise(row, at.VALUE_ENVELOPE, at.NORMAL_STATS, value)
+        rarity = max(rarity, by_size - _SHARING)
+    if min(novelty, rarity) > evidence and on_side(side, direction):
+        evidence, reason = min(novelty, rarity), math.copysign(_RECORD, direction)
+    notes[at.EVIDENCE], notes[at.REASON] = evidence, reason
 
 
 @inline_kernel
 def assess(row: Floats, notes: Floats, value: float, expected: float, side: float) -> None:
     """Note the event's evidence and its reason, which is negative if the value is low."""
-    surprise, wanted = notes[at.SURPRISE], on_side(side, value - expected)
-    evidence = (surprise + notes[at.JUMP]) * wanted
-    reason = math.copysign(_IMPROBABLE, value - expected)
-    grown = len(row) >= at.GROWN_LENGTH
-    if grown:
+    surprise = notes[at.OWN_SURPRISE] + notes[at.JUMP]
+    notes[at.EVIDENCE] = surprise * on_side(side, value - expected)
+    notes[at.REASON] = math.copysign(_IMPROBABLE, value - expected)
+    if len(row) >= at.GROWN_LENGTH:
         run, reading = _run(notes)
         notes[at.RUN_AVERAGE], notes[at.RUN_STANDARD] = runs.averages(row, run, reading)
-    if grown and not math.isnan(surprise):
-        if notes[at.OUT_OF_HOURS] > surprise:
-            surprise, reason = notes[at.OUT_OF_HOURS], math.copysign(_SEASON, reason)
-        history = row[at.BURSTS :]
-        explained = bursts.is_recovery(history, value, expected)
-        if _keeps_routine(row, notes):
-            explained |= routine.covers(row[at.ROUTINE :], notes[at.TIME], abs(value - expected))
-        notes[at.EXPLAINED] = explained
-        surprise = bursts.with_carried(history, surprise, side) + notes[at.JUMP]
-        surprise, trust = surprise * (wanted and not explained), bursts.trust(history)
-        alone = row[N] < at.MIXED_AT or notes[at.JUMP] > 0  # no run or record can alert yet
-        evidence = max(surprise * trust - _SHARING * (not alone), 0.0)
-
-        wildness = bursts.wildness(history)
-        sharing = _SHARING * (1 - wildness)
-        run_surprise = runs.surprise(row, run, notes[at.RUN_STANDARD], wildness) - sharing
-        novelty, direction = envelope.novelty(row, run + runs.ENVELOPE, notes[at.RUN_AVERAGE])
-        wanted = on_side(side, direction) and not notes[at.UNRULY]
-        if min(novelty, run_surprise) > evidence and wanted:
-            evidence = min(novelty, run_surprise)
-            reason = math.copysign(_RUN if run == at.LEVEL_RUN else _SEASON, direction)
-
-        novelty, direction = envelope.novelty(row, at.VALUE_ENVELOPE, value)
-        rarity = max(surprise + _leniency(novelty, trust) - sharing, run_surprise)
-        if novelty > RARE and not explained:
-            by_size = envelope.record_surprise(row, at.VALUE_ENVELOPE, at.NORMAL_STATS, value)
-            rarity = max(rarity, by_size - _SHARING)
-        record = min(novelty, rarity)
-        if record > evidence and on_side(side, direction):
-            evidence, reason = record, math.copysign(_RECORD, direction)
-    notes[at.EVIDENCE], notes[at.REASON] = evidence, reason
+        if not math.isnan(surprise):
+            _weigh_history(row, notes, value, expected, side)
 
 
 @inline_kernel
@@ -160,7 +166,7 @@ def follow_episode(
 def watch(row: Floats, notes: Floats, value: float, expected: float) -> None:
     """Learn what a grown key has been through."""
     if not math.isnan(notes[at.EVIDENCE]):
-        history, surprise = row[at.BURSTS :], max(notes[at.SURPRISE], notes[at.OUT_OF_HOURS])
+        history, surprise = row[at.BURSTS :], max(notes[at.OWN_SURPRISE], notes[at.OUT_OF_HOURS])
         if _keeps_routine(row, notes):
             jolted = bursts.with_carried(history, surprise, 0.0) > _JOLT
             routine.learn(row[at.ROUTINE :], notes[at.TIME], abs(value - expected) * jolted)

@@ -73,7 +73,7 @@ def weigh(forecasts: Floats, shared: Floats, value: float, log_value: float) -> 
             below = forecasts[LOG_DENSITY + member] - top
             forecasts[SHARE + member] = forecasts[WEIGHT + member] * math.exp(below)
             density += forecasts[SHARE + member]
-    forecasts[at.NEGLIGIBLE_SHARE] = _NEGLIGIBLE * density
+    forecasts[at.SHARES_SUM] = density
     return top + math.log(density)
 
 
@@ -81,7 +81,7 @@ def weigh(forecasts: Floats, shared: Floats, value: float, log_value: float) -> 
 def matters(forecasts: Floats, member: int) -> bool:
     """Whether a member is believed enough, or explains enough of this value, to be averaged."""
     weight: float = forecasts[WEIGHT + member]
-    explains = weight > 0 and forecasts[SHARE + member] > forecasts[at.NEGLIGIBLE_SHARE]
+    explains = weight > 0 and forecasts[SHARE + member] > _NEGLIGIBLE * forecasts[at.SHARES_SUM]
     return bool(weight > _NEGLIGIBLE or explains)
 
 

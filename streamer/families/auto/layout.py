@@ -40,7 +40,7 @@ YOUNG_LENGTH = CREDITS + YOUNG_MEMBERS
 
 # From GROWN_AT.
 MISSES = CREDITS + MEMBERS  # for each member up to HEAVY, the values in a row that it has clipped
-SHIFT = MISSES + HEAVY
+SHIFT = MISSES + HEAVY  # the test of whether the level has moved
 NEXT_PARDON = SHIFT + shift.LENGTH  # the `n` from which a wild value may be set aside as a glitch
 CALIBRATION = NEXT_PARDON + 1
 BURSTS = CALIBRATION + calibration.LENGTH
@@ -71,18 +71,18 @@ LOG_POOL = pooling.LENGTH
 VOTES = 2 * pooling.LENGTH  # for the normal and the log-normal member
 
 # Call.forecasts: each field has an entry for each member, so that a loop over them vectorises.
-_FIELD = 16
+_FIELD = 16  # a multiple of any vector's width
 CENTRE = 0 * _FIELD
 SCALE = 1 * _FIELD  # NaN or 0 if the member cannot forecast
 DOF = 2 * _FIELD
 OF_LOG = 3 * _FIELD  # 1 if it forecasts ln(value)
-CREDIT = 4 * _FIELD
+CREDIT = 4 * _FIELD  # copied from the row
 WEIGHT = 5 * _FIELD
-LOG_DENSITY = 6 * _FIELD  # of the value; these last three depend on it
+LOG_DENSITY = 6 * _FIELD  # at the event's value
 TAIL = 7 * _FIELD
-SHARE = 8 * _FIELD  # of the average's density, in the units of NEGLIGIBLE_SHARE
-NEGLIGIBLE_SHARE = 9 * _FIELD
-FORECASTS_LENGTH = NEGLIGIBLE_SHARE + 1
+SHARE = 8 * _FIELD  # of the average's density, out of SHARES_SUM
+SHARES_SUM = 9 * _FIELD
+FORECASTS_LENGTH = SHARES_SUM + 1
 
 # Call.notes: what predicting an event leaves for learning it.
 MODELLED = 0  # the value on the scale of the grown members, as the mixture takes it
@@ -92,7 +92,7 @@ RAW_P_VALUE = 3  # before calibration
 GAP = 4  # of TAME from the value that is usual at this time of day or week, or NaN
 TAME = 5  # the value, pulled in if it is far outside the key's range
 GLITCH = 6  # 1 if the members are not to learn it
-SURPRISE = 7  # -ln p, or NaN
+OWN_SURPRISE = 7  # -ln p, or NaN
 EVIDENCE = 8  # the score in nats, before what has been reported is taken off
 REASON = 9
 EXPLAINED = 10  # 1 if any surprise is a daily routine, or the end of an incident

@@ -8,6 +8,7 @@ from streamer.families.auto import layout as at
 from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.gaussian import REFERENCE
+from streamer.families.loop import SMALLEST_P_VALUE
 from streamer.families.rows import CLOCK
 from streamer.families.special import student_tail
 from streamer.jit import inline_kernel
@@ -57,7 +58,9 @@ def out_of_hours(row: Floats, forecasts: Floats, value: float) -> float:
     hour_matters = credits[at.DAY] > timeless + _CLEAR_LEAD
     if not (hour_matters and season.is_usual_in_any_slot(row[at.DAY_STATE :], season.DAY, value)):
         return 0.0
-    return -math.log(max(student_tail(deviation / scale, forecasts[DOF + at.DAY]), 1e-300))
+    return -math.log(
+        max(student_tail(deviation / scale, forecasts[DOF + at.DAY]), SMALLEST_P_VALUE)
+    )
 
 
 @inline_kernel

@@ -120,7 +120,8 @@ def predict(call: Call, i: int, row: Floats) -> float:
     else:
         centre, p_value = _centre_and_p_value(call, row, value, mixture_level)
 
-    notes[at.SURPRISE] = abs(math.log(SMALLEST_P_VALUE if p_value < SMALLEST_P_VALUE else p_value))
+    least = SMALLEST_P_VALUE if p_value < SMALLEST_P_VALUE else p_value  # NaN stays
+    notes[at.OWN_SURPRISE] = abs(math.log(least))
     if grown:
         glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
         notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)

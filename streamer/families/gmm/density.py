@@ -28,13 +28,14 @@ def refresh(state: Floats, d: int, growth: float) -> None:
     if state[at.UNTIL_REFIT] > 0 and has_drifted(state, d):
         state[at.UNTIL_REFIT] = 0.0
 
+    lightest = min(max(0.01 * total, 1.5), total / 64 + 1.5, total / 8)  # that is not a glitch
     for j in range(d):
         if is_active(state, j):
             counted = centre = 0.0
             for k in range(int(state[at.COMPONENTS])):
                 component = state[at.component_at(d, k) :]
                 weight = component[at.WEIGHT]
-                if weight >= min(max(0.01 * total, 1.5), total / 64 + 1.5, total / 8):
+                if weight >= lightest:
                     counted += weight
                     centre += weight / counted * (component[1 + j] - centre)
             state[at.column_at(j) + at.CENTRE] = centre
@@ -77,7 +78,7 @@ def evaluate(state: Floats, x: Floats, notes: Floats, d: int) -> float:
 
 @kernel
 def log_density_at(state: Floats, x: Floats, notes: Floats, d: int) -> float:
-    """`evaluate`, compiled once for the paths that are not hot."""
+    """`evaluate`, for a path that is not hot."""
     return evaluate(state, x, notes, d)
 
 

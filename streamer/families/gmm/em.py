@@ -14,9 +14,9 @@ from streamer.families.lanes import log
 from streamer.jit import inline_kernel, kernel, summing_kernel
 
 # Lanes. From CLUSTERS on come the fields of the slots, then their d offsets from the last mean.
-CLAIMED = 0  # the weights that the last component took
+_CLAIMED = 0  # the weights that the last component took
 HIGHEST = 1  # the log density under the likeliest component
-TOTAL = 2
+_TOTAL = 2  # of the components' densities, over the likeliest's
 LOCAL = 3  # the weights on which a split is tried
 CLUSTERS = 4
 
@@ -41,9 +41,9 @@ def _exp(x: float) -> float:
 @summing_kernel
 def maximise(lanes: Floats, weights: int, shares: int, cluster: Floats, d: int, width: int) -> None:
     """The M-step: make a cluster of the slots, weighted by the product of two lanes."""
-    claimed, total = lanes[CLAIMED], 0.0
+    claimed, left, right, total = lanes[_CLAIMED], lanes[weights], lanes[shares], 0.0
     for s in range(width):
-        claimed[s] = lanes[weights, s] * lanes[shares, s]
+        claimed[s] = left[s] * right[s]
         total += claimed[s]
     cluster[at.WEIGHT] = max(total, LIGHTEST)
     inverse = 1 / max(total, 1e-300)
@@ -95,7 +95,7 @@ def _expect(state: Floats, lanes: Floats, component: Floats, levels: Floats, wid
 @summing_kernel
 def normalise(lanes: Floats, first: int, count: int, width: int) -> None:
     """Turn lanes of log densities into responsibilities."""
-    highest, total = lanes[HIGHEST], lanes[TOTAL]
+    highest, total = lanes[HIGHEST], lanes[_TOTAL]
     for s in range(width):
         highest[s], total[s] = -math.inf, 0.0
     for k in range(count):
@@ -117,7 +117,7 @@ def normalise(lanes: Floats, first: int, count: int, width: int) -> None:
 @summing_kernel
 def _likelihood(lanes: Floats, weights: int, width: int) -> tuple[float, float]:
     """Return the log-likelihood of the fit that was last normalised, and its weight."""
-    own, highest, total = lanes[weights], lanes[HIGHEST], lanes[TOTAL]
+    own, highest, total = lanes[weights], lanes[HIGHEST], lanes[_TOTAL]
     likelihood = weight = 0.0
     for s in range(width):
         likelihood += own[s] * (highest[s] + log(total[s]))

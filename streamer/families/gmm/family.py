@@ -14,8 +14,8 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture
 from streamer.families.gmm.conditional import conditional
 from streamer.families.gmm.layout import Plan, Scratch
+from streamer.families.gmm.predictive import Predictive
 from streamer.families.gmm.snapshot import Snapshot
-from streamer.families.gmm.summary import Predictive
 from streamer.families.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.families.loop import REFUSED, compile_loop
 from streamer.families.nested import Nested, to_python
@@ -35,7 +35,7 @@ MOST_CHOSEN = 8
 MOST_GIVEN = 32
 
 _SLOTS = 96
-_PATIENCE = 2.0
+_PATIENCE = 2.5
 _HOT_FLOATS = 272  # of a one-dimensional row: all but the sketch's clusters
 _FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
 
@@ -88,7 +88,7 @@ def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
     p_value = math.nan
     if mixture.is_warm(state) or math.isnan(level):
         p_value = mixture.p_value(state, x, level, scratch)
-        p_value = mixture.without_strays(state, len(x), p_value, scratch)
+        p_value = mixture.without_glitches(state, len(x), p_value, scratch)
     if p_value < call.alert_below:
         call.alerts[i] = on_side(call.side, mixture.side(state, x, scratch))
     if call.logged:

@@ -20,7 +20,8 @@ __all__ = ["Plan", "Scratch"]
 
 # The change in a weight at which a predictive is worked out again. No whole counts tie with it.
 _STALE = math.exp(1 / 16)
-_OVERLAPPING, _FEW_EVENTS = 0.01, 40.0
+_OVERLAPPING = 0.01  # a component with this much overlap is not a mode of its own
+_FEW_EVENTS = 40.0  # too few to show a mode's shape
 _ALARM_DECAY = 0.995
 _ALARM_LEVEL = 2.5
 _CREDIT_PER_EVENT = 1 / 256
@@ -135,12 +136,12 @@ def p_value(state: Floats, x: Floats, level: float, scratch: Scratch) -> float:
 
 
 @inline_kernel
-def without_strays(state: Floats, d: int, p_value: float, scratch: Scratch) -> float:
+def without_glitches(state: Floats, d: int, p_value: float, scratch: Scratch) -> float:
     """Return the event's p-value as if the key had not had its one or two wild values."""
-    if p_value > 0.25 or (p_value > 0.01 and state[at.LOG_TOTAL] > 7):  # too high to be theirs
-        return p_value
     model = scratch.model if scratch.notes[at.COPIED] else state
-    return tails.without_strays(model, scratch.event[1 : 1 + d], p_value, scratch.spare)
+    if not tails.may_rest_on_glitches(model, p_value):
+        return p_value
+    return tails.without_glitches(model, scratch.event[1 : 1 + d], p_value, scratch.spare)
 
 
 @inline_kernel

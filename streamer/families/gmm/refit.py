@@ -72,10 +72,10 @@ def _update_typical(state: Floats) -> None:
 
 
 @kernel
-def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
+def refit(plan: Plan, state: Floats, scratch: Scratch, overshoot: int) -> None:
     """From the present fit, split while that pays, then merge while that pays; keep the best.
 
-    Going past the best and back again lets a component move to where it is needed more.
+    Going `overshoot` past the best and back again lets a component move to where it is needed more.
     """
     d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
     weight = _load(state, scratch)
@@ -83,19 +83,18 @@ def refit(plan: Plan, state: Floats, scratch: Scratch) -> None:
     fewest, count = min(plan.fewest, slots), int(state[at.COMPONENTS])
     parameters = at.cluster_length(int(state[at.ACTIVE_COLUMNS]))
     penalty = _penalty(parameters, weight)
+    least_gain = _PROMISING * penalty if d == 1 else 0.0
     best_count, best_score, rising = 0, -math.inf, plan.most > 1
     while True:
         score = em.fit(state, scratch, _WEIGHTS, working, count, _ROUNDS) - penalty * count
         if count <= plan.most and (best_count < fewest or (count >= fewest and score > best_score)):
             best_count, best_score = count, score
             moves.copy_lanes(lanes, working, kept, count, at.padded(slots))
-        rising = rising and count < min(best_count + OVERSHOOT, slots)
+        rising = rising and count < min(best_count + overshoot, slots)
         if rising:
             gain = moves.split(state, scratch, working, count)
             count += 1
-            if count <= fewest or score + gain > best_score + (
-                _PROMISING * penalty if d == 1 else 0.0
-            ):
+            if count <= fewest or score + gain > best_score + least_gain:
                 continue
             rising = False
             em.fit(state, scratch, _WEIGHTS, working, count, 1)

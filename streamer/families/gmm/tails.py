@@ -20,8 +20,11 @@ from streamer.jit import inline_kernel, kernel
 SHELLS = 14
 _AXES = 16  # each gives two opposite rays
 _DEEPEST_TABLE = 150.0  # nats below the top
-_STRAY_EVENTS = 2.75  # in all; with more, wild values are a habit of the key
-_STRAY_SHARE = 1 / 16
+_GLITCH_EVENTS = 2.75  # in all; with more, wild values are a habit of the key
+_GLITCH_SHARE = 1 / 16  # of a key's weight, at most
+_SWAY = 4.0  # a p-value over this many times their share owes them little
+_MOST_IF_LARGE = 0.01
+_LOG_LARGE = math.log(_SWAY * _GLITCH_EVENTS / _MOST_IF_LARGE)
 
 
 def _axes() -> Floats:
@@ -198,25 +201,32 @@ def mass_below(state: Floats, log_density: float, notes: Floats, spare: Floats, 
     return _untabulated(state, log_density, notes, spare)
 
 
+@inline_kernel
+def may_rest_on_glitches(state: Floats, p_value: float) -> bool:
+    """A quick test, which rules out most events."""
+    most = _SWAY * _GLITCH_SHARE if state[at.LOG_TOTAL] < _LOG_LARGE else _MOST_IF_LARGE
+    return p_value < most
+
+
 @kernel
-def without_strays(state: Floats, x: Floats, p_value: float, spare: Floats) -> float:
+def without_glitches(state: Floats, x: Floats, p_value: float, spare: Floats) -> float:
     """Work a p-value out again without the components of one or two wild values, if they set it.
 
     Such a component knows nothing of its spread, so its tails reach everywhere, and would keep
     every later p-value near its weight.
     """
     d, count, total = len(x), int(state[at.COMPONENTS]), math.exp(state[at.LOG_TOTAL])
-    strays = 0.0
+    glitches = 0.0
     for k in range(count):
         weight = state[at.component_at(d, k + 1) + at.COUNTED]
-        strays += weight if weight < _STRAY_EVENTS else 0.0
-    if not p_value * total / 4 < strays < min(_STRAY_EVENTS, _STRAY_SHARE * total):
+        glitches += weight if weight < _GLITCH_EVENTS else 0.0
+    if not p_value * total / _SWAY < glitches < min(_GLITCH_EVENTS, _GLITCH_SHARE * total):
         return p_value
     level = -math.inf
     for k in range(count):
         component = state[at.component_at(d, k) : at.component_at(d, k + 1)]
-        if component[at.COUNTED] >= _STRAY_EVENTS:
+        if component[at.COUNTED] >= _GLITCH_EVENTS:
             below_peak = fall(state, component[at.DOF], squared_distance(component, x, d))
             level = np.logaddexp(level, component[at.LOG_PEAK] - below_peak)
-    _add_mass(state, level - state[at.LOG_TOTAL], 1.0, spare[:1], spare[1:], _STRAY_EVENTS)
+    _add_mass(state, level - state[at.LOG_TOTAL], 1.0, spare[:1], spare[1:], _GLITCH_EVENTS)
     return min(float(spare[0]), p_value)

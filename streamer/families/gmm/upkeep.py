@@ -8,7 +8,7 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.components import LIGHTEST
 from streamer.families.gmm.density import refresh
 from streamer.families.gmm.layout import Plan, Scratch
-from streamer.families.gmm.refit import refit
+from streamer.families.gmm.refit import OVERSHOOT, refit
 from streamer.jit import inline_kernel, kernel
 
 WARM_UP = 64  # events before p-values are calibrated
@@ -16,7 +16,7 @@ MOST_CREDIT = 4.0
 
 _REFIT_GROWTH = 0.5  # as a share of the weight learned
 _TABLE_GROWTH = 0.2
-_SMALL = 150  # events
+_SMALL = 150  # events; in one dimension, so few deserve no frequent or thorough search
 
 
 @inline_kernel
@@ -84,12 +84,13 @@ def apply_fading(state: Floats) -> None:
 def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
     """Refit, make room in the sketch and rebuild the table, as each falls due."""
     d = int(state[at.DIMENSIONS])
-    patience = plan.patience if d == 1 and state[at.COUNT] < _SMALL else 1.0
+    small = d == 1 and state[at.COUNT] < _SMALL
+    patience = plan.patience if small else 1.0
     if state[at.UNTIL_REFIT] <= 0:
         sketch.tidy(state, d)
         if state[at.ACTIVE_COLUMNS] > 0:
             before = state[at.COMPONENTS]
-            refit(plan, state, scratch)
+            refit(plan, state, scratch, 1 if small else OVERSHOOT)
             state[at.CREDIT] += state[at.COMPONENTS] > before  # a refit that paid is free
         refresh(state, d, 0.0)
         state[at.UNTIL_REFIT] = patience * _wait(state, _REFIT_GROWTH)
