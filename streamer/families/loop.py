@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, copy
+from streamer.families import clock
 from streamer.families.rows import (
     CLOCK,
     HEADER,
     KEYS,
-    RECENT_TIMES,
-    STRAY,
     SURPRISE,
     WATERMARK,
     Heap,
@@ -29,7 +28,6 @@ SMALLEST_P_VALUE = 1e-300  # that surprise tells apart
 _LOOK_AHEAD = 4
 _SHORT_ROW = 24  # floats
 _SURPRISE_RATE = 0.25
-_EPOCH = 1e-300  # stands for time 0, since a CLOCK of 0 means none
 
 
 class Forgetting(NamedTuple):
@@ -50,40 +48,6 @@ class Forgetting(NamedTuple):
 class Loop(NamedTuple):
     run: Callable[[Any, Heap, Ints, Floats, Forgetting, float, bool, Ints, int], tuple[int, int]]
     age: Callable[[Rows, float, float], None]
-
-
-@inline_kernel
-def _advance_clock(row: Floats, time: float, tolerance: float, horizon: float) -> float:
-    """Return the seconds that have passed for this key: never negative.
-
-    A late event leaves the clock alone. A run of them that are over `tolerance` late may come from
-    a clock that was reset, so the key goes on forgetting, by at most `tolerance` for each.
-    It takes two events in a row to cross `horizon`, either way, so that one stamped in 2099 neither
-    erases the key's history nor stops its clock.
-    """
-    elapsed: float = time - row[CLOCK] if row[N] > 0 else 0.0
-    stray: float = row[STRAY]
-    row[STRAY] = 0.0
-    crosses = (row[CLOCK] < horizon) != (time < horizon)
-    if elapsed >= 0 and not (crosses and elapsed > tolerance):
-        row[CLOCK] = time or _EPOCH
-        return elapsed
-    if abs(elapsed) <= tolerance:
-        return 0.0
-    row[STRAY], step = time or _EPOCH, abs(time - stray)
-    if stray == 0 or step >= abs(elapsed):
-        return 0.0
-    if crosses:
-        row[CLOCK], row[STRAY] = row[STRAY], 0.0
-    return min(step, tolerance)
-
-
-@inline_kernel
-def _advance_watermark(census: Floats, time: float) -> None:
-    """Move to the earliest of the last three times, which no lone wild timestamp can be."""
-    before, last = census[RECENT_TIMES], census[RECENT_TIMES + 1]
-    census[WATERMARK] = max(census[WATERMARK], min(before, last, time))
-    census[RECENT_TIMES], census[RECENT_TIMES + 1] = last, time
 
 
 @inline_kernel
@@ -137,7 +101,7 @@ def compile_loop(
         Times past `horizon` are implausible: they count for their own key alone.
         """
         data, spans, census = heap.data, heap.spans, heap.census
-        tolerance = min(forgetting.half_life, forgetting.expire_after)
+        _, half_life, expiry = forgetting
         for i in range(first, len(slots)):
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
@@ -150,8 +114,8 @@ def compile_loop(
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER
             start, length = spans[slot, 0], spans[slot, 1]
-            clock = data[start + CLOCK]
-            expired = clock != 0 and census[WATERMARK] - clock > forgetting.expire_after
+            last_seen = data[start + CLOCK]
+            expired = last_seen != 0 and census[WATERMARK] - last_seen > expiry
             if expired and learning:
                 census[KEYS] -= data[start + N] > 0
                 data[start : start + HEADER] = 0.0
@@ -187,9 +151,9 @@ def compile_loop(
             row = data[start : start + length]
 
             if not math.isnan(time):
-                halvings = _advance_clock(row, time, tolerance, horizon) / forgetting.half_life
-                if halvings > 0:
-                    fade(row, np.exp2(-halvings))
+                elapsed = clock.advance(row, time, census[WATERMARK], horizon, half_life, expiry)
+                if elapsed / half_life > 0:
+                    fade(row, np.exp2(-elapsed / half_life))
             counts[i] = row[N]
             p_value = predict(call, i, row)
             if learning:
@@ -200,7 +164,7 @@ def compile_loop(
                     census[KEYS] += 1
                 row[N] += 1
                 if time < horizon:
-                    _advance_watermark(census, time)
+                    clock.advance_watermark(census, time)
                 if not math.isnan(p_value):
                     note_surprise(row, 0, -math.log(max(p_value, SMALLEST_P_VALUE)))
         return len(slots), 0
@@ -208,7 +172,7 @@ def compile_loop(
     def age(rows: Rows, now: float, half_life: float) -> None:
         for i in range(len(rows.starts)):
             row = rows.data[rows.starts[i] : rows.ends[i]]
-            if row[N] > 0 and now > row[CLOCK]:
+            if row[N] > 0 and now > row[CLOCK] and not clock.is_set_back(row):
                 fade(row, np.exp2((row[CLOCK] - now) / half_life))
 
     # Named after the family, so that each gets its own cache entry and symbol.

@@ -10,7 +10,7 @@ from streamer.jit import inline_kernel, kernel
 # Every row starts with these; a family's own fields begin at HEADER. A new row is all zeros.
 N = 0  # events learned
 CLOCK = 1  # the key's own event time; 0 if it has seen none
-STRAY = 2  # the last event's time if that was far from CLOCK, else 0
+STRAYS = 2  # events in a row that were far from CLOCK; plus a half while CLOCK is set back
 SURPRISE = 3  # a short moving average of -ln(p_value)
 HEADER = 4
 
