@@ -66,7 +66,7 @@ class Model(Posteriors):
                 raise StreamerError(f"model {name} is split between shards; use streamer.load")
             ((number, journalled),) = stored.shards.items()
             model = cls(name=name, **stored.definition.to_plain())
-            shard, latest = model._model.shards[0], journalled.snapshot().copy()
+            shard, latest = model._model.shards[0], journalled.freeze_resident().copy()
             for keys, rows in reader.scan(name, number):
                 shard.install(keys, rows)
             shard.install(latest.keys, latest.rows)
@@ -91,7 +91,7 @@ class Model(Posteriors):
         The checkpoint's other models are kept. `replace` deletes one that has this one's name.
         """
         with self._state.engine.lock:
-            snapshot = self._model.shards[0].snapshot()
+            snapshot = self._model.shards[0].freeze_resident()
         with closing(take_over(Path(path))) as writer:
             if stored := writer.reader.definition(self.name):
                 if not replace:

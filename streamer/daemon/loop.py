@@ -13,7 +13,7 @@ from streamer.config.daemon import Config, size_in_bytes
 from streamer.daemon import memory, models
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.daemon.ending import conclude
-from streamer.daemon.ends import open_sinks, open_source
+from streamer.daemon.endpoints import open_sinks, open_source
 from streamer.daemon.expiry import Expiry
 from streamer.daemon.forgetting import forget
 from streamer.daemon.lane import Lane

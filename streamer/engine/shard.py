@@ -95,7 +95,7 @@ class Shard:
         found = found[self._arena.header_field(slots[found], N) > 0]
         return found, self._arena.read(slots[found])
 
-    def snapshot(self, folder: Path | None = None) -> Frozen:
+    def freeze_resident(self, folder: Path | None = None) -> Frozen:
         """Freeze every row that `cold` would not give as it now is.
 
         Those that change before they are read wait in `folder`, or else the temporary one.

@@ -121,36 +121,6 @@ def incomplete_beta(a: float, b: float, x: float, y: float) -> float:
     return 1 - tail if flipped else tail
 
 
-@kernel
-def incomplete_gamma(a: float, x: float) -> tuple[float, float]:
-    """Return the regularised P(a, x) and Q(a, x): the lower and the upper tail."""
-    if x <= 0 or x == math.inf:
-        return (0.0, 1.0) if x <= 0 else (1.0, 0.0)
-    distance, spread = deviance(a, x, a - x), math.sqrt(a)
-    if a > _SADDLEPOINT_FROM:
-        tail = _saddlepoint_tail(distance, abs(x - a) / spread, math.copysign(2, a - x) / spread)
-        return (tail, 1 - tail) if x <= a else (1 - tail, tail)
-    front = spread * math.exp(-distance - stirling_error(a) - HALF_LOG_2PI)
-    if x < a + 1:
-        total = term = 1 / a
-        for k in range(1, _MAX_TERMS):
-            term *= x / (a + k)
-            total += term
-            if term < _EPSILON * total:
-                break
-        return front * total, 1 - front * total
-    value = c = x + 1 - a
-    d = 0.0
-    for k in range(1, _MAX_TERMS):
-        numerator, denominator = k * (a - k), x + 2 * k + 1 - a
-        d = 1 / (denominator + numerator * d)
-        c = denominator + numerator / c
-        value *= c * d
-        if not abs(c * d - 1) > 2 * _EPSILON:
-            break
-    return 1 - front / value, front / value
-
-
 @inline_kernel
 def student_log_peak(dof: float) -> float:
     """Return the log density of the standard Student-t at its centre."""
@@ -191,11 +161,6 @@ def _erfc(z: float) -> float:
     s = h * h
     low = c[0] + h * c[1] + s * (c[2] + h * c[3])
     return float(low + s * s * (c[4] + h * c[5] + s * (c[6] + h * c[7] + s * c[8])))
-
-
-@inline_kernel
-def student_log_density(t: float, dof: float) -> float:
-    return student_log_peak(dof) - 0.5 * (dof + 1) * _log_spread(t, dof)
 
 
 @kernel

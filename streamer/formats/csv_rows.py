@@ -11,7 +11,7 @@ from streamer.formats.cells import Grid, with_room
 from streamer.formats.csv_header import MOST_TITLE_LINES, Header, find_header, no_header
 from streamer.formats.csv_scan import Layout, scan
 from streamer.formats.faults import MAX_RECORD
-from streamer.formats.lines import Parsed
+from streamer.formats.jsonl import Parsed
 from streamer.formats.machine import SLACK
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable

@@ -1,89 +1,80 @@
-"""JSON records to tables."""
+"""JSON Lines: a record on each line that is not blank."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import islice
-from types import MappingProxyType
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import orjson
 
-from streamer.columns import Bools, Floats, Texts
+from streamer.columns import Bytes, Ints, Texts
 from streamer.config.input import InputSettings
-from streamer.formats.cells import Grid, compact, with_room
-from streamer.formats.json_paths import Paths
-from streamer.formats.json_scan import find_stops, new_stack, scan
-from streamer.formats.labels import repeated, text_cells
-from streamer.formats.machine import SLACK
+from streamer.errors import StreamerError
+from streamer.formats.batch import Wanted, wanted_fields
+from streamer.formats.faults import MAX_RECORD
+from streamer.formats.json_records import JsonDecoder
+from streamer.formats.machine import RUN, byte_at, run_equal, trailing_zeros
 from streamer.formats.spelling import Spelling
 from streamer.formats.table import CellTable
+from streamer.formats.text import NEWLINE, RETURN, count_of, skip_bom, skip_space
+from streamer.jit import kernel
 
-_SAMPLED_RECORDS = 20
-_MOST_NAMES = 100
+# Some lines of such a document are objects, so reading it by the line would learn a few of them.
+_DOCUMENT = re.compile(
+    rb"""(?:\xef\xbb\xbf)?\s*(?:
+        \[\s*\n\s*\{                  # an array that opens on a line of its own
+      | \[\s*\{[^\n]*[,{][ \r]*\n    # or goes on past its first line
+      | \[\s*\{[^\n]{1000000}        # or is too long to be a record
+      | \{[ \r]*\n[ \t]+"            # an indented object
+    )""",
+    re.VERBOSE,
+)
 
 
-class JsonDecoder:
-    def __init__(self, fields: Sequence[str], settings: InputSettings) -> None:
+class Parsed(NamedTuple):
+    table: CellTable
+    lines: Ints  # on which each record starts, from 0
+    bytes_used: int
+    lines_used: int
+
+
+class JsonLines:
+    def __init__(self, name: str, settings: InputSettings) -> None:
         self.spelling = Spelling.of(settings)
-        self._fields = list(dict.fromkeys(fields))
-        self._paths = Paths.of(self._fields)
+        self._name = name
+        self._settings = settings
+        self._started = False
 
-    def decode(
-        self,
-        records: Texts,
-        *,
-        extra: Mapping[str, Texts | str] = MappingProxyType({}),
-        timestamps: Floats | None = None,
-        absent: Bools | None = None,
-    ) -> CellTable:
-        """Decode one object from each span. The table holds its own copy of them.
+    def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
+        self._decoder = JsonDecoder(wanted_fields(models, keep), self._settings)
 
-        `extra` gives fields from outside the records, and `absent` marks records to be skipped.
-        """
-        if absent is not None:
-            records = Texts(records.data, records.starts * ~absent, records.ends * ~absent)
-        source, starts, ends = compact(records)
-        data = with_room(source, int((ends - starts).sum()))
-        table = self.decode_in_place(Texts(data, starts, ends), len(source) + SLACK)
-        table.timestamps = timestamps
-        for name in extra.keys() & table.cells.keys():
-            texts = extra[name]
-            texts = repeated(texts, records.size) if isinstance(texts, str) else texts
-            table.cells[name] = text_cells(texts)
-        return table
-
-    def decode_in_place(self, records: Texts, spare: int) -> CellTable:
-        """Decode from a buffer with `SLACK` before `spare`, and then room for the records again."""
-        count, stack = records.size, new_stack(len(self._fields))
-        grid, faults = Grid.blank(len(self._fields), count), np.empty(count, np.uint8)
-        used = scan(
-            *records,
-            find_stops(records.data, spare - SLACK),
-            spare,
-            self._paths,
-            stack,
-            *grid,
-            faults,
-        )
-        raw = records._replace(data=records.data[: used + SLACK])
-        cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self._fields)}
-        return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw))
+    def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
+        """Decode the whole lines in data[:size]. At `spare` there is room for as much again."""
+        if not self._started and _DOCUMENT.match(data[:size].data):
+            raise StreamerError(
+                f"{self._name} is a JSON array or indented JSON, but one object a line is due; "
+                "convert an array with `jq -c '.[]'`, and indented objects with `jq -c .`"
+            )
+        self._started = True
+        total = count_of(data, 0, size, NEWLINE)
+        starts, ends, lines = np.empty((3, total), np.int64)
+        count = _split(data, starts, ends, lines)
+        self._decoder.spelling = self.spelling
+        table = self._decoder.decode_in_place(Texts(data, starts[:count], ends[:count]), spare)
+        return Parsed(table, lines[:count], size, total)
 
 
-def _field_names(records: Texts) -> list[str]:
-    names: dict[str, None] = {}
-    for record in records.take(slice(_SAMPLED_RECORDS)).to_bytes():
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := orjson.loads(record.decode("utf-8-sig")), dict):
-                names |= dict.fromkeys(islice(_paths(event), _MOST_NAMES))
-    return list(names)[:_MOST_NAMES]
-
-
-def _paths(event: dict[str, Any]) -> Iterator[str]:
-    for name, value in event.items():
-        if isinstance(value, dict) and value:
-            yield from (f"{name}.{path}" for path in _paths(value))
-        else:
-            yield name
+@kernel
+def _split(data: Bytes, starts: Ints, ends: Ints, lines: Ints) -> int:
+    start = count = 0
+    run, newlines = -RUN, 0
+    for line in range(len(lines)):
+        while not newlines:
+            run += RUN
+            newlines = run_equal(data, run, NEWLINE)
+        end, newlines = run + trailing_zeros(newlines), newlines & newlines - 1
+        if end - start > MAX_RECORD or skip_space(data, skip_bom(data, start, end), end) < end:
+            starts[count], ends[count] = start, end - (byte_at(data, end - 1) == RETURN)
+            lines[count] = line
+            count += 1
+        start = end + 1
+    return count

@@ -54,10 +54,10 @@ def join_keys(parts: Sequence[Texts]) -> Texts:
     return Texts(data, starts, ends - 1)
 
 
-def compare_text(cells: Cells, literal: str) -> Ints:
-    """Return -1, 0 or 1 as each cell sorts before the literal, equals it, or sorts after it."""
-    signs = np.empty(len(cells.kinds), np.int64)
-    _compare_text(*cells.texts, Texts.of([literal]).data, signs)
+def compare_text(texts: Texts, literal: str) -> Ints:
+    """Return -1, 0 or 1 as each text sorts before the literal, equals it, or sorts after it."""
+    signs = np.empty(texts.size, np.int64)
+    _compare_text(*texts, Texts.of([literal]).data, signs)
     return signs
 
 

@@ -10,7 +10,7 @@ from streamer.config.input import InputSettings
 from streamer.formats.batch import Wanted
 from streamer.formats.csv_rows import CsvRows
 from streamer.formats.faults import CUT_SHORT, MAX_RECORD
-from streamer.formats.lines import JsonLines
+from streamer.formats.jsonl import JsonLines
 from streamer.formats.machine import SLACK
 from streamer.formats.table import CellTable
 

@@ -186,7 +186,7 @@ class CellTable:
             faults = np.where(flag_faults == MISSING, flag_faults, faults)
             return holds(values, literal.lower() == "true"), faults
         cells = self.cells.get(name) or Cells.absent(self.raw.size)
-        return holds(compare_text(cells, literal), 0), faults
+        return holds(compare_text(cells.texts, literal), 0), faults
 
 
 class _Verdicts:

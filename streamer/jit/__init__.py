@@ -28,11 +28,6 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def allocating_kernel(function: Function) -> Function:
-    """Compile a function that creates arrays."""
-    return _compile(function, _nrt=True)
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """In a kernel, start loading array.flat[index] into the cache. It may be out of bounds."""

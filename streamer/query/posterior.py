@@ -17,7 +17,7 @@ from streamer.families.inputs import MAX_DIMENSIONS, Comparison, Label, Observat
 from streamer.families.loop import REFUSED
 from streamer.families.rows import Arena, N, Rows
 from streamer.formats.batch import Wanted
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 from streamer.query.state import Found, State
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -10,7 +10,7 @@ from streamer.columns import Floats, Ints
 from streamer.errors import ConfigError, suggest
 from streamer.families.base import Family
 from streamer.families.rows import SURPRISE, N
-from streamer.formats.labels import contain
+from streamer.formats.labels import compare_text, contain
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State
@@ -29,19 +29,18 @@ def top(
     ascending: bool = False,
     containing: str = "",
 ) -> list[dict[str, Any]]:
-    """Rank keys, highest first. A key whose figure is undefined comes last."""
+    """Rank keys, highest first. Ties go by key, and an undefined figure comes last."""
     check_probability("level", level)
     if by not in RANKINGS:
         raise ConfigError(f"cannot rank by {by!r}; {suggest(by, RANKINGS)}")
     race = _Race(state.family(model), by, limit, level, 1 if ascending else -1, containing)
     best: list[tuple[float, str, dict[str, Any]]] = []
     for leaders, costs in map_chunks(state, model, race.leaders):
-        ahead = np.flatnonzero(costs < race.cutoff) if len(best) == limit else np.arange(len(costs))
-        if len(ahead):
-            entries = _entries(race.family, leaders.take(ahead), level)
-            best += zip(costs[ahead].tolist(), [e["key"] for e in entries], entries, strict=True)
+        if len(costs):
+            entries = _entries(race.family, leaders, level)
+            best += zip(costs.tolist(), [e["key"] for e in entries], entries, strict=True)
             best = sorted(best, key=lambda ranked: ranked[:2])[:limit]
-            race.cutoff = best[-1][0] if len(best) == limit else math.inf
+            race.last = best[-1][:2] if len(best) == limit else None
     return [entry for _, _, entry in best]
 
 
@@ -55,18 +54,26 @@ class _Race:
     level: float
     sign: int
     containing: str
-    cutoff: float = math.inf  # the cost to beat. It only falls, so a thread may see an old one
+    # The cost and key to beat. They only fall, so a thread may see old ones.
+    last: tuple[float, str] | None = None
 
     def leaders(self, chunk: Chunk) -> tuple[Chunk, Floats]:
         """Return a chunk's first keys, with their costs."""
         if self.containing:
             chunk = chunk.take(contain(chunk.keys, self.containing.encode(errors="replace")))
-        if self.by in ("lower", "upper") and math.isfinite(self.cutoff):
-            chunk = chunk.take(self._contenders(chunk))
+        cutoff, last_key = self.last or (math.inf, None)
+        if self.by in ("lower", "upper") and math.isfinite(cutoff):
+            chunk = chunk.take(self._contenders(chunk, cutoff))
         costs = self.sign * self._figures(chunk)
         costs[np.isnan(costs)] = np.inf
-        first = np.flatnonzero(costs <= self.cutoff)
-        first = first[np.argsort(costs[first], kind="stable")[: self.limit]]
+        wins_tie = last_key is None or compare_text(chunk.keys, last_key) < 0
+        first = np.flatnonzero((costs < cutoff) | (costs == cutoff) & wins_tie)
+        if len(first) > self.limit:
+            first = first[costs[first] <= np.partition(costs[first], self.limit)[self.limit]]
+            ranked = zip(
+                costs[first].tolist(), chunk.keys.take(first).to_bytes(), first, strict=True
+            )
+            first = np.array([index for *_, index in sorted(ranked)[: self.limit]], np.int64)
         return chunk.take(first), costs[first]
 
     @property
@@ -80,9 +87,8 @@ class _Race:
         figures: Floats = beliefs.mean if self.by == "mean" else beliefs.ppf(self._probability)
         return figures
 
-    def _contenders(self, chunk: Chunk) -> Ints:
+    def _contenders(self, chunk: Chunk, cutoff: float) -> Ints:
         """Return the keys whose quantile may beat the cutoff. A cdf costs far less than one."""
-        cutoff = self.cutoff
         bar = self.sign * (cutoff + abs(cutoff) * 1e-12 + 1e-300)
         below = self.family.beliefs(chunk.rows, chunk.shared).cdf(bar)
         surely_behind = self.sign * (self._probability - below) > _MARGIN

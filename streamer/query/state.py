@@ -141,7 +141,9 @@ class State:
             with self.engine.lock:
                 shards = self.model(model).shards
                 folder = self.reader.folder if self.reader else None
-                snapshots = {number: shard.snapshot(folder) for number, shard in shards.items()}
+                snapshots = {
+                    number: shard.freeze_resident(folder) for number, shard in shards.items()
+                }
                 cold = {number for number, shard in shards.items() if shard.has_cold_rows}
                 if cold and self.reader:
                     pinned = stack.enter_context(closing(Reader(self.reader.path)))

@@ -93,6 +93,8 @@ def copy_to(source: sqlite3.Connection, target: Path) -> None:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 32):  # it takes too few values in a statement
+        raise StreamerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.32 is needed")
     with explained(path):
         return sqlite3.connect(
             f"{path.resolve().as_uri()}?{mode}",

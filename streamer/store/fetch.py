@@ -5,6 +5,7 @@ threads run meanwhile.
 """
 
 import sqlite3
+from binascii import unhexlify
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -19,8 +20,8 @@ _KEY_END = 0xFF  # no UTF-8 holds this byte
 _FIRST_STRETCH, _LONGEST_STRETCH = 64, 8192  # in rowids
 _BYTES_AT_ONCE = 2 << 20
 _KEYS_AT_ONCE = 1024
-_JOINED = f"""CAST(group_concat(key, x'{_KEY_END:x}') AS BLOB),
-    CAST(group_concat(_row, '') AS BLOB), group_concat(length(_row))"""
+# Until 3.37.1 a joined value ends at its first zero byte, so there it is spelled in hex.
+IN_HEX = sqlite3.sqlite_version_info < (3, 37, 1)
 
 
 def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
@@ -30,13 +31,13 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
     names, parts = keys.take(order).to_strings(), []
     for start in range(0, len(names), _KEYS_AT_ONCE):
         some = names[start : start + _KEYS_AT_ONCE]
-        query = f"""SELECT {_JOINED}, group_concat(_shard) FROM state_{model}
+        query = f"""SELECT {_joined()}, group_concat(_shard) FROM state_{model}
             WHERE key IN ({",".join("?" * len(some))})"""
         parts += [part for part in connection.execute(query, some) if part[-1]]
     if not parts:
         return order[:0], order[:0], Rows.none()
     texts, blobs, lengths, shards = zip(*parts, strict=True)
-    stored, rows = _split(bytes([_KEY_END]).join(texts), b"".join(blobs), ",".join(lengths))
+    stored, rows = _split(_key_end().join(texts), b"".join(blobs), ",".join(lengths))
     table = KeyTable()
     table.add(stored)
     places = table.find(keys)
@@ -50,7 +51,7 @@ def scan(
     """Yield each row's shard too. One pass serves them all, as a pass reads the whole table."""
     following = f"SELECT min(rowid) FROM state_{model} WHERE rowid >= ?"
     listed = ",".join(map(str, shards))
-    joined = f"""SELECT {_JOINED}, {"group_concat(_shard)" if len(shards) > 1 else f"'{listed}'"}
+    joined = f"""SELECT {_joined()}, {"group_concat(_shard)" if len(shards) > 1 else f"'{listed}'"}
         FROM state_{model} WHERE rowid >= ? AND rowid < ? AND _shard IN ({listed})"""
     end, stretch = 0, _FIRST_STRETCH
     with _at_one_instant(connection):
@@ -72,7 +73,19 @@ def scan(
                 yield np.broadcast_to(_numbers(numbers), found[0].size), *found
 
 
+def _key_end() -> bytes:
+    return b"%x" % _KEY_END if IN_HEX else bytes([_KEY_END])
+
+
+def _joined() -> str:
+    spell = "hex" if IN_HEX else ""
+    return f"""CAST(group_concat({spell}(key), x'{_key_end().hex()}') AS BLOB),
+        CAST(group_concat({spell}(_row), '') AS BLOB), group_concat(length(_row))"""
+
+
 def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
+    if IN_HEX:
+        keys, rows = unhexlify(keys), unhexlify(rows)
     text, data = (np.frombuffer(bytearray(joined), np.uint8) for joined in (keys, rows))
     ends = np.append(np.flatnonzero(text == _KEY_END), len(text))
     stored = Texts.from_lengths(data, _numbers(lengths))

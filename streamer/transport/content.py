@@ -12,7 +12,7 @@ from typing import IO, Literal, cast
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.formats.avro.container import Container
-from streamer.formats.encoding import Transcoder
+from streamer.formats.charsets import Transcoder
 from streamer.transport.pipes import READ_SIZE
 
 Format = Literal["jsonl", "csv", "avro"]

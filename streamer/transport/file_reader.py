@@ -7,8 +7,8 @@ from pathlib import Path
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.formats.batch import Batch, Wanted
+from streamer.formats.charsets import is_utf8
 from streamer.formats.csv_rows import CsvRows
-from streamer.formats.encoding import is_utf8
 from streamer.formats.stream import RecordStream
 from streamer.formats.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
 from streamer.transport.bookmarks import Bookmarks

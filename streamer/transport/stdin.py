@@ -9,7 +9,7 @@ from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.formats.avro.container import Container
 from streamer.formats.batch import Batch, Wanted
-from streamer.formats.encoding import Transcoder
+from streamer.formats.charsets import Transcoder
 from streamer.formats.stream import RecordStream
 from streamer.formats.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.transport.pipes import READ_SIZE, enlarge

@@ -32,8 +32,8 @@ def test_frozen_rows_stay_as_they_were_through_learning_and_eviction(name):
         shard.score(family, names, Observations(numbers, (), np.full(count, np.nan)), True)
 
     learn(3 * KEYS, KEYS)
-    then = by_key(shard.snapshot().copy().chunks())
-    checkpoint, scan, seen = shard.freeze(), shard.snapshot(), []
+    then = by_key(shard.freeze_resident().copy().chunks())
+    checkpoint, scan, seen = shard.freeze(), shard.freeze_resident(), []
     learn(5000, 100)
     for chunk in checkpoint.chunks():
         seen.append(chunk)
@@ -52,7 +52,7 @@ def test_with_no_place_for_changed_rows_the_reader_fails_and_learning_goes_on(tm
     shard = Shard(Totals.new(family))
     event = Texts.of(["a"]), Observations(np.ones((1, 1)), (), np.full(1, np.nan))
     shard.score(family, *event, True)
-    scan = shard.snapshot(tmp_path / "gone")
+    scan = shard.freeze_resident(tmp_path / "gone")
     assert shard.score(family, *event, True)["n"] == [1]
     with pytest.raises(StreamerError, match=r"cannot keep a temporary file in .*gone"):
         list(scan.chunks())

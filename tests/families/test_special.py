@@ -53,19 +53,6 @@ def test_incomplete_beta():
         assert special.incomplete_beta(b, a, 1 - x, x) == close(reference.betaincc(a, b, x), 2e-8)
 
 
-@mpmath.workdps(30)
-def test_incomplete_gamma():
-    for a in [0.01, 0.5, 3.0, 40.0, 5e3, 2e5]:
-        for z in [-20, -3, -1e-5, 0, 0.5, 4, 30]:
-            x = a * math.exp(z / math.sqrt(a + 1))
-            lower, upper = special.incomplete_gamma(a, x)
-            if z < 0:
-                assert lower == close(mpmath.gammainc(a, 0, x, regularized=True), 1e-9)
-            else:
-                assert upper == close(mpmath.gammainc(a, x, regularized=True), 1e-9)
-            assert lower + upper == pytest.approx(1)
-
-
 def test_mahalanobis_tail_is_the_f_tail():
     for d in [1.0, 2.0, 3.0, 8.0, 32.0]:
         for dof in [1.5, 10.0, 300.0, 1e7]:

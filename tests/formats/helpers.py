@@ -8,7 +8,7 @@ from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
 from streamer.formats.batch import Wanted
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 from tests.formats.helpers import decode, event_of, outcomes, read, seeded, wanted
 
 FIELDS = ["a", "é", "a rather long name, of two blocks"]

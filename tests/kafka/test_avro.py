@@ -16,7 +16,7 @@ from streamer.config.kafka import RegistrySettings
 from streamer.errors import StreamerError
 from streamer.families.inputs import Number
 from streamer.formats.batch import Wanted
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 from streamer.transport.kafka.avro import AvroDecoder
 from streamer.transport.kafka.registry import Registry
 from tests.formats.avro_cases import datum, record

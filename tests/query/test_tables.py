@@ -22,6 +22,7 @@ from streamer.families.pooling import PRIOR
 from streamer.query.export import export, to_json
 from streamer.query.ranking import top
 from streamer.query.state import State
+from streamer.store import fetch
 from streamer.store.fetch import scan
 
 KEYS = 700  # which a scan of a checkpoint takes in three chunks
@@ -168,3 +169,20 @@ def test_a_damaged_row_stops_a_scan(damage):
             connection.execute(f"UPDATE state_beta SET {damage} WHERE rowid = 500")
         with pytest.raises(StreamerError, match="damaged"):
             top(state, "beta")
+
+
+@pytest.mark.parametrize("by", ["mean", "lower", "n"])
+def test_ties_go_by_key_however_the_keys_are_stored(by):
+    model, keys = Model("beta", name="m"), [f"{'ab'[i % 2] * 20}{i}" for i in range(KEYS)][::-1]
+    model.update(keys, [True] * KEYS)
+    with saved(model) as state:
+        assert [entry["key"] for entry in top(state, "m", by, 5)] == sorted(keys)[:5]
+
+
+def test_rows_are_read_the_same_in_the_way_that_old_sqlite_needs(monkeypatch):
+    with saved(learned("normal")) as state:
+        whole, found = exported(state, "normal", "jsonl"), state.find("normal", AWKWARD)
+        monkeypatch.setattr(fetch, "IN_HEX", True)
+        assert exported(state, "normal", "jsonl") == whole
+        for before, after in zip(found, state.find("normal", AWKWARD), strict=True):
+            assert before.row.tolist() == after.row.tolist()

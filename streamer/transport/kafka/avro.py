@@ -7,7 +7,7 @@ import numpy as np
 from streamer.columns import Bools, Floats, Ints, Texts
 from streamer.formats.avro.records import Spans, as_lines
 from streamer.formats.faults import BROKEN_AVRO, MAX_RECORD, TOO_LONG
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 from streamer.formats.table import CellTable
 from streamer.formats.text import NEWLINE
 from streamer.transport.kafka.registry import Registry

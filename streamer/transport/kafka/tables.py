@@ -9,7 +9,7 @@ from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
 from streamer.formats.batch import Table, Wanted, wanted_fields
-from streamer.formats.jsonl import JsonDecoder
+from streamer.formats.json_records import JsonDecoder
 from streamer.transport.kafka.avro import AvroDecoder
 from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.registry import Registry
