@@ -76,8 +76,8 @@ def _probe(
     for i in range(len(slots)):
         hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
     for i in range(len(slots)):
-        # With millions of keys each step misses the cache, so later keys' steps are begun early.
-        if i + 3 * _LOOK_AHEAD < len(slots) and count > 1 << 15:
+        # Each step may miss the cache, so later keys' steps are begun early.
+        if i + 3 * _LOOK_AHEAD < len(slots):
             prefetch(buckets, 2 * (hashes[i + 3 * _LOOK_AHEAD] & mask))
             prefetch(bounds, buckets[hashes[i + 2 * _LOOK_AHEAD] & mask, 1])
             prefetch(text, bounds[max(buckets[hashes[i + _LOOK_AHEAD] & mask, 1] - 1, 0)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import counts, rates
+from streamer.families import counts, rate_watch, rates
 from streamer.families.belief import BetaBelief, interval
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
@@ -48,7 +48,7 @@ class Beta(Poolable[BetaSettings]):
         paired = settings.trial_when is None
         columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
-        watch = rates.Watch.of(settings, self.forgetting, size, binomial=True)
+        watch = rate_watch.Watch.of(settings, self.forgetting, size, binomial=True)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         alpha, beta = self.prior(arena.shared)
         call = Call(

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 from streamer.columns import Floats
-from streamer.families import counts, rates
+from streamer.families import counts, rate_watch, rates
 from streamer.families.loop import compile_loop
-from streamer.families.rates import COUNT, CURRENT, EXPOSURE, Watch
+from streamer.families.rate_watch import Watch
+from streamer.families.rates import COUNT, CURRENT, EXPOSURE
 from streamer.families.rows import N
 from streamer.jit import inline_kernel
 
@@ -39,7 +40,7 @@ def _start_watch(call: Call, row: Floats) -> None:
 
 @inline_kernel
 def room_for_trial(call: Call, i: int, row: Floats) -> int:
-    return rates.LENGTH if len(call.pool) else rates.length_for_trial(call.watch, row)
+    return rates.LENGTH if len(call.pool) else rate_watch.length_for_trial(call.watch, row)
 
 
 @inline_kernel
@@ -57,14 +58,14 @@ def predict_trial(call: Call, i: int, row: Floats) -> float:
         seen, other = (alpha, beta) if success else (beta, alpha)
         log_prob, p_value = math.log(seen * share), seen * share if seen < other else 1.0
     call.log_prob[i], call.p_value[i] = log_prob, p_value
-    rates.weigh_trial(call.watch, i, row, success, call.trials[i])
+    rate_watch.weigh_trial(call.watch, i, row, success, call.trials[i])
     return p_value
 
 
 @inline_kernel
 def learn_trial(call: Call, i: int, row: Floats) -> None:
     _start_watch(call, row)
-    rates.learn_trial(call.watch, row, call.successes[i], call.trials[i])
+    rate_watch.learn_trial(call.watch, row, call.successes[i], call.trials[i])
     rates.report(call.pool, row)
 
 
@@ -78,7 +79,7 @@ def predict_count(call: Call, i: int, row: Floats) -> float:
     if trials > 0:
         log_prob, p_value = counts.score(counts.Counts(alpha, beta, trials), successes)
     call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
-    rates.weigh(call.watch, i, row, successes, trials)
+    rate_watch.weigh(call.watch, i, row, successes, trials)
     return p_value
 
 
@@ -88,7 +89,7 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
         learn_trial(call, i, row)
     else:
         _start_watch(call, row)
-        rates.learn(call.watch, row, call.successes[i], call.trials[i])
+        rate_watch.learn(call.watch, row, call.successes[i], call.trials[i])
         rates.report(call.pool, row)
 
 
