@@ -65,7 +65,7 @@ class Model:
         keys, count = values.shape
         self.arena.reserve_slots(keys)
         events = Observations(values.reshape(-1, 1).copy(), (), np.tile(times, keys))
-        columns = self.family.score(self.arena, np.repeat(np.arange(keys), count), events, True)
+        columns = self.family.feed(self.arena, np.repeat(np.arange(keys), count), events, True)
         return {name: column.reshape(keys, count) for name, column in columns.items()}
 
 

@@ -24,7 +24,7 @@ class Online:
         for start in range(0, len(rows), BATCH):
             batch = slice(start, start + BATCH)
             events = Observations(rows[batch], (), np.full(len(keys[batch]), np.nan))
-            yield self.family.score(self.arena, keys[batch], events, learn)
+            yield self.family.feed(self.arena, keys[batch], events, learn)
 
     def stream(self, rows, keys=None):
         """Score and learn, keeping no predictions."""

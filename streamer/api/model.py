@@ -128,7 +128,7 @@ class Model(Posteriors):
         for problem in problems:
             rows = start + np.flatnonzero(problem.records)
             rejected |= dict.fromkeys(rows.tolist(), problem.message)
-        rows, columns = start + records, model.shards[0].score(model.family, *events, learn)
+        rows, columns = start + records, model.shards[0].feed(model.family, *events, learn)
         if (refused := np.asarray(columns["n"]) == REFUSED).any():
             rejected |= dict.fromkeys(rows[refused].tolist(), model.family.refusal)
             kept = np.flatnonzero(~refused)

@@ -60,7 +60,7 @@ class Router:
             stays = self._stays(shards, np.asarray(batch.place["partition"])[records])
             for shard, which in group(shards[stays], self._shards):
                 chosen = records[stays[which]], events.take(stays[which])
-                part, refusals = engine.score(name, batch, *chosen, learn=True, shard=shard)
+                part, refusals = engine.feed(name, batch, *chosen, learn=True, shard=shard)
                 scored.append(part)
                 rejections += refusals
             if len(stays) < len(records):
@@ -79,7 +79,7 @@ class Router:
             CellTable(nulls(size), np.zeros(size, np.uint8), {}, self._spelling, list),
             parcel.origin,
         )
-        scored, rejections = self._replica.engine.score(
+        scored, rejections = self._replica.engine.feed(
             name, batch, np.arange(size), parcel.events, learn=True, shard=shard
         )
         return Outcome(batch, size, [scored], rejections, {})

@@ -90,18 +90,18 @@ class Engine:
             for name, (records, events, skipped, _) in readings.items():
                 self.models[name].skipped += len(skipped)
                 if len(records):
-                    part, refusals = self.score(name, batch, records, events, learn)
+                    part, refusals = self.feed(name, batch, records, events, learn)
                     scored.append(part)
                     rejections += refusals
         return Outcome(batch, handled, scored, rejections, positions)
 
-    def score(
+    def feed(
         self, name: str, batch: Batch, records: Ints, events: Events, learn: bool, shard: int = 0
     ) -> tuple[Scored, list[Rejection]]:
         """Score one model's events, and reject those that their keys' rows refuse."""
         model = self.models[name]
         with self.lock:
-            part = Scored(name, records, events, model.score(events, learn, shard))
+            part = Scored(name, records, events, model.feed(events, learn, shard))
         if not (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
             return part, []
         unfit = np.isin(np.arange(batch.table.raw.size), records[refused])

@@ -60,9 +60,9 @@ class Model:
         self.doubts.watch(table, records, len(reading.skipped), events.observations, problems)
         return reading
 
-    def score(self, events: Events, learn: bool, shard: int = 0) -> dict[str, Column]:
+    def feed(self, events: Events, learn: bool, shard: int = 0) -> dict[str, Column]:
         """Return each event's prediction. One that the family refused has an `n` of REFUSED."""
-        predictions = self.shards[shard].score(self.family, *events, learn)
+        predictions = self.shards[shard].feed(self.family, *events, learn)
         self.tally.add(predictions)
         return predictions
 
@@ -72,4 +72,4 @@ class Model:
         labels = tuple(nothing for wanted in self.family.inputs if isinstance(wanted, Label))
         numbers = np.zeros((0, len(self.family.inputs) - len(labels)))
         observations = Observations(numbers, labels, np.zeros(0))
-        Tally().add(Shard(Totals.new(self.family)).score(self.family, nothing, observations, True))
+        Tally().add(Shard(Totals.new(self.family)).feed(self.family, nothing, observations, True))

@@ -54,7 +54,7 @@ class Shard:
     def has_cold_rows(self) -> bool:
         return self._cold is not None
 
-    def score(
+    def feed(
         self, family: Family[Any], keys: Texts, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         with self._lock:
@@ -68,7 +68,7 @@ class Shard:
         with self._lock:
             if learn:
                 self._preserve(slots)
-            predictions = family.score(self._arena, slots, observations, learn)
+            predictions = family.feed(self._arena, slots, observations, learn)
         if learn and len(slots):
             self._status[slots] = _CHANGED
             self.changed = True

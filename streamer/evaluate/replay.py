@@ -62,7 +62,7 @@ class Run:
             if count := int(problem.records[: limit - first].sum()):
                 self.rejected += count
                 self.complaint = self.complaint or problem.message
-        predictions = self.model.score(reading.events, learn=True)
+        predictions = self.model.feed(reading.events, learn=True)
         columns = [np.asarray(predictions[name]) for name in Scores._fields[1:]]
         fits = columns[0] != REFUSED
         if not fits.all():

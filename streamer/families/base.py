@@ -64,7 +64,7 @@ class Family(ABC, Generic[S]):
         yield from ()
 
     @abstractmethod
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         """Predict, then learn, each event. Return the fields of the predictions, in order.

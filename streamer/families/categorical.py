@@ -197,7 +197,7 @@ class Categorical(SheetFamily[CategoricalSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return overlong_labels(observations)
 
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         settings, events = self.settings, len(slots)

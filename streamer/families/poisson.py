@@ -104,7 +104,7 @@ class Poisson(Poolable[PoissonSettings]):
             idle = (exposures == 0) & (values == 0)
             yield (exposures < 1e-100) & ~idle, f"{field} must be above zero"
 
-    def _score(
+    def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         size, columns = len(slots), np.ascontiguousarray(observations.numbers.T)

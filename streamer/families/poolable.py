@@ -16,7 +16,7 @@ _LONGEST_STRETCH = 16384
 
 
 class Poolable(Family[S]):
-    """With a pooled prior, `shared` starts with a pool. The columns of `_score` are arrays."""
+    """With a pooled prior, `shared` starts with a pool. The columns of `_feed` are arrays."""
 
     default_prior: Sequence[float]  # also stands in until a pooled one can be fitted
 
@@ -32,11 +32,11 @@ class Poolable(Family[S]):
         fitted = shared[pooling.PRIOR : pooling.PRIOR + len(self._fixed)]
         return list(map(float, fitted if self.pooled else self._fixed))
 
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         if not (self.pooled and learn and len(slots)):
-            return self._score(arena, slots, observations, learn)
+            return self._feed(arena, slots, observations, learn)
         parts: list[dict[str, Any]] = []
         start = 0
         while start < len(slots):
@@ -44,7 +44,7 @@ class Poolable(Family[S]):
             # It is fitted after every event at first, then 16 times for each doubling.
             stretch = min(1 << max(events.bit_length() - 5, 0), _LONGEST_STRETCH)
             part = slice(start, min(start + stretch - events % stretch, len(slots)))
-            parts.append(self._score(arena, slots[part], observations.take(part), learn))
+            parts.append(self._feed(arena, slots[part], observations.take(part), learn))
             arena.shared[pooling.EVENTS] += part.stop - start
             if arena.shared[pooling.EVENTS] % stretch == 0:
                 self._refit(arena.shared)
@@ -54,10 +54,10 @@ class Poolable(Family[S]):
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     @abstractmethod
-    def _score(
+    def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
-        """As `Family.score`, for events that all have the same prior."""
+        """As `Family.feed`, for events that all have the same prior."""
 
     @abstractmethod
     def _refit(self, shared: Floats) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Floats
-from streamer.families import lanes
+from streamer.families import simd
 from streamer.families.loop import Forgetting
 from streamer.families.numeric import on_side, side_of
 from streamer.families.rates import (
@@ -146,7 +146,7 @@ def _binomial_evidence(a: float, b: float, count: float, trials: float, shift: f
 @inline_kernel
 def _poisson_evidence(a: float, b: float, count: float, exposure: float, shift: float) -> float:
     """Return how much likelier the count is, in nats, if the rate has shifted."""
-    return count * shift - (a + count) * lanes.log1p(lanes.expm1(shift) * exposure / (b + exposure))
+    return count * shift - (a + count) * simd.log1p(simd.expm1(shift) * exposure / (b + exposure))
 
 
 @inline_kernel
@@ -187,8 +187,8 @@ def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> N
     for j in range(len(shifts)):
         nats = min(max(evidence[j] / dispersion, -699.0), 1e300)
         if nats > 0:
-            nats = min(half_dof * lanes.log1p(nats / half_dof), 699.0)
-        evidence[j] = lanes.exp(nats)
+            nats = min(half_dof * simd.log1p(nats / half_dof), 699.0)
+        evidence[j] = simd.exp(nats)
     for j in range(6):
         watch.ratios[j] = min((1 + row[EVIDENCE + j]) * evidence[j], 1e300)
         total += watch.ratios[j]

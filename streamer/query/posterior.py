@@ -65,7 +65,7 @@ def predict(family: Family[Any], found: Found, observations: Observations) -> di
     """Score each observation as if it were the key's next event."""
     arena = Arena(found.shared.copy())
     arena.write(np.zeros(1, np.int64), Rows.of(found.row))
-    return family.score(arena, np.zeros(len(observations.times), np.int64), observations, False)
+    return family.feed(arena, np.zeros(len(observations.times), np.int64), observations, False)
 
 
 def _at(family: Family[Any], found: Found, observations: Observations) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
                     raise _stray(reader.path)
                 engine.models[name] = reader.model(definition)
             events = packed.unpack()
-            engine.models[name].score(events, learn=True)
+            engine.models[name].feed(events, learn=True)
             count += events.keys.size
         positions |= {(model, name): position for model, name, position in entry.positions}
     return count, positions

@@ -135,10 +135,10 @@ def test_a_silent_key_fades_to_the_watermark():
 
 def test_times_in_2099_do_not_erase_a_key_s_history():
     now, wild = 1_700_000_000, 4_080_000_000
-    times = [now, now, wild, now, wild, wild + 3600, now, now + 3600]
+    times = [now, now, wild, now, wild, wild, wild + 3600, now, now, now + 3600]
     events = [{"key": "a", "value": True, "ts": time} for time in times]
     streamer("run", "--family", "beta", "--time", "ts", "--half-life", "1h", stdin=events)
-    weight = (5 / 2 + 2) / 2 + 1  # an hour passes within each of the last two pairs
+    weight = (6 / 2 + 3) / 2 + 1  # each pair moves the clock, and then an hour passes
     assert ask("query", "value", "a")["posterior"]["alpha"] == 1 + weight
 
 

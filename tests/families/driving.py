@@ -60,7 +60,7 @@ class Driver:
         slots = np.array(np.broadcast_to(keys, size), np.int64)
         self.key_count = max(self.key_count, slots.max(initial=-1) + 1)
         self.arena.reserve_slots(self.key_count)
-        columns = self.family.score(self.arena, slots, batch, learn)
+        columns = self.family.feed(self.arena, slots, batch, learn)
         return {name: plain(column, size) for name, column in columns.items()}
 
     def peek(self, events, keys=0, times=None):

@@ -72,7 +72,7 @@ class Auto(Poolable[AutoSettings]):
         refit_normal(shared[: at.LOG_POOL])
         refit_normal(shared[at.LOG_POOL : at.VOTES])
 
-    def _score(
+    def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         transform, values = (

@@ -5,7 +5,7 @@ import math
 from numpy import uint64
 
 from streamer.columns import Floats
-from streamer.families import gaussian, lanes
+from streamer.families import gaussian, simd
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, DOF, LOG_DENSITY, SCALE, SHARE, TAIL, WEIGHT
 from streamer.families.auto.members import LARGEST_LOG
@@ -38,9 +38,9 @@ def _score_students(forecasts: Floats, value: float, log_value: float) -> None:
     for member in range(at.STUDENTS):  # an index that might be negative would not vectorise
         centre, scale = forecasts[uint64(CENTRE + member)], forecasts[uint64(SCALE + member)]
         of_log, dof = forecasts[uint64(at.OF_LOG + member)], forecasts[uint64(DOF + member)]
-        level, tail = lanes.student_score((log_value if of_log else value) - centre, scale, dof)
+        level, tail = simd.student_score((log_value if of_log else value) - centre, scale, dof)
         level -= log_value if of_log else 0.0
-        odds = lanes.exp(forecasts[uint64(at.CREDIT + member)])
+        odds = simd.exp(forecasts[uint64(at.CREDIT + member)])
         forecasts[uint64(LOG_DENSITY + member)] = level if scale > 0 else -math.inf
         forecasts[uint64(TAIL + member)] = tail
         forecasts[uint64(WEIGHT + member)] = odds if scale > 0 else 0.0
@@ -92,7 +92,7 @@ def centre_and_tail(forecasts: Floats, value: float, log_value: float) -> tuple[
     for member in range(at.MEMBERS):
         if not matters(forecasts, member):
             continue
-        if forecasts[TAIL + member] == lanes.FAR:
+        if forecasts[TAIL + member] == simd.FAR:
             _score_exactly(forecasts, member, value, log_value)
         weight, own = forecasts[WEIGHT + member], forecasts[CENTRE + member]
         total += weight

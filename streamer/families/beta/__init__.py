@@ -41,7 +41,7 @@ class Beta(Poolable[BetaSettings]):
             outcomes = observations.numbers[:, 0]
             yield abs(outcomes * (outcomes - 1)) > 0, "the outcome must be true or false"
 
-    def _score(
+    def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         settings, size, numbers = self.settings, len(slots), observations.numbers

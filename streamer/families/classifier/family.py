@@ -55,7 +55,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
         yield from overlong_labels(observations)
         yield from screen_transform(self.settings.transform, observations.numbers)
 
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         settings, features = self.settings, observations.numbers
@@ -137,7 +137,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
         for unfit, message in self.screen(event):
             if unfit[0]:
                 raise ConfigError(f"given: {message}")
-        scored: dict[str, Any] = self.score(arena, slots, event, learn=False)
+        scored: dict[str, Any] = self.feed(arena, slots, event, learn=False)
         labels, probs = scored["probs"].labels.to_strings(), scored["probs"].probs.tolist()
         answer = {
             "probs": dict(zip(labels, probs, strict=True)),

@@ -140,7 +140,7 @@ class Gmm(Family[GmmSettings]):
             least = np.fmin.reduce(observations.numbers, axis=1, keepdims=True)
             yield from screen_transform(self.settings.transform, least)
 
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         settings, raw = self.settings, observations.numbers

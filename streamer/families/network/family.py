@@ -50,7 +50,7 @@ class Network(Family[NetworkSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return overlong_labels(observations)
 
-    def score(
+    def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         nodes, events = len(self._parents), len(slots)

@@ -71,7 +71,7 @@ class Normal(Poolable[NormalSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return numeric.screen_transform(self.settings.transform, observations.numbers)
 
-    def _score(
+    def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         settings = self.settings

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints
-from streamer.families import gaussian, lanes, pooling
+from streamer.families import gaussian, pooling, simd
 from streamer.families.loop import SMALLEST_P_VALUE, compile_loop, note_surprise
 from streamer.families.rows import HEADER, SURPRISE, Heap
 from streamer.jit import inline_kernel, kernel
@@ -74,11 +74,11 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
     """Write the batch's log densities and p-values, and its surprises into the rows."""
     _, _, values, centres, log_probs, p_values, scales, dofs = call
     for i in range(len(values)):
-        log_prob, p_value = lanes.student_score(values[i] - centres[i], scales[i], dofs[i])
+        log_prob, p_value = simd.student_score(values[i] - centres[i], scales[i], dofs[i])
         log_probs[i] = log_prob if scales[i] > 0 else math.nan
         p_values[i] = p_value if scales[i] > 0 else p_values[i]
     for i in range(len(values)):
-        if p_values[i] == lanes.FAR:
+        if p_values[i] == simd.FAR:
             log_probs[i], p_values[i] = gaussian.density_and_tail(
                 values[i] - centres[i], scales[i], dofs[i]
             )
@@ -86,7 +86,7 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
         return
     surprises = scales
     for i in range(len(values)):
-        surprises[i] = -lanes.log(max(p_values[i], SMALLEST_P_VALUE))
+        surprises[i] = -simd.log(max(p_values[i], SMALLEST_P_VALUE))
     for i in range(len(values)):
         start = heap.spans[np.uint64(slots[i]), 0]
         if counts[i] == 0:  # the key may have expired in this batch

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamer.families import lanes
+from streamer.families import simd
 
 
 def test_log_and_exp_agree_with_the_c_library():
     random = np.random.default_rng(0)
     for x in [1.0, 0.5**0.5, 2**0.5, 1 + 1e-15, 1e-307, *10 ** random.uniform(-300, 300, 2000)]:
-        assert lanes.log(x) == pytest.approx(math.log(x), rel=1e-15, abs=0)
+        assert simd.log(x) == pytest.approx(math.log(x), rel=1e-15, abs=0)
     for x in [0.0, *random.uniform(-699, 699, 2000)]:
-        assert lanes.exp(x) == pytest.approx(math.exp(x), rel=2e-14, abs=0)
+        assert simd.exp(x) == pytest.approx(math.exp(x), rel=2e-14, abs=0)
     for x in random.choice([-1, 1], 2000) * 10 ** random.uniform(-20, -1e-3, 2000):
-        assert lanes.expm1(x) == pytest.approx(math.expm1(x), rel=4e-15, abs=0)
-        assert lanes.log1p(x) == pytest.approx(math.log1p(x), rel=1e-15, abs=0)
+        assert simd.expm1(x) == pytest.approx(math.expm1(x), rel=4e-15, abs=0)
+        assert simd.log1p(x) == pytest.approx(math.log1p(x), rel=1e-15, abs=0)
 
 
 @mpmath.workdps(40)
@@ -24,8 +24,8 @@ def test_student_score_is_exact_wherever_it_answers():
     random, answered = np.random.default_rng(1), 0
     for dof in [*range(1, 20), *10 ** random.uniform(-1.3, 3, 300)]:
         t, scale = random.normal(0, 3), 10 ** random.uniform(-140, 140)
-        log_density, tail = lanes.student_score(t * scale, scale, float(dof))
-        if tail != lanes.FAR:
+        log_density, tail = simd.student_score(t * scale, scale, float(dof))
+        if tail != simd.FAR:
             answered += 1
             x = dof / (dof + mpmath.mpf(t) ** 2)
             exact = float(mpmath.betainc(dof / 2, 0.5, 0, x, regularized=True))
@@ -36,11 +36,11 @@ def test_student_score_is_exact_wherever_it_answers():
 
 @pytest.mark.parametrize("dof", [0.05, 1.0, 15.9, 16.0, 1e4, 1e15])
 def test_student_score_at_the_ends_of_its_range(dof):
-    assert lanes.student_score(0.0, 2.0, dof)[1] == 1
-    assert lanes.student_score(0.1, 1.0, dof)[1] == pytest.approx(2 * stats.t.sf(0.1, dof), 1e-12)
+    assert simd.student_score(0.0, 2.0, dof)[1] == 1
+    assert simd.student_score(0.1, 1.0, dof)[1] == pytest.approx(2 * stats.t.sf(0.1, dof), 1e-12)
     for far in (1e3, 1e100):
-        log_density, tail = lanes.student_score(far, 1.0, dof)
-        assert tail == lanes.FAR
+        log_density, tail = simd.student_score(far, 1.0, dof)
+        assert tail == simd.FAR
         assert log_density == pytest.approx(stats.t.logpdf(far, dof), rel=1e-9)
-    assert lanes.student_score(1e100, 1e-150, dof)[1] == lanes.FAR
-    assert math.isnan(lanes.student_score(1e100, 1e-150, dof)[0])
+    assert simd.student_score(1e100, 1e-150, dof)[1] == simd.FAR
+    assert math.isnan(simd.student_score(1e100, 1e-150, dof)[0])
