@@ -209,6 +209,32 @@ def test_the_mean_of_a_steady_key_rests_on_all_its_values(name):
     assert np.mean(model.parameters()["kappa"] >= 2999) >= 0.9  # one may be set aside as a glitch
 
 
+def means_of(values):
+    model = Driver("auto")
+    model.feed(values.ravel(), np.arange(len(values)).repeat(values.shape[1]))
+    return model.estimates()
+
+
+@pytest.mark.parametrize("height", [20, 90, 1e6])
+@pytest.mark.parametrize("length", [3, 7, 10, 15, 30])
+def test_the_mean_comes_back_after_a_spike(length, height):
+    values = np.random.default_rng(27).normal(10, 1, (50, 1100 + length))
+    values[:, 1000 : 1000 + length] += height
+    assert np.mean(abs(means_of(values).mean - 10) < 0.5) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["mostly zeros", "a rare slow mode", "a long tail"])
+def test_the_mean_counts_far_values_that_are_usual(name):
+    random, shape = np.random.default_rng(28), (30, 10_000)
+    values, truth = {
+        "mostly zeros": ((random.random(shape) < 0.01) * random.exponential(50, shape), 0.5),
+        "a rare slow mode": (random.normal(10, 1, shape) + 100 * (random.random(shape) < 0.02), 12),
+        "a long tail": (random.lognormal(0, 2, shape), np.exp(2)),
+    }[name]
+    _, lower, upper = means_of(values)
+    assert np.mean((lower < truth) & (truth < upper)) >= 0.8  # 95%, less 3 errors and the skew
+
+
 def test_a_row_grows_as_its_key_earns_it():
     values = np.random.default_rng(22).normal(size=200)
     assert trained(values[:10], clock(10)).row().nbytes <= 224

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from streamer.columns import Bools, Column, Floats, Ints
 from streamer.families import numeric, pooling
 from streamer.families.auto import alerts, steps
 from streamer.families.auto import layout as at
+from streamer.families.auto.level import as_normal
+from streamer.families.auto.predictive import Predictive
 from streamer.families.belief import Belief
 from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.gmm import mixture
@@ -19,9 +21,6 @@ from streamer.families.poolable import Poolable
 from streamer.families.population import refit_normal
 from streamer.families.rows import Arena, Rows
 from streamer.families.settings import Settings
-
-if TYPE_CHECKING:
-    from streamer.families.auto.predictive import Predictive
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
@@ -36,12 +35,6 @@ class AutoSettings(Settings, frozen=True, kw_only=True):
 
 def _prior(pool: Floats) -> Nig:
     return Nig(*pool[pooling.PRIOR : pooling.PRIOR + 4].tolist()) if len(pool) else REFERENCE
-
-
-def _predictive(row: Floats, forecasts: Floats) -> "Predictive":
-    from streamer.families.auto.predictive import Predictive  # a run does not wait for scipy
-
-    return Predictive.of(row, forecasts)
 
 
 class Auto(Poolable[AutoSettings]):
@@ -128,16 +121,16 @@ class Auto(Poolable[AutoSettings]):
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
         alerting = (rows.field(at.QUIET) > 0).astype(np.float64)
-        return {**self._normal.parameters(rows, shared), "alerting": alerting}
+        return {**self._normal.parameters(as_normal(rows, at.LEVEL), shared), "alerting": alerting}
 
     def beliefs(self, rows: Rows, shared: Floats) -> Belief:
-        return self._normal.beliefs(rows, shared)
+        return self._normal.beliefs(as_normal(rows, at.LEVEL), shared)
 
     def belief(self, row: Floats, shared: Floats) -> Belief:
-        return self._normal.belief(row, shared)
+        return self._normal.belief(as_normal(Rows.of(row), at.LEVEL).data, shared)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        answer = self._normal.describe(row, shared, level)
+        answer = self._normal.describe(as_normal(Rows.of(row), at.LEVEL).data, shared, level)
         tails = (1 - level) / 2, (1 + level) / 2
         forecasts = self.forecasts(row, shared)
         answer["predictive_interval"] = self._quantiles(row, forecasts, tails)
@@ -166,11 +159,11 @@ class Auto(Poolable[AutoSettings]):
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         modelled = float(numeric.to_model(self.settings.transform, value[0]))
-        return _predictive(row, self.forecasts(row, shared)).cdf(modelled)
+        return Predictive.of(row, self.forecasts(row, shared)).cdf(modelled)
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
         return self._quantiles(row, self.forecasts(row, shared), [probability])[0]
 
     def _quantiles(self, row: Floats, forecasts: Floats, levels: Iterable[float]) -> list[float]:
-        predictive, transform = _predictive(row, forecasts), self.settings.transform
+        predictive, transform = Predictive.of(row, forecasts), self.settings.transform
         return [float(numeric.from_model(transform, predictive.quantile(q))) for q in levels]

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from streamer.columns import Bools, Floats
 from streamer.families import gaussian, pooling
-from streamer.families.auto import bursts, calibration, envelope, line, routine, runs, season, shift
+from streamer.families.auto import bursts, calibration, envelope, level, line, routine, runs, season
 from streamer.families.gmm import mixture
 from streamer.families.rows import HEADER
 
 GROWN_AT, MIXED_AT, WEEKLY_AT = 16, 48, 128
 
-NAMES = ("normal", "log_normal", "recent", "step", "day", "week", "season_step", "heavy", "mixture")
-NORMAL, LOG_NORMAL, RECENT, STEP, DAY, WEEK, SEASON_STEP, HEAVY, MIXTURE = range(len(NAMES))
+NAMES = ("normal", "log_normal", "recent", "step", "season_step", "day", "week", "heavy", "mixture")
+NORMAL, LOG_NORMAL, RECENT, STEP, SEASON_STEP, DAY, WEEK, HEAVY, MIXTURE = range(len(NAMES))
 MEMBERS = len(NAMES)
 YOUNG_MEMBERS = LOG_NORMAL + 1
 STUDENTS = MIXTURE  # those before it each forecast one Student-t
@@ -39,9 +39,9 @@ CREDITS = ALERT + 6  # each member's discounted log Bayes factor against the ave
 YOUNG_LENGTH = CREDITS + YOUNG_MEMBERS
 
 # From GROWN_AT.
-MISSES = CREDITS + MEMBERS  # for each member up to HEAVY, the values in a row that it has clipped
-SHIFT = MISSES + HEAVY  # the test of whether the level has moved
-NEXT_PARDON = SHIFT + shift.LENGTH  # the `n` from which a wild value may be set aside as a glitch
+MISSES = CREDITS + MEMBERS  # for each member before DAY, the values in a row that it has clipped
+LEVEL = MISSES + DAY
+NEXT_PARDON = LEVEL + level.LENGTH  # the `n` from which a wild value may be set aside as a glitch
 CALIBRATION = NEXT_PARDON + 1
 BURSTS = CALIBRATION + calibration.LENGTH
 VALUE_ENVELOPE = BURSTS + bursts.LENGTH

@@ -5,7 +5,7 @@ import math
 from streamer.columns import Floats
 from streamer.families import gaussian
 from streamer.families.auto import layout as at
-from streamer.families.auto import line, season, shift
+from streamer.families.auto import level, line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.auto.members import better_season
 from streamer.families.rows import N
@@ -46,19 +46,36 @@ def _learn_level(row: Floats, stats: int, value: float, clipped: float, restart:
 
 
 @inline_kernel
-def _level_has_moved(row: Floats, forecasts: Floats, value: float, log_value: float) -> bool:
+def _test_level(
+    row: Floats, forecasts: Floats, value: float, log_value: float
+) -> tuple[bool, bool]:
+    """Return whether the level has moved, and whether its last move was a passing spike."""
     if len(row) < at.GROWN_LENGTH:
-        return False
+        return False, False
     member, own = (at.LOG_NORMAL, log_value) if row[at.IN_LOGS] else (at.NORMAL, value)
     deviations = (own - forecasts[CENTRE + member]) / forecasts[SCALE + member]
-    return math.isfinite(deviations) and shift.has_moved(row, at.SHIFT, deviations)
+    step = (value - row[at.NORMAL_STATS + gaussian.LAST]) / forecasts[SCALE + at.NORMAL]
+    moved = math.isfinite(deviations) and level.has_moved(row[at.LEVEL :], deviations)
+    return moved, level.was_a_spike(row[at.LEVEL :], step)
 
 
 @inline_kernel
-def learn_long_run(row: Floats, forecasts: Floats, value: float, log_value: float) -> None:
-    """These two members hold the key's mean, so they start again whenever its level moves."""
-    moved = _level_has_moved(row, forecasts, value, log_value)
+def learn_long_run(
+    row: Floats, forecasts: Floats, value: float, log_value: float, usual: bool
+) -> None:
+    """These two members hold the key's mean, so they start again whenever its level moves.
+
+    `usual` says that the other members expected such a value, however far out it is for these.
+    """
+    moved, spike = _test_level(row, forecasts, value, log_value)
     clipped, restart = _guard(row, forecasts, at.NORMAL, value)
+    if len(row) >= at.GROWN_LENGTH:
+        if restart or moved or spike:
+            level.start_again(row[at.LEVEL :], restart or moved)
+        elif usual and row[at.MISSES + at.NORMAL] == 1:  # later ones may be an incident's
+            centre = forecasts[CENTRE + at.NORMAL]
+            level.keep_excess(row[at.LEVEL :], value - centre, clipped - centre)
+    moved |= spike
     _learn_level(row, at.NORMAL_STATS, value, clipped, restart or moved)
     if not math.isnan(log_value):
         clipped, restart = _guard(row, forecasts, at.LOG_NORMAL, log_value)
@@ -100,6 +117,7 @@ def fade(row: Floats, keep: float) -> None:
     gaussian.fade(row, at.NORMAL_STATS, keep)
     gaussian.fade(row, at.LOG_STATS, keep)
     if len(row) >= at.GROWN_LENGTH:
+        level.fade(row[at.LEVEL :], keep)
         gaussian.fade(row, at.RECENT_STATS, keep)
         line.fade(row, at.STEP_LINE, keep)
     if len(row) >= at.DAILY_LENGTH:
@@ -139,3 +157,4 @@ def mend_youth(row: Floats) -> None:
         for field in range(normal, at.TICKETS):
             row[field] = 0.0
         row[at.CREDITS + at.NORMAL] = row[at.CREDITS + at.LOG_NORMAL] = 0.0
+        level.start_again(row[at.LEVEL :], False)

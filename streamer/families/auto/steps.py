@@ -164,7 +164,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
             row[at.NEXT_PARDON] = row[N] + _PARDON_EVERY
             return
 
-    learning.learn_long_run(row, forecasts, value, log_value)
+    learning.learn_long_run(row, forecasts, value, log_value, call.p_value[i] > _GLITCH_BELOW)
     if not math.isnan(log_prob):
         averaging.reward(row, forecasts, log_prob, row[SURPRISE] < _UNSETTLED)
     if len(call.shared):
