@@ -100,11 +100,14 @@ def settle(port: int) -> None:
         before, calm = now, calm + 1 if now - before < 0.05 else 0
 
 
-def measure(folder: Path, family: str, keys: int, seconds: float, stack: ExitStack) -> dict:
+def measure(folder: Path, options: argparse.Namespace, stack: ExitStack) -> dict:
+    family, keys, seconds = options.family, options.keys, options.seconds
     count = write_events(events := folder / "events.jsonl", family, keys)
     model = {"family": family, "export_keys": {"alerting": True, "top": 50}}
     (folder / "m.yaml").write_text(
-        json.dumps({"state": str(folder / "s.db"), "models": {"m": model}})
+        json.dumps(
+            {"state": str(folder / "s.db"), "memory": options.memory, "models": {"m": model}}
+        )
     )
     command = [
         sys.executable,
@@ -175,9 +178,10 @@ def main() -> None:
     )
     parser.add_argument("--keys", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=float, default=30, help="of look-ups during ingestion")
+    parser.add_argument("--memory", default="2GB")
     options = parser.parse_args()
     with TemporaryDirectory() as folder, ExitStack() as stack:
-        figures = measure(Path(folder), options.family, options.keys, options.seconds, stack)
+        figures = measure(Path(folder), options, stack)
     print(f"| `{options.family}`, {options.keys:,} keys, checkpoints on | |\n|---|---|")
     for name, figure in figures.items():
         print(f"| {name} | {figure} |")

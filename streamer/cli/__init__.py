@@ -1,7 +1,6 @@
 """The command line: one file per command. Each imports its heavy parts only when it runs."""
 
 import atexit
-import ctypes
 import gc
 import os
 import sys
@@ -12,6 +11,7 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from streamer.cli import logs
+from streamer.cli.allocator import reuse_blocks_under
 from streamer.errors import ConfigError, StreamerError, suggest
 
 COMMANDS = [
@@ -29,7 +29,6 @@ COMMANDS = [
     "forget",
     "compile",
 ]
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Commands(click.Group):
@@ -79,8 +78,4 @@ def main() -> None:
     # numba's imports leave many objects and no garbage; looking for some slows start and exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # By itself glibc hands each batch's buffers back, only to fault their pages in again; and then
-    # keeps arrays of up to 32 MB in its heap, where each leaves a hole as it grows.
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, 8 << 20)
-    mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+    reuse_blocks_under(8 << 20)
