@@ -211,6 +211,9 @@ def throughput(bench: Bench, events: int, peers: bool) -> None:
         bench.topics.delete(output)
         print(f"| {name} | {guarantee} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
+    # Untimed, since the broker's JVM would otherwise warm up during the first row.
+    bench.rates(bench.streamer(source, spare := bench.new_topic(), {}), spare, 1, events)
+    bench.topics.delete(spare)
     for name, (guarantee, settings) in MODES.items():
         row(name, guarantee, bench.streamer, settings)
     for guarantee in ("at least once", "exactly once") if peers else ():

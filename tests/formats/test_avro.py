@@ -1,5 +1,6 @@
 """Avro to JSON, with fastavro as the oracle."""
 
+import gc
 import io
 import json
 import random
@@ -202,3 +203,14 @@ def test_records_past_the_limits_cost_only_themselves_on_stdin():
     run = streamer("run", "--family", "normal", "--format", "avro", stdin=content)
     assert [(line["line"], line["value"]) for line in run.lines] == [(2, 1.5), (4, 1.5), (6, 1.5)]
     assert "longer than 1 MiB" in run.log
+
+
+def test_reading_leaves_nothing_for_the_garbage_collector():
+    """Which runs seldom, so a batch that is caught in a cycle is as good as leaked."""
+    data = container(record("Event", value="long"), [{"value": i} for i in range(99)])
+    reader = Container("a.avro", 1000)
+    list(reader.lines(data))
+    gc.collect()
+    lines = [*reader.lines(data[:-1]), *reader.lines(data[-1:])]
+    assert gc.collect() == 0
+    assert b"".join(lines).count(b"\n") == 99

@@ -80,7 +80,7 @@ class Container:
 
     def _some_blocks(self) -> Iterator[bytes]:
         """Blocks may be tiny, so take several. What stops that waits for those before it."""
-        counts, blocks, size, trouble = [], [], 0, None
+        counts, blocks, size = list[int](), list[bytes](), 0
         try:
             while size < self._size and not self._held.startswith(_MAGIC):
                 count, block = self._block()
@@ -88,15 +88,17 @@ class Container:
                 counts.append(count)
                 blocks.append(block)
                 size += len(block) + _MARKER_LENGTH
-        except (_UnfinishedError, StreamerError) as error:
-            trouble = error
+        except (_UnfinishedError, StreamerError):
+            yield from self._lines_of(counts, blocks)
+            raise
+        yield from self._lines_of(counts, blocks)
+
+    def _lines_of(self, counts: list[int], blocks: list[bytes]) -> Iterator[bytes]:
         spans = Spans.of(Texts.of(blocks), np.array(counts, np.int64))
         blocks.clear()
         yield from filter(None, map(bytes, as_lines(self._program, spans, self._size, False)))
         if spans.broken.any():
             raise self._damaged("a record does not fit the schema")
-        if trouble:
-            raise trouble
 
     def _block(self) -> tuple[int, bytes]:
         count, body = self._integer(), self._take(self._integer())
