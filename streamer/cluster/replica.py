@@ -31,6 +31,7 @@ class Replica:
         self.offsets: dict[int, int] = {}  # how far each owned shard has the changelog
         self._links, self._copy, self._activity = links, copy, activity
         self._memory = size_in_bytes(config.memory)
+        self._room = memory.room_for_keys(config)
         self._doomed: dict[tuple[str, int], set[str]] = {}
         # A model that only other instances have in their config is still learned here.
         for definition in links.ledger.definitions().values():
@@ -98,13 +99,13 @@ class Replica:
 
     @property
     def is_over_budget(self) -> bool:
-        return memory.fullness(self.engine, self._memory) > 1
+        return self.engine.nbytes > self._room
 
     def make_room(self) -> None:
         """Everything learned must have been committed."""
         self._copy.save(wait=True)
         self.engine.saved()
-        memory.evict(self.engine, self._copy.reader, self._memory, self._activity)
+        memory.evict(self.engine, self._copy.reader, self._room, self._activity)
 
     def _add(self, definition: Definition) -> Model:
         self._copy.define(definition)

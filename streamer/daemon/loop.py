@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamer.config.daemon import Config, size_in_bytes
+from streamer.config.daemon import Config
 from streamer.daemon import memory, models
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.daemon.ending import conclude
@@ -91,7 +91,7 @@ class Daemon:
             self._lane.check()
             if self._writer:
                 self._checkpointer.tend(self._interval)
-            if memory.fullness(self._engine, self._memory) > 1:
+            if self._engine.nbytes > self._room:
                 self._make_room()
             if time.monotonic() - tended > _TICK:
                 self._attend()
@@ -129,10 +129,10 @@ class Daemon:
 
     def _make_room(self) -> None:
         if self.config.learn:
-            memory.make_room(self._engine, self._checkpointer, self._memory, self.activity)
+            memory.make_room(self._engine, self._checkpointer, self._room, self.activity)
         else:
             assert self.state.reader is not None
-            memory.evict(self._engine, self.state.reader, self._memory, self.activity)
+            memory.evict(self._engine, self.state.reader, self._room, self.activity)
 
     def _connect(self, files: Sequence[Path]) -> None:
         config, writer = self.config, self._writer
@@ -168,7 +168,7 @@ class Daemon:
     def _configure(self, config: Config) -> None:
         models.install(config, self.state, self._writer)
         self.config = config
-        self._memory = size_in_bytes(config.memory)
+        self._room = memory.room_for_keys(config)
         self._interval = seconds(config.checkpoint_every) if self._durable else math.inf
 
     def _want(self) -> None:
