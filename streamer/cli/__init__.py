@@ -1,7 +1,5 @@
 """The command line: one file per command. Each imports its heavy parts only when it runs."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -11,7 +9,7 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from streamer.cli import logs
-from streamer.cli.allocator import reuse_blocks_under
+from streamer.cli.allocator import collect_seldom, reuse_blocks_under
 from streamer.errors import ConfigError, StreamerError, suggest
 
 COMMANDS = [
@@ -75,7 +73,5 @@ def main() -> None:
     """
     # Nothing here gains from BLAS's threads, and starting them costs time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # numba's imports leave many objects and no garbage; looking for some slows start and exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    collect_seldom()
     reuse_blocks_under(8 << 20)

@@ -1,6 +1,8 @@
-"""Telling glibc which blocks to reuse, and which to hand back."""
+"""Telling glibc and Python when to give memory back."""
 
+import atexit
 import ctypes
+import gc
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -13,3 +15,15 @@ def reuse_blocks_under(size: int) -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_THRESHOLD, size)
     mallopt(_M_TRIM_THRESHOLD, 4 * size)
+
+
+def collect_seldom() -> None:
+    """numba's imports leave many objects and no garbage; looking for some slows start and exit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+def collect_promptly() -> None:
+    """For a process that stays. kafka-python leaves cycles of few objects that hold megabytes."""
+    gc.freeze()
+    gc.set_threshold(700)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
-from streamer.cli.allocator import reuse_blocks_under
+from streamer.cli.allocator import collect_promptly, reuse_blocks_under
 from streamer.cli.progress import showing_progress
 from streamer.cli.settings import REPEATABLE, load_config, model_options
 from streamer.errors import ConfigError, StreamerError
@@ -67,6 +67,7 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
             stack.enter_context(
                 serving(daemon.state, daemon.activity, config.listen, config.token, queries=whole)
             )
+        collect_promptly()
         began = time.monotonic()
         with showing_progress(daemon.activity, daemon.state.engine, config, files, log_format):
             daemon.run(files)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
+from streamer.cli.allocator import collect_promptly
 from streamer.cli.answers import opened
 from streamer.cli.settings import load_config
 from streamer.cli.state_options import own_state
@@ -48,6 +49,7 @@ def serve(log_format: str, **options: Any) -> None:
         opened(path) as state,
         serving(state, None, listen, settings.token),
     ):
+        collect_promptly()
         while not signals.stop:
             time.sleep(_REFRESH_SECONDS)
             try:
