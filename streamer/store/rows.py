@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.columns import Floats
+from streamer.columns import Floats, Texts
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.base import Family
 from streamer.families.nested import Nested
@@ -50,7 +50,7 @@ def write(
             rows.field(N).astype(np.int64).tolist(),
             [shard] * rows.size,
             rows.field(CLOCK).tolist(),
-            encode_rows(rows).to_bytes(),
+            _blobs(encode_rows(rows)),
             *map(_sql_values, parameters.values()),
         ]
         values: list[Any] = [None] * (rows.size * len(columns))
@@ -71,6 +71,13 @@ def write(
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _blobs(stored: Texts) -> list[bytearray]:
+    """sqlite3 binds a bytearray at once, but looks for an adapter for each `bytes`."""
+    data = bytearray(stored.data.data)
+    spans = zip(stored.starts.tolist(), stored.ends.tolist(), strict=True)
+    return [data[start:end] for start, end in spans]
 
 
 def _sql_values(column: Floats | Nested) -> list[Any]:
