@@ -17,7 +17,7 @@ from streamer.engine.engine import Engine
 from streamer.engine.model import Model
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
-from streamer.families.rows import CLOCK
+from streamer.families.rows import SEEN
 from streamer.query.activity import Activity
 
 log = logging.getLogger(__name__)
@@ -93,8 +93,8 @@ class Replica:
         """Everything learned must have been committed."""
         self._copy.save(wait=True)
         for keys, rows in self._copy.reader.scan(model, shard):
-            clocks = rows.field(CLOCK)
-            if (expired := (clocks != 0) & (clocks < before)).any():
+            seen = rows.field(SEEN)
+            if (expired := (seen != 0) & (seen < before)).any():
                 self.doom(model, shard, keys.take(expired).to_strings())
 
     @property

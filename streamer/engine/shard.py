@@ -10,16 +10,17 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Ints, Texts
 from streamer.engine import tally
-from streamer.engine.keys import KeyTable
+from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.snapshots import Frozen, Totals
 from streamer.families.base import Family
 from streamer.families.inputs import Observations
-from streamer.families.rows import CLOCK, KEYS, Arena, N, Rows
+from streamer.families.rows import KEYS, SEEN, Arena, N, Rows
 
 # Given keys, returns the indices of those that are stored, and their rows.
 ColdRows: TypeAlias = Callable[[Texts], tuple[Ints, Rows]]
 
 _SAVED, _SAVING, _CHANGED = 0, 1, 2
+_FETCHED_AT_ONCE = 1024  # keys; reading makes several copies of their rows
 
 
 class Shard:
@@ -61,10 +62,7 @@ class Shard:
             known = len(self._keys)
             slots = self._slots(keys)
         if self._cold and len(self._keys) > known:
-            new = np.arange(known, len(self._keys))
-            found, rows = self._cold(self._keys.texts(new))  # a checkpoint goes on meanwhile
-            with self._lock:
-                self._arena.write(new[found], rows)
+            self._fetch(self._cold, np.arange(known, len(self._keys)))
         with self._lock:
             if learn:
                 self._preserve(slots)
@@ -132,9 +130,9 @@ class Shard:
         self._keep(keep)
 
     def expire(self, before: float) -> None:
-        """As `forget`, for keys whose last event was before this time."""
-        clocks = self._arena.header_field(np.arange(self.resident), CLOCK)
-        self._keep((clocks == 0) | (clocks >= before))
+        """As `forget`, for keys that were last heard before this time."""
+        seen = self._arena.header_field(np.arange(self.resident), SEEN)
+        self._keep((seen == 0) | (seen >= before))
 
     def recount(self, keys: int) -> None:
         self._arena.heap.census[KEYS] = keys
@@ -148,6 +146,14 @@ class Shard:
         self._batches += 1
         self._last_used[slots] = self._batches
         return slots
+
+    def _fetch(self, cold: ColdRows, slots: Ints) -> None:
+        sort_roughly(self._keys.view(), slots)  # neighbours on disk are read together
+        for start in range(0, len(slots), _FETCHED_AT_ONCE):
+            some = slots[start : start + _FETCHED_AT_ONCE]
+            found, rows = cold(self._keys.texts(some))  # a checkpoint goes on meanwhile
+            with self._lock:
+                self._arena.write(some[found], rows)
 
     def _freeze(self, wanted: Bools, folder: Path | None) -> Frozen:
         with self._lock:

@@ -19,8 +19,6 @@ from streamer.families.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 
-_CLOCK_SKEW = 86400.0
-
 
 class Estimates(NamedTuple):
     """Each key's posterior mean and equal-tailed credible interval; NaN where undefined."""
@@ -126,10 +124,10 @@ class Family(ABC, Generic[S]):
     def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
         """Run the family's loop over a batch, and return each event's `n`."""
         counts = np.empty(len(slots), np.int64)
-        done, horizon = 0, time.time() + _CLOCK_SKEW
+        done, present = 0, time.time()
         while True:
             done, lacking = self.loop.run(
-                call, arena.heap, slots, times, self.forgetting, horizon, learn, counts, done
+                call, arena.heap, slots, times, self.forgetting, present, learn, counts, done
             )
             if done == len(slots):
                 return counts

@@ -1,48 +1,73 @@
-"""Event time: each key's own clock, and the watermark that is "now" for a whole shard."""
+"""A key's own clock, which says how much it forgets between its events.
+
+CLOCK is in the key's own timestamps, and SEEN in the watermark's. They differ when the key's
+timestamps are late or wrong. A key is adrift while its clock has been moved away from the
+watermark, back or far ahead; time then passes for it by whichever of the two has gone further.
+"""
 
 from streamer.columns import Floats
-from streamer.families.rows import CLOCK, RECENT_TIMES, STRAYS, WATERMARK, N
+from streamer.families.rows import CLOCK, SEEN, STRAYS, N
 from streamer.jit import inline_kernel
 
-_EPOCH = 1e-300  # stands for time 0, since a CLOCK of 0 means none
-_SET_BACK = 0.5
+_EPOCH = 1e-300  # stands for time 0, since 0 means none
+_ADRIFT = 0.5
 _RESET_RUN = 64  # late events in a row that show a clock was reset, and are no mere backlog
 
 
 @inline_kernel
-def is_set_back(row: Floats) -> bool:
-    return bool(row[STRAYS] != int(row[STRAYS]))
-
-
-@inline_kernel
-def advance(
-    row: Floats, time: float, watermark: float, horizon: float, half_life: float, expiry: float
-) -> float:
+def advance(row: Floats, time: float, watermark: float, horizon: float, tolerance: float) -> float:
     """Return the seconds that have passed for this key: never negative.
 
-    A late event leaves the clock alone, and so does one across `horizon`, as from 2099. A run of
-    them moves it, which forgets nothing. Until it has caught up with the watermark, no step counts
-    for more than a half-life, so that a backlog's end does not erase the key's history.
+    `watermark` is -inf while there is none. An event is a stray if it leaps across `horizon`, as
+    to 2099, or is more than `tolerance` behind the key's clock. Only a run of strays moves it.
     """
-    elapsed: float = time - row[CLOCK] if row[N] > 0 else 0.0
-    tolerance, set_back = min(half_life, expiry), is_set_back(row)
+    is_new, adrift = row[N] == 0, row[STRAYS] != int(row[STRAYS])
+    step: float = 0.0 if is_new else time - row[CLOCK]
+    if time < horizon and (time >= watermark - tolerance if adrift else step > 0 or is_new):
+        elapsed: float = max(time - row[SEEN] if adrift and row[SEEN] else step, 0.0)
+        row[CLOCK], row[SEEN], row[STRAYS] = time or _EPOCH, max(time, watermark) or _EPOCH, 0.0
+        return elapsed
+
     crosses = (row[CLOCK] < horizon) != (time < horizon)
-    if elapsed < -tolerance or (elapsed > tolerance and crosses):
+    if step < -tolerance or (step > tolerance and crosses):
         row[STRAYS] += 1
-        would_expire = watermark - time > expiry
-        if row[STRAYS] >= (2 if crosses else _RESET_RUN) and (crosses or not would_expire):
-            row[CLOCK], row[STRAYS] = time or _EPOCH, _SET_BACK
-        return 0.0
-    row[STRAYS] = _SET_BACK if set_back and time < watermark - tolerance else 0.0
-    if elapsed < 0:
-        return 0.0
-    row[CLOCK] = time or _EPOCH
-    return min(elapsed, tolerance) if set_back else elapsed
+        if row[STRAYS] >= (2 if crosses else _RESET_RUN):
+            row[CLOCK], row[STRAYS] = time or _EPOCH, _ADRIFT
+            return _drift(row, 0.0, watermark)
+        step = 0.0
+    elif adrift or time >= horizon:
+        row[CLOCK], row[STRAYS] = max(row[CLOCK], time), _ADRIFT
+        # A backlog may skip weeks, which must not erase the key's history.
+        return _drift(row, max(step if time >= horizon else min(step, tolerance), 0.0), watermark)
+    else:
+        row[STRAYS] = 0.0
+    return _drift(row, 0.0, watermark) if adrift else _wait(row, watermark, tolerance)
 
 
 @inline_kernel
-def advance_watermark(census: Floats, time: float) -> None:
-    """Move to the earliest of the last three times, which no lone wild timestamp can be."""
-    before, last = census[RECENT_TIMES], census[RECENT_TIMES + 1]
-    census[WATERMARK] = max(census[WATERMARK], min(before, last, time))
-    census[RECENT_TIMES], census[RECENT_TIMES + 1] = last, time
+def is_trusted(row: Floats, time: float) -> bool:
+    """Whether the key took this time as its own, so that it has a say in the watermark."""
+    return bool(row[CLOCK] == time and row[STRAYS] == 0)
+
+
+@inline_kernel
+def _drift(row: Floats, step: float, watermark: float) -> float:
+    if not row[SEEN]:
+        row[SEEN] = max(watermark, 0.0)
+        return step
+    elapsed: float = max(step, watermark - row[SEEN])
+    row[SEEN] += elapsed
+    return elapsed
+
+
+@inline_kernel
+def _wait(row: Floats, watermark: float, tolerance: float) -> float:
+    """A key that is heard, but whose clock stands still, is carried along by the watermark.
+
+    Not at once, so that a little disorder does not make one key's numbers depend on the others.
+    """
+    elapsed: float = watermark - row[SEEN]
+    if elapsed <= tolerance / 2:
+        return 0.0
+    row[CLOCK], row[SEEN] = row[CLOCK] + elapsed, watermark
+    return elapsed

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, copy
-from streamer.families import clock
+from streamer.families import clock, watermark
 from streamer.families.rows import (
-    CLOCK,
     HEADER,
     KEYS,
+    SEEN,
     SURPRISE,
-    WATERMARK,
     Heap,
     N,
     Rows,
@@ -28,6 +27,8 @@ SMALLEST_P_VALUE = 1e-300  # that surprise tells apart
 _LOOK_AHEAD = 4
 _SHORT_ROW = 24  # floats
 _SURPRISE_RATE = 0.25
+_CLOCK_SKEW = 86400.0  # times further ahead of the machine's count for their own key alone
+_USUAL_TOLERANCE = 7 * 86400.0  # for a clock that only tells the season
 
 
 class Forgetting(NamedTuple):
@@ -55,6 +56,15 @@ def note_surprise(data: Floats, start: int, surprise: float) -> None:
     """Average -ln(p_value) into the row that starts here."""
     at = np.uint64(start + SURPRISE)
     data[at] += _SURPRISE_RATE * (surprise - data[at])
+
+
+@inline_kernel
+def _has_expired(seen: float, census: Floats, time: float, horizon: float, expiry: float) -> bool:
+    """A key whose own event agrees with a leap need not wait for the watermark to follow it."""
+    now = watermark.current(census)
+    if time < horizon:
+        now = max(now, watermark.agreed(census, time) or now)
+    return seen != 0 and now - seen > expiry
 
 
 @inline_kernel
@@ -91,17 +101,17 @@ def compile_loop(
         slots: Ints,
         times: Floats,
         forgetting: Forgetting,
-        horizon: float,
+        present: float,
         may_learn: bool,
         counts: Ints,
         first: int,
     ) -> tuple[int, int]:
-        """Return the first event not handled, and the floats that the heap lacked for it.
-
-        Times past `horizon` are implausible: they count for their own key alone.
-        """
+        """Return the first event not handled, and the floats that the heap lacked for it."""
         data, spans, census = heap.data, heap.spans, heap.census
         _, half_life, expiry = forgetting
+        horizon, tolerance = present + _CLOCK_SKEW, min(half_life, expiry)
+        if tolerance == math.inf:
+            tolerance = _USUAL_TOLERANCE
         for i in range(first, len(slots)):
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
@@ -114,8 +124,9 @@ def compile_loop(
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER
             start, length = spans[slot, 0], spans[slot, 1]
-            last_seen = data[start + CLOCK]
-            expired = last_seen != 0 and census[WATERMARK] - last_seen > expiry
+            expired = expiry < math.inf and _has_expired(
+                data[start + SEEN], census, time, horizon, expiry
+            )
             if expired and learning:
                 census[KEYS] -= data[start + N] > 0
                 data[start : start + HEADER] = 0.0
@@ -151,7 +162,7 @@ def compile_loop(
             row = data[start : start + length]
 
             if not math.isnan(time):
-                elapsed = clock.advance(row, time, census[WATERMARK], horizon, half_life, expiry)
+                elapsed = clock.advance(row, time, watermark.current(census), horizon, tolerance)
                 if elapsed / half_life > 0:
                     fade(row, np.exp2(-elapsed / half_life))
             counts[i] = row[N]
@@ -163,8 +174,8 @@ def compile_loop(
                 if row[N] == 0:
                     census[KEYS] += 1
                 row[N] += 1
-                if time < horizon:
-                    clock.advance_watermark(census, time)
+                if clock.is_trusted(row, time):
+                    watermark.advance(census, time, present, half_life, expiry)
                 if not math.isnan(p_value):
                     note_surprise(row, 0, -math.log(max(p_value, SMALLEST_P_VALUE)))
         return len(slots), 0
@@ -172,8 +183,8 @@ def compile_loop(
     def age(rows: Rows, now: float, half_life: float) -> None:
         for i in range(len(rows.starts)):
             row = rows.data[rows.starts[i] : rows.ends[i]]
-            if row[N] > 0 and now > row[CLOCK] and not clock.is_set_back(row):
-                fade(row, np.exp2((row[CLOCK] - now) / half_life))
+            if row[SEEN] != 0 and now > row[SEEN]:
+                fade(row, np.exp2((row[SEEN] - now) / half_life))
 
     # Named after the family, so that each gets its own cache entry and symbol.
     for function in (run, age):

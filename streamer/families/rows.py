@@ -10,9 +10,10 @@ from streamer.jit import inline_kernel, kernel
 # Every row starts with these; a family's own fields begin at HEADER. A new row is all zeros.
 N = 0  # events learned
 CLOCK = 1  # the key's own event time; 0 if it has seen none
-STRAYS = 2  # events in a row that were far from CLOCK; plus a half while CLOCK is set back
-SURPRISE = 3  # a short moving average of -ln(p_value)
-HEADER = 4
+SEEN = 2  # when it was last heard, by the watermark; 0 if that is not known
+STRAYS = 3  # events in a row that were far from CLOCK; plus a half while the key is adrift
+SURPRISE = 4  # a short moving average of -ln(p_value)
+HEADER = 5
 
 _GROWTH = 1.0625  # cheap, as large arrays are remapped and not copied
 
@@ -76,7 +77,9 @@ class Heap(NamedTuple):
 KEYS = 0  # keys that have learned something, in RAM or not
 WATERMARK = 1  # "now" in event time; 0 until there is one
 RECENT_TIMES = 2  # the last two plausible event times
-CENSUS = 4
+LEAP_FROM = 4  # where a leap landed that the watermark has not yet followed
+LEAP_RUN = 5  # events in a row since then
+CENSUS = 6
 
 
 @inline_kernel

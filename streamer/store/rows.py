@@ -10,11 +10,11 @@ from streamer.columns import Floats, Texts
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.base import Family
 from streamer.families.nested import Nested
-from streamer.families.rows import CLOCK, N, Rows
+from streamer.families.rows import SEEN, N, Rows
 from streamer.formats.encode import as_texts
 from streamer.store.encoding import encode_rows
 
-_FIXED_COLUMNS = ("key", "n", "_shard", "_clock", "_row")
+_FIXED_COLUMNS = ("key", "n", "_shard", "_seen", "_row")
 _ROWS_PER_STATEMENT = 256
 
 
@@ -22,7 +22,7 @@ def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> N
     names = [_quoted(name) for name in family.parameters(Rows.none(), family.new_shared())]
     connection.execute(
         f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, n INTEGER NOT NULL,
-        _shard INTEGER NOT NULL, _clock REAL, {"".join(f"{name}, " for name in names)}
+        _shard INTEGER NOT NULL, _seen REAL, {"".join(f"{name}, " for name in names)}
         _row BLOB NOT NULL)"""
     )
     connection.execute(
@@ -49,7 +49,7 @@ def write(
             keys.to_strings(),
             rows.field(N).astype(np.int64).tolist(),
             [shard] * rows.size,
-            rows.field(CLOCK).tolist(),
+            rows.field(SEEN).tolist(),
             _blobs(encode_rows(rows)),
             *map(_sql_values, parameters.values()),
         ]

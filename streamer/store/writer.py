@@ -97,7 +97,7 @@ class Writer:
 
     def delete_expired(self, model: str, shard: int, before: float) -> None:
         with self._transaction() as connection:
-            query = f"DELETE FROM state_{model} WHERE _shard = ? AND _clock < ? AND _clock != 0"
+            query = f"DELETE FROM state_{model} WHERE _shard = ? AND _seen < ? AND _seen != 0"
             if connection.execute(query, [shard, before]).rowcount:
                 self._recount(model)
 

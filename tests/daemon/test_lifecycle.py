@@ -122,8 +122,8 @@ def test_keys_expire_by_a_watermark_that_wild_times_do_not_move():
     later = [at(t, "busy") for t in range(10, 5000, 100)]
     run = streamer("run", *flags, stdin=[*later, at(5000, "back")])
     assert [line["n"] for line in run.lines[-2:]] == [51, 0]
-    assert keys() == ["back", "busy", "far", "once"]
-    assert ask("query")["models"][0]["keys"] == 4
+    assert keys() == ["back", "busy", "once"]
+    assert ask("query")["models"][0]["keys"] == 3
 
 
 def test_a_silent_key_fades_to_the_watermark():

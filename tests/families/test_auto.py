@@ -223,6 +223,13 @@ def test_the_mean_comes_back_after_a_spike(length, height):
     assert np.mean(abs(means_of(values).mean - 10) < 0.5) >= 0.9
 
 
+def test_the_mean_comes_back_after_a_long_and_noisy_incident():
+    random = np.random.default_rng(29)
+    values = random.normal(100, 5, (100, 1500))
+    values[:, 1000:1200] = random.normal(5000, 2000, (100, 200))
+    assert (abs(means_of(values).mean - 100) < 5).all()
+
+
 @pytest.mark.parametrize("name", ["mostly zeros", "a rare slow mode", "a long tail"])
 def test_the_mean_counts_far_values_that_are_usual(name):
     random, shape = np.random.default_rng(28), (30, 10_000)
@@ -238,7 +245,7 @@ def test_the_mean_counts_far_values_that_are_usual(name):
 def test_a_row_grows_as_its_key_earns_it():
     values = np.random.default_rng(22).normal(size=200)
     assert trained(values[:10], clock(10)).row().nbytes <= 224
-    assert trained(values[:40], clock(40)).row().nbytes <= 720
+    assert trained(values[:40], clock(40)).row().nbytes <= 728
     assert trained(values).row().nbytes < trained(values, clock(200)).row().nbytes / 3
 
 

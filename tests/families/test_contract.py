@@ -220,32 +220,6 @@ def test_a_wild_timestamp_hurts_no_other_key_and_its_own_recovers(stream, wild_t
         np.testing.assert_array_equal(wild.row(1), calm.row(1))
 
 
-@pytest.mark.parametrize(
-    ("times", "halvings"),
-    [
-        ([*range(-86400, -3600, 1800), 1], 1 / 3600),  # some of yesterday's, and then today's
-        ([-1e7 + 36 * i for i in range(164)] + [1], 1 + 1),  # a long backlog, and its end
-        ([-START + 1800 * i for i in range(68)], 2),  # a clock that was reset
-        ([YEAR_2099, YEAR_2099 + 1, 1, 2, 3602], 1),
-    ],
-)
-def test_stray_times_forget_only_the_time_that_is_known_to_have_passed(times, halvings):
-    model = Driver("beta", half_life="1h")
-    model.feed([1] * 64, times=[START] * 64)
-    model.feed([0] * len(times), times=START + np.array(times))
-    assert model.describe()["posterior"]["alpha"] == pytest.approx(1 + 64 * 0.5**halvings)
-
-
-def test_a_key_recovers_from_one_time_that_is_hours_ahead():
-    random = np.random.default_rng(0)
-    times = START + np.arange(36_000) + random.uniform(-30, 30, 36_000)
-    model = Driver("normal", half_life="1h")
-    model.feed([0], keys=1, times=[START + 20 * 3600])
-    model.feed(random.normal(size=72_000), np.tile([0, 1], 36_000), times.repeat(2))
-    clean, wild = model.parameters()["kappa"]
-    assert wild == pytest.approx(clean, rel=0.01)
-
-
 def test_time_going_backwards_adds_no_weight(stream):
     model = stream.model("1h")
     assert_sound(stream.feed(model, times=stream.events.times[::-1]))

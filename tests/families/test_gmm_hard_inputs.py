@@ -223,7 +223,7 @@ def test_a_keys_first_event_fixes_its_dimensions():
 
 def test_a_row_starts_small_and_stops_growing(random):
     model = trained(random.normal(size=5))
-    assert model.row().nbytes <= 150
+    assert model.row().nbytes <= 152
     model.feed(random.standard_cauchy(2000))
     grown = model.row().nbytes
     model.feed(random.standard_cauchy(100_000))

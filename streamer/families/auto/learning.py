@@ -68,6 +68,11 @@ def learn_long_run(
     `usual` says that the other members expected such a value, however far out it is for these.
     """
     moved, spike = _test_level(row, forecasts, value, log_value)
+    if not math.isnan(log_value):
+        clipped, restart = _guard(row, forecasts, at.LOG_NORMAL, log_value)
+        _learn_level(row, at.LOG_STATS, log_value, clipped, restart or moved or spike)
+        # Page's test watches this member, so after its restart it would see no move.
+        moved |= restart and row[at.IN_LOGS] > 0
     clipped, restart = _guard(row, forecasts, at.NORMAL, value)
     if len(row) >= at.GROWN_LENGTH:
         if restart or moved or spike:
@@ -75,11 +80,7 @@ def learn_long_run(
         elif usual and row[at.MISSES + at.NORMAL] == 1:  # later ones may be an incident's
             centre = forecasts[CENTRE + at.NORMAL]
             level.keep_excess(row[at.LEVEL :], value - centre, clipped - centre)
-    moved |= spike
-    _learn_level(row, at.NORMAL_STATS, value, clipped, restart or moved)
-    if not math.isnan(log_value):
-        clipped, restart = _guard(row, forecasts, at.LOG_NORMAL, log_value)
-        _learn_level(row, at.LOG_STATS, log_value, clipped, restart or moved)
+    _learn_level(row, at.NORMAL_STATS, value, clipped, restart or moved or spike)
 
 
 @inline_kernel
