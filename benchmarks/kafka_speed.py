@@ -125,6 +125,7 @@ class Bench:
                 [written, time.monotonic(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")]
             )
 
+        os.sync()  # or this program would wait for the disk to take the last one's output
         with self.started(command) as process:
             before = reach(warm_up)
             done, seconds, cpu = reach(events) - before

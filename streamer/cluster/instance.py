@@ -173,6 +173,7 @@ class Instance:
                 self._outbox.report(stop)
                 self._stop_if_strict(stop)
                 offsets = taken.offsets_before(stop.handled - 1)
+        self._outbox.send()
         self._intake.offsets |= offsets
         self._uncommitted = True
         self.activity.batch_took(time.monotonic() - began)

@@ -28,7 +28,9 @@ from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.writer import destinations, nulls
 from streamer.transport.stdout import StdoutSink
 
-_BACKLOG = 12  # batches: enough to go on learning while a commit waits for the brokers
+_BACKLOG = (
+    24  # jobs, two for a batch: enough to go on learning while a commit waits for the brokers
+)
 
 
 class Commit(NamedTuple):
@@ -117,6 +119,10 @@ class Outbox:
     def report(self, outcome: Outcome) -> None:
         """Reject a record with no dead letter: the run that reads past it will write that."""
         self._submit(lambda *_: self._rejections.report(outcome))
+
+    def send(self) -> None:
+        """Let what has been written go to the brokers, together."""
+        self._submit(lambda transactions, _: transactions.send())
 
     def commit(self, commit: Commit) -> None:
         def job(transactions: Transactions, output: Output) -> None:

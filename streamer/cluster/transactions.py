@@ -69,6 +69,9 @@ class Transactions:
         self._begin()
         self._writer.write(topic, keys, values, partitions)
 
+    def send(self) -> None:
+        self._writer.send()
+
     def commit(
         self, offsets: Mapping[TopicPartition, int], membership: Any = None
     ) -> dict[TopicPartition, int]:

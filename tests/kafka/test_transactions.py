@@ -52,6 +52,7 @@ def test_a_transaction_that_timed_out_never_seems_to_commit(topics, stack):
     admin = stack(new_admin(settings))
     transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output])))
     transactions.write(output, ONE, ONE)
+    transactions.send()
     watcher = stack(topics.consumer(output))
     wait_until(lambda: watcher.get_watermark_offsets(watcher.assignment()[0])[1] == 2)  # the abort
     transactions.write(output, ONE, ONE)

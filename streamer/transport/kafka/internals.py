@@ -1,7 +1,7 @@
 """Every use of kafka-python's private names. They are why its version is pinned."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -200,28 +200,33 @@ class Coordinator:
         self._coordinator.fetch_committed_offsets(partitions, timeout_ms)
 
 
-def send_batch(
+def new_batch(
     producer: KafkaProducer, partition: TopicPartition, count: int, body: Bytes
-) -> FutureRecordMetadata:
-    """Queue encoded records as one batch, and return the future of the last of them.
+) -> tuple[ProducerBatch, FutureRecordMetadata]:
+    """Make one batch of encoded records, and the future of the last of them.
 
     The library adds the header, sequence numbers, compression and checksum, and retries.
     """
-    accumulator, transactions = producer._accumulator, producer._transaction_manager
-    records = MemoryRecordsBuilder(2, accumulator.config["compression_attrs"], batch_size=0)
+    compression = producer._accumulator.config["compression_attrs"]
+    records = MemoryRecordsBuilder(2, compression, batch_size=0)
     builder, now = records._builder, int(time.time() * 1000)
     builder._buffer += body.data
     builder._first_timestamp = builder._max_timestamp = now
     builder._num_records = records._next_offset = count
     builder._last_offset = count - 1
     batch = ProducerBatch(partition, records)
-    future = FutureRecordMetadata(batch.produce_future, count - 1, now, None, -1, -1, -1)
-    if transactions.is_transactional():
-        transactions.maybe_add_partition_to_transaction(partition)
-    with accumulator._tp_lock(partition):
-        accumulator._batches[partition].append(batch)
-        accumulator._incomplete.add(batch)
-    return future
+    return batch, FutureRecordMetadata(batch.produce_future, count - 1, now, None, -1, -1, -1)
+
+
+def send_batches(producer: KafkaProducer, batches: Iterable[ProducerBatch]) -> None:
+    accumulator, transactions = producer._accumulator, producer._transaction_manager
+    for batch in batches:
+        if transactions.is_transactional():
+            transactions.maybe_add_partition_to_transaction(batch.topic_partition)
+        with accumulator._tp_lock(batch.topic_partition):
+            accumulator._batches[batch.topic_partition].append(batch)
+            accumulator._incomplete.add(batch)
+    producer._sender.wakeup()
 
 
 def commit(
@@ -230,17 +235,13 @@ def commit(
     """Commit a transaction with its offsets. The public calls for this never time out."""
 
     def finish(request: Any) -> None:
-        wake_sender(producer)
+        producer._sender.wakeup()
         if not request.wait(timeout_ms):
             raise KafkaTimeoutError("no answer, so the outcome is not yet known")
 
     if offsets:
         finish(producer._transaction_manager.send_offsets_to_transaction(offsets, membership))
     finish(producer._transaction_manager.begin_commit())
-
-
-def wake_sender(producer: KafkaProducer) -> None:
-    producer._sender.wakeup()
 
 
 def mend_producer(producer: KafkaProducer) -> None:

@@ -155,7 +155,8 @@ class Reader:
         return offsets
 
     def read(self, timeout: float) -> Taken | None:
-        share = max(_SMALLEST_SHARE, self._batch_records // max(1, len(self._queues)))
+        sharing = sum(name.topic != self._urgent_topic for name in self._queues)
+        share = max(_SMALLEST_SHARE, self._batch_records // max(1, sharing))
         if any(queue.behind and queue.nbytes < self._enough for queue in self._queues.values()):
             self._fetch(0)
         if taken := self._take(share):

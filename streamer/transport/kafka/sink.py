@@ -25,11 +25,13 @@ class KafkaSink:
         if self._settings.output_topic:
             with self._lock:
                 self._writer.write(self._settings.output_topic, keys, lines)
+                self._writer.send()
 
     def reject(self, lines: Texts) -> None:
         if self._settings.dead_letter_topic:
             with self._lock:
                 self._writer.write(self._settings.dead_letter_topic, nulls(lines.size), lines)
+                self._writer.send()
 
     def flush(self) -> None:
         with self._lock:

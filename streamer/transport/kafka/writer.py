@@ -1,6 +1,6 @@
 """Send columns of records, with a bound on what is not yet acknowledged."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,12 +17,21 @@ from streamer.transport.kafka.topics import await_topics, topic_config
 
 _BATCH_BYTES = 1_000_000
 # A partition has one batch in flight. Waiting early makes the next batches larger, not later.
-_PENDING_WRITES = 4
+_PENDING_PER_PARTITION = 8
+_PENDING_BYTES = 16 << 20
+_HELD_BYTES = 4 << 20
 
 
 class Destination(NamedTuple):
     partitions: int
     batch_bytes: int
+
+
+class _Batch(NamedTuple):
+    partition: TopicPartition
+    size: int
+    records: Any
+    future: Any
 
 
 def destinations(admin: KafkaAdminClient, names: Iterable[str | None]) -> dict[str, Destination]:
@@ -45,43 +54,67 @@ class Writer:
         self._producer = producer
         self._topics = topics
         self._space = np.empty(_BATCH_BYTES, np.uint8)
-        self._pending: deque[tuple[str, list[Any]]] = deque()
+        self._held: list[_Batch] = []
+        self._held_bytes = 0
+        self._pending: deque[_Batch] = deque()
+        self._pending_in: Counter[TopicPartition] = Counter()
+        self._pending_bytes = 0
         self._patience = producer.config["delivery_timeout_ms"] / 1000 + 5
         for topic in topics:
             with explained(f"find topic {topic!r}"):
                 producer.partitions_for(topic)
 
     def write(self, topic: str, keys: Texts, values: Texts, partitions: Ints | None = None) -> None:
-        """Send records, by default to their keys' partitions. An empty key or value is null."""
+        """Add records, by default for their keys' partitions. An empty key or value is null.
+
+        They may wait for `send`: each request, and each partition that a transaction gains, costs
+        the same however much goes with it.
+        """
         if not keys.size:
             return
         count, batch_bytes = self._topics[topic]
         if partitions is None:
             partitions = partitions_of(keys, count)
-        with explained(f"write to topic {topic!r}"):
-            futures = [
-                internals.send_batch(self._producer, TopicPartition(topic, partition), *batch)
-                for partition, which in group(partitions, count)
-                for batch in encode(keys, values, which, self._space[:batch_bytes])
-            ]
-        internals.wake_sender(self._producer)
-        self._pending.append((topic, futures))
-        self._wait(_PENDING_WRITES)
+        for partition, which in group(partitions, count):
+            name = TopicPartition(topic, partition)
+            for records, body in encode(keys, values, which, self._space[:batch_bytes]):
+                made = internals.new_batch(self._producer, name, records, body)
+                self._held.append(_Batch(name, len(body), *made))
+                self._held_bytes += len(body)
+        if self._held_bytes > _HELD_BYTES:
+            self.send()
+
+    def send(self) -> None:
+        if not self._held:
+            return
+        with explained(f"write to topic {self._held[0].partition.topic!r}"):
+            internals.send_batches(self._producer, (batch.records for batch in self._held))
+        self._pending += self._held
+        self._pending_in.update(batch.partition for batch in self._held)
+        self._pending_bytes += self._held_bytes
+        self._held, self._held_bytes = [], 0
+        for name in self._pending_in:
+            while (
+                self._pending_in[name] > _PENDING_PER_PARTITION
+                or self._pending_bytes > _PENDING_BYTES
+            ):
+                self._await_oldest()
 
     def flush(self) -> None:
         """Wait for every batch. The producer's own flush, and its commit, pass over failures."""
-        self._wait(0)
+        self.send()
+        while self._pending:
+            self._await_oldest()
 
-    def _wait(self, allowed: int) -> None:
-        while len(self._pending) > allowed:
-            topic, futures = self._pending[0]
-            with explained(f"write to topic {topic!r}"):
-                try:
-                    for future in futures:
-                        last = future.get(self._patience)
-                        self.ends[last.topic_partition] = last.offset + 1
-                except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
-                    raise StreamerError(
-                        f"a record is too large for topic {topic!r}; raise its max.message.bytes"
-                    ) from None
-            self._pending.popleft()
+    def _await_oldest(self) -> None:
+        name, size, _, future = self._pending[0]
+        with explained(f"write to topic {name.topic!r}"):
+            try:
+                self.ends[name] = future.get(self._patience).offset + 1
+            except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+                raise StreamerError(
+                    f"a record is too large for topic {name.topic!r}; raise its max.message.bytes"
+                ) from None
+        self._pending.popleft()
+        self._pending_in[name] -= 1
+        self._pending_bytes -= size
