@@ -1,8 +1,9 @@
 """One model's table of rows, and the view that shows its posteriors to SQL."""
 
 import sqlite3
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from streamer.formats.encode import as_texts
 from streamer.store.encoding import encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_seen", "_row")
-_ROWS_PER_STATEMENT = 256
+_ROWS_PER_STATEMENT = 512
+
+_Statements: TypeAlias = list[tuple[str, list[Any]]]
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
@@ -43,30 +46,52 @@ def write(
     shard: int,
     changed: Snapshot | Frozen,
 ) -> None:
-    for keys, rows in changed.chunks():
-        parameters = family.parameters(rows, changed.totals.shared)
-        columns = [
-            keys.to_strings(),
-            rows.field(N).astype(np.int64).tolist(),
-            [shard] * rows.size,
-            rows.field(SEEN).tolist(),
-            _blobs(encode_rows(rows)),
-            *map(_sql_values, parameters.values()),
-        ]
-        values: list[Any] = [None] * (rows.size * len(columns))
-        for i, column in enumerate(columns):
-            values[i :: len(columns)] = column
-        names = [_quoted(name) for name in (*_FIXED_COLUMNS, *parameters)]
-        updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
-        row_marks = f"({','.join('?' * len(names))})"
-        # Many rows to a statement, so that SQLite works long stretches without the interpreter.
-        for part in _slices(values, _ROWS_PER_STATEMENT * len(names)):
-            connection.execute(
-                f"INSERT OR FAIL INTO state_{model} ({', '.join(names)})"
-                f" VALUES {','.join([row_marks] * (len(part) // len(names)))}"
-                f" ON CONFLICT (key) DO UPDATE SET {updates}",
-                part,
-            )
+    chunks = (
+        _statements(model, keys, shard, rows, family.parameters(rows, changed.totals.shared))
+        for keys, rows in changed.chunks()
+    )
+    # The Python API saves a snapshot, perhaps from atexit, where no thread can start.
+    for statements in _one_ahead(chunks) if isinstance(changed, Frozen) else chunks:
+        for statement in statements:
+            connection.execute(*statement)
+
+
+def _one_ahead(chunks: Iterator[_Statements]) -> Iterator[_Statements]:
+    """SQLite lets go of the interpreter, so a chunk can be made while it stores the last."""
+    with ThreadPoolExecutor(1, "rows") as thread:
+        coming = thread.submit(next, chunks, None)
+        while statements := coming.result():
+            coming = thread.submit(next, chunks, None)
+            yield statements
+
+
+def _statements(
+    model: str, keys: Texts, shard: int, rows: Rows, parameters: Mapping[str, Floats | Nested]
+) -> _Statements:
+    """Many rows to a statement, so that SQLite works long stretches without the interpreter."""
+    columns = [
+        keys.to_strings(),
+        rows.field(N).astype(np.int64).tolist(),
+        [shard] * rows.size,
+        rows.field(SEEN).tolist(),
+        _blobs(encode_rows(rows)),
+        *map(_sql_values, parameters.values()),
+    ]
+    values: list[Any] = [None] * (rows.size * len(columns))
+    for i, column in enumerate(columns):
+        values[i :: len(columns)] = column
+    names = [_quoted(name) for name in (*_FIXED_COLUMNS, *parameters)]
+    updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
+    row_marks = f"({','.join('?' * len(names))})"
+    return [
+        (
+            f"INSERT OR FAIL INTO state_{model} ({', '.join(names)})"
+            f" VALUES {','.join([row_marks] * (len(part) // len(names)))}"
+            f" ON CONFLICT (key) DO UPDATE SET {updates}",
+            part,
+        )
+        for part in _slices(values, _ROWS_PER_STATEMENT * len(names))
+    ]
 
 
 def _quoted(name: str) -> str:

@@ -252,6 +252,16 @@ def test_scoring_learns_nothing():
     assert pl.DataFrame(model.update([], []).table()).shape == (0, 6)
 
 
+def test_a_model_can_be_saved_as_the_interpreter_exits():
+    script = (
+        "import atexit, streamer; model = streamer.Model('normal'); model.update(['k'], [1]);"
+        " atexit.register(model.save, 'state.db')"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    with streamer.load("state.db") as checkpoint:
+        assert list(checkpoint["value"]) == ["k"]
+
+
 def test_saving_overwrites_only_when_told():
     model = streamer.Model("normal")
     model.update(["old"], [1])
