@@ -101,7 +101,7 @@ class Checkpointer:
             self._note_limit("wal", "the WAL is full; checkpoints wait for an SQL reader to finish")
             if self._lane.stopping() or not self._activity.ready:  # better one more than a hang
                 break
-        self.writer.save(generation, positions, segment)
+        self.writer.save(generation, positions, segment, threaded=True)
         if self._output.journal:
             self._output.journal.discard_before(segment)
         self._activity.checkpoint_took(time.monotonic() - began)

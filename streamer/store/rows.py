@@ -45,13 +45,13 @@ def write(
     family: Family[Any],
     shard: int,
     changed: Snapshot | Frozen,
+    threaded: bool,
 ) -> None:
     chunks = (
         _statements(model, keys, shard, rows, family.parameters(rows, changed.totals.shared))
         for keys, rows in changed.chunks()
     )
-    # The Python API saves a snapshot, perhaps from atexit, where no thread can start.
-    for statements in _one_ahead(chunks) if isinstance(changed, Frozen) else chunks:
+    for statements in _one_ahead(chunks) if threaded else chunks:
         for statement in statements:
             connection.execute(*statement)
 

@@ -70,13 +70,22 @@ class Writer:
                 )
         self._definitions |= {definition.name: definition for definition in definitions}
 
-    def save(self, generation: Generation, positions: Positions, journal_segment: int = 0) -> None:
-        """Store changed rows with the positions that they reach. A None position is deleted."""
+    def save(
+        self,
+        generation: Generation,
+        positions: Positions,
+        journal_segment: int = 0,
+        threaded: bool = False,
+    ) -> None:
+        """Store changed rows with the positions that they reach. A None position is deleted.
+
+        `threaded` is faster, but not for the Python API: under atexit no thread can start.
+        """
         with self._transaction() as connection:
             for (model, shard), changed in generation.items():
                 definition = self._definitions.get(model) or self.reader.definition(model)
                 assert definition is not None
-                rows.write(connection, model, definition.family, shard, changed)
+                rows.write(connection, model, definition.family, shard, changed, threaded)
                 self._put_totals(model, shard, changed.totals)
             for place, position in positions.items():
                 connection.execute("DELETE FROM positions WHERE model = ? AND name = ?", place)
