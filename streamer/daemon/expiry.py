@@ -21,7 +21,7 @@ class Expiry:
             for model, number, shard in self._engine.shards():
                 if model.family.settings.expire_after:
                     span = model.family.forgetting.expire_after
-                    before = shard.totals.watermark - span
+                    before = shard.totals.expiry_mark - span
                     moved = before - self._swept_to.get((model.name, number), -span)
                     if moved > (0 if finishing else span / 10):
                         due[model.name, number] = before

@@ -12,7 +12,7 @@ from streamer.engine import tally
 from streamer.engine.aside import Aside
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.families.base import Family
-from streamer.families.rows import CENSUS, KEYS, WATERMARK, Arena, N, Rows
+from streamer.families.rows import CENSUS, EXPIRY_MARK, KEYS, WATERMARK, Arena, N, Rows
 
 # Each chunk is copied under a lock, and then turned into Python objects.
 _CHUNK_ROWS = 4096
@@ -44,6 +44,10 @@ class Totals(NamedTuple):
     @property
     def watermark(self) -> float:
         return float(self.census[WATERMARK]) or np.nan
+
+    @property
+    def expiry_mark(self) -> float:
+        return float(self.census[EXPIRY_MARK]) or np.nan
 
 
 class Snapshot(NamedTuple):

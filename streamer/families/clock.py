@@ -5,6 +5,8 @@ timestamps are late or wrong. A key is adrift while its clock has been moved awa
 watermark, back or far ahead; time then passes for it by whichever of the two has gone further.
 """
 
+import math
+
 from streamer.columns import Floats
 from streamer.families.rows import CLOCK, SEEN, STRAYS, N
 from streamer.jit import inline_kernel
@@ -19,29 +21,37 @@ def advance(row: Floats, time: float, watermark: float, horizon: float, toleranc
     """Return the seconds that have passed for this key: never negative.
 
     `watermark` is -inf while there is none. An event is a stray if it leaps across `horizon`, as
-    to 2099, or is more than `tolerance` behind the key's clock. Only a run of strays moves it.
+    to 2099, or is more than `tolerance` behind. Only a run of strays moves the key's clock.
     """
     is_new, adrift = row[N] == 0, row[STRAYS] != int(row[STRAYS])
     step: float = 0.0 if is_new else time - row[CLOCK]
     if time < horizon and (time >= watermark - tolerance if adrift else step > 0 or is_new):
-        elapsed: float = max(time - row[SEEN] if adrift and row[SEEN] else step, 0.0)
+        if adrift and row[SEEN]:
+            # Past the watermark, the key's own steps may have covered any of the time since.
+            step = min(time - row[SEEN], tolerance if row[SEEN] > watermark else math.inf)
         row[CLOCK], row[SEEN], row[STRAYS] = time or _EPOCH, max(time, watermark) or _EPOCH, 0.0
-        return elapsed
+        return max(step, 0.0)
 
-    crosses = (row[CLOCK] < horizon) != (time < horizon)
-    if step < -tolerance or (step > tolerance and crosses):
+    crosses = (row[CLOCK] < horizon) != (time < horizon) and abs(step) > tolerance
+    if crosses or step < -tolerance or (not adrift and time < watermark - tolerance):
         row[STRAYS] += 1
         if row[STRAYS] >= (2 if crosses else _RESET_RUN):
             row[CLOCK], row[STRAYS] = time or _EPOCH, _ADRIFT
-            return _drift(row, 0.0, watermark)
+        elif crosses and not adrift:  # it came now, whatever it says
+            elapsed = _drift(row, 0.0, watermark, tolerance)
+            row[CLOCK] += elapsed
+            return elapsed
         step = 0.0
     elif adrift or time >= horizon:
         row[CLOCK], row[STRAYS] = max(row[CLOCK], time), _ADRIFT
-        # A backlog may skip weeks, which must not erase the key's history.
-        return _drift(row, max(step if time >= horizon else min(step, tolerance), 0.0), watermark)
+        if time < horizon:  # a backlog may skip weeks, which must not erase the key's history
+            step = min(step, tolerance)
     else:
         row[STRAYS] = 0.0
-    return _drift(row, 0.0, watermark) if adrift else _wait(row, watermark, tolerance)
+    if adrift or time >= horizon:
+        return _drift(row, max(step, 0.0), watermark, tolerance)
+    row[SEEN] = max(row[SEEN], watermark)
+    return 0.0
 
 
 @inline_kernel
@@ -51,23 +61,11 @@ def is_trusted(row: Floats, time: float) -> bool:
 
 
 @inline_kernel
-def _drift(row: Floats, step: float, watermark: float) -> float:
-    if not row[SEEN]:
-        row[SEEN] = max(watermark, 0.0)
+def _drift(row: Floats, step: float, watermark: float, tolerance: float) -> float:
+    if not (row[SEEN] and watermark > 0):
+        row[SEEN] = row[SEEN] or max(watermark, 0.0)
         return step
     elapsed: float = max(step, watermark - row[SEEN])
-    row[SEEN] += elapsed
-    return elapsed
-
-
-@inline_kernel
-def _wait(row: Floats, watermark: float, tolerance: float) -> float:
-    """A key that is heard, but whose clock stands still, is carried along by the watermark.
-
-    Not at once, so that a little disorder does not make one key's numbers depend on the others.
-    """
-    elapsed: float = watermark - row[SEEN]
-    if elapsed <= tolerance / 2:
-        return 0.0
-    row[CLOCK], row[SEEN] = row[CLOCK] + elapsed, watermark
+    # A little lead keeps two clocks that tick out of step from each being counted.
+    row[SEEN] = min(row[SEEN] + elapsed, watermark + tolerance / 2)
     return elapsed

@@ -59,15 +59,6 @@ def note_surprise(data: Floats, start: int, surprise: float) -> None:
 
 
 @inline_kernel
-def _has_expired(seen: float, census: Floats, time: float, horizon: float, expiry: float) -> bool:
-    """A key whose own event agrees with a leap need not wait for the watermark to follow it."""
-    now = watermark.current(census)
-    if time < horizon:
-        now = max(now, watermark.agreed(census, time) or now)
-    return seen != 0 and now - seen > expiry
-
-
-@inline_kernel
 def _always(call: Any, i: int) -> bool:
     return True
 
@@ -124,9 +115,7 @@ def compile_loop(
             if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
                 return i, HEADER
             start, length = spans[slot, 0], spans[slot, 1]
-            expired = expiry < math.inf and _has_expired(
-                data[start + SEEN], census, time, horizon, expiry
-            )
+            expired = watermark.has_expired(census, data[start + SEEN], time, expiry)
             if expired and learning:
                 census[KEYS] -= data[start + N] > 0
                 data[start : start + HEADER] = 0.0
@@ -175,7 +164,9 @@ def compile_loop(
                     census[KEYS] += 1
                 row[N] += 1
                 if clock.is_trusted(row, time):
-                    watermark.advance(census, time, present, half_life, expiry)
+                    watermark.advance(census, time, present, tolerance)
+                if not math.isnan(time):
+                    watermark.advance_expiry(census, time, present, expiry)
                 if not math.isnan(p_value):
                     note_surprise(row, 0, -math.log(max(p_value, SMALLEST_P_VALUE)))
         return len(slots), 0

@@ -77,9 +77,11 @@ class Heap(NamedTuple):
 KEYS = 0  # keys that have learned something, in RAM or not
 WATERMARK = 1  # "now" in event time; 0 until there is one
 RECENT_TIMES = 2  # the last two plausible event times
-LEAP_FROM = 4  # where a leap landed that the watermark has not yet followed
-LEAP_RUN = 5  # events in a row since then
-CENSUS = 6
+AHEAD_SINCE = 4  # where a leap into the future landed that it has not followed; 0 if none
+EXPIRY_MARK = 5  # the watermark, except just after it has leapt
+LEAP_TO = 6  # where that leap landed; 0 if there is none
+LEAP_RUN = 7  # events since then; -inf once one has come from before it
+CENSUS = 8
 
 
 @inline_kernel

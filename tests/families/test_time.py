@@ -115,43 +115,80 @@ def test_keys_that_are_read_one_after_another_each_keep_their_own_time():
 
 
 @pytest.mark.parametrize(
-    ("settings", "live", "burst"),
+    "settings",
     [
-        ({"expire_after": "1h"}, False, 60),
-        ({"expire_after": "1h"}, True, 1500),
-        ({"expire_after": "1h", "half_life": "1m"}, True, 1500),
-        ({"half_life": "1h"}, True, 1500),
+        {"expire_after": "1h"},
+        {"half_life": "1h"},
+        {"expire_after": "1h", "half_life": "10m"},
+        {"expire_after": "30d", "half_life": "1h"},
     ],
+    ids=str,
 )
+@pytest.mark.parametrize(("live", "burst"), [(False, 60), (True, 1500)])
 def test_a_fast_clock_does_not_fade_or_expire_other_keys(settings, live, burst):
-    model, now = Driver("beta", **settings), time.time() // 1 if live else START
+    model, alone = Driver("beta", **settings), Driver("beta", **settings)
+    now = time.time() // 1 if live else START
     for minute in range(3):
-        hear(model, B, now + 60 * (minute - 3) + np.arange(60))
-        before = weight(model, B)
-        hear(model, A, now + 2 * HOUR + burst * minute + np.arange(burst))
-        assert weight(model, B) == pytest.approx(before, rel=0.02)
-    assert hear(model, B, [now]) == 180
+        times = now + 60 * (minute - 3) + np.arange(-2, 60)  # one is late, and one tied
+        assert hear(model, B, times).tolist() == hear(alone, B, times).tolist()
+        assert weight(model, B) == weight(alone, B)
+        hear(model, A, now + 12 * HOUR + 60 * minute + np.arange(burst) / 100)
+        if live:
+            assert weight(model, B) == weight(alone, B)
 
 
-@pytest.mark.parametrize(
-    ("keys", "times"), [(1, np.zeros(66)), (500, np.zeros(503)), (500, [0, 2000, 2000])]
-)
-def test_the_watermark_follows_a_leap_that_nothing_disputes(keys, times):
+def test_the_watermark_follows_a_stream_that_stays_ahead_of_the_machine():
+    model, ahead = Driver("beta", half_life="1h"), time.time() // 1 + 9 * HOUR
+    hear(model, A, ahead - DAY + np.arange(3))
+    hear(model, A, ahead + np.arange(2000))
+    assert watermark(model) == ahead + 1997
+
+
+def is_expired(model, key):
+    return model.peek([1], key, [np.nan])["n"] == 0
+
+
+@pytest.mark.parametrize("times", [np.arange(67), [0, 1, 2, *[HOUR + 1] * 3]])
+def test_keys_expire_after_a_leap_once_none_disputes_it(times):
     model, times = Driver("beta", expire_after="1h"), START + DAY + np.array(times)
-    hear(model, np.arange(keys).repeat(3), np.full(3 * keys, START))
-    hear(model, keys, times[:1])
-    for at in times[1:-1]:
-        hear(model, keys, [at + 1])
-    assert watermark(model) == START
-    hear(model, keys, times[-1:] + 2)
-    assert watermark(model) >= START + DAY
+    hear(model, A, START + np.arange(3))
+    for number, at in enumerate(times):
+        assert not is_expired(model, A)
+        hear(model, 1 + number, [at])
+    assert is_expired(model, A)
 
 
 def test_a_key_that_comes_back_after_a_leap_has_expired():
     model = Driver("beta", expire_after="1h")
     hear(model, A, START + np.arange(10))
-    hear(model, B, START + DAY + np.arange(2))
-    assert hear(model, A, [START + DAY + 2]) == 0
+    hear(model, B, START + DAY + np.arange(3))
+    assert hear(model, A, [START + DAY + 3]) == 0
+
+
+@pytest.mark.parametrize("lag", [3 * DAY, START - 1000])
+@pytest.mark.parametrize("slow_first", [False, True])
+def test_a_slow_clock_neither_stops_expiry_nor_suffers_it(lag, slow_first):
+    model, i = Driver("beta", expire_after="1d"), np.arange(6000)
+    times = START + 60 * i + 13 * HOUR * (i >= 1000)  # with an outage
+    slow = np.random.default_rng(1).random(len(i)) < 0.1
+    slow[:5] = slow_first
+    keys = np.where(slow, A, 1 + i)
+    counts = hear(model, keys, times - lag * slow)
+    assert counts[slow].tolist() == list(range(slow.sum()))
+    gone = model.peek(np.ones(len(i)), keys, np.full(len(i), np.nan))["n"] == 0
+    silence = times[-1] - times
+    assert gone[~slow & (silence > DAY + HOUR)].all()
+    assert not gone[slow | (silence < DAY)].any()
+
+
+@pytest.mark.parametrize(
+    "times", [START - 200 * DAY + HOUR * np.arange(2400), YEAR_2099 + 365 * DAY * np.arange(3)]
+)
+def test_a_key_s_own_steps_do_not_put_off_its_expiry(times):
+    model = Driver("beta", half_life="1h", expire_after="1d")
+    hear(model, A, [*START + np.arange(10), *times])
+    hear(model, B, START + HOUR * np.arange(30))
+    assert is_expired(model, A)
 
 
 def test_a_time_in_2099_does_not_stop_a_seasonal_key_s_clock():

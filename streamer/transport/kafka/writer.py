@@ -47,7 +47,7 @@ def nulls(count: int) -> Texts:
 
 
 class Writer:
-    """After one failure every call fails, so nothing can be built on records that were lost."""
+    """After one failure every `flush` fails, so nothing can be built on records that were lost."""
 
     def __init__(self, producer: KafkaProducer, topics: Mapping[str, Destination]) -> None:
         self.ends: dict[TopicPartition, int] = {}  # after the last acknowledged record
