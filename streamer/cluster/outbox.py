@@ -28,9 +28,8 @@ from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.writer import destinations, nulls
 from streamer.transport.stdout import StdoutSink
 
-_BACKLOG = (
-    24  # jobs, two for a batch: enough to go on learning while a commit waits for the brokers
-)
+# Enough to go on learning while a commit waits for the brokers.
+_BACKLOG = 24  # jobs: one for each batch or routed block, and one for each send
 
 
 class Commit(NamedTuple):

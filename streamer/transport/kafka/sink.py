@@ -22,16 +22,10 @@ class KafkaSink:
         self._lock = Lock()  # rejects need not come from the thread that writes predictions
 
     def write(self, keys: Texts, lines: Texts) -> None:
-        if self._settings.output_topic:
-            with self._lock:
-                self._writer.write(self._settings.output_topic, keys, lines)
-                self._writer.send()
+        self._send(self._settings.output_topic, keys, lines)
 
     def reject(self, lines: Texts) -> None:
-        if self._settings.dead_letter_topic:
-            with self._lock:
-                self._writer.write(self._settings.dead_letter_topic, nulls(lines.size), lines)
-                self._writer.send()
+        self._send(self._settings.dead_letter_topic, nulls(lines.size), lines)
 
     def flush(self) -> None:
         with self._lock:
@@ -40,3 +34,9 @@ class KafkaSink:
     def close(self) -> None:
         """Drop whatever `flush` has not confirmed."""
         internals.abandon(self._producer)
+
+    def _send(self, topic: str | None, keys: Texts, lines: Texts) -> None:
+        if topic:
+            with self._lock:
+                self._writer.write(topic, keys, lines)
+                self._writer.send()
