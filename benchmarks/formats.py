@@ -18,13 +18,13 @@ import orjson
 import polars as pl
 
 from benchmarks.processes import STREAMER, timed
+from streamer.codecs.avro.container import Container
+from streamer.codecs.batch import Wanted
+from streamer.codecs.encode import encode_lines
+from streamer.codecs.stream import RecordStream
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
-from streamer.formats.avro.container import Container
-from streamer.formats.batch import Wanted
-from streamer.formats.encode import encode_lines
-from streamer.formats.stream import RecordStream
 from streamer.transport.pipes import READ_SIZE
 
 BATCH = 16_384

@@ -22,8 +22,8 @@ from threading import Thread
 import numpy as np
 
 from benchmarks.processes import STREAMER
+from streamer.codecs.encode import encode_lines
 from streamer.columns import Texts
-from streamer.formats.encode import encode_lines
 from streamer.jit.cache import cache_folder
 from streamer.transport.kafka.clients import new_admin
 from streamer.transport.kafka.sink import KafkaSink

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from streamer.codecs.batch import Wanted
 from streamer.config.models import Definition
 from streamer.errors import ConfigError, suggest
-from streamer.formats.batch import Wanted
 
 
 def named_columns(

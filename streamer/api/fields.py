@@ -12,12 +12,12 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from streamer.codecs.cells import ABSENT, ARRAY, BOOLEAN, NUMBER, OBJECT, TEXT, Cells, with_room
+from streamer.codecs.digits import MAX_NUMBER, write_integer
+from streamer.codecs.machine import BLOCK, SLACK, bytes_equal, trailing_zeros
+from streamer.codecs.text import count_of
+from streamer.codecs.values.labels import text_cells
 from streamer.columns import Bytes, Ints, Texts
-from streamer.formats.cells import ABSENT, ARRAY, BOOLEAN, NUMBER, OBJECT, TEXT, Cells, with_room
-from streamer.formats.digits import MAX_NUMBER, write_integer
-from streamer.formats.labels import text_cells
-from streamer.formats.machine import BLOCK, SLACK, bytes_equal, trailing_zeros
-from streamer.formats.text import count_of
 from streamer.jit import kernel
 
 # Numbers, booleans and times stay arrays, since most models never need them as text.

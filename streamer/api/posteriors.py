@@ -8,8 +8,8 @@ import numpy as np
 
 from streamer.api.posterior import Posterior
 from streamer.api.table import ArrayTable
+from streamer.codecs.batch import Wanted
 from streamer.errors import NotFoundError
-from streamer.formats.batch import Wanted
 from streamer.query.export import plain
 from streamer.query.ranking import top
 from streamer.query.state import State

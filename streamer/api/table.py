@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.api.fields import as_cells, as_field
+from streamer.codecs import faults
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.table import CellTable
+from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
+from streamer.codecs.values.times import read_times
 from streamer.columns import Floats, Texts
 from streamer.families.inputs import MAX_DIMENSIONS
-from streamer.formats import faults
-from streamer.formats.numbers import Reading, read_flags, read_numbers, read_vectors
-from streamer.formats.spelling import Spelling
-from streamer.formats.table import CellTable
-from streamer.formats.times import read_times
 
 T = TypeVar("T")
 

@@ -12,6 +12,9 @@ import orjson
 from kafka.record import MemoryRecordsBuilder
 
 from streamer.api.fields import as_cells, as_field
+from streamer.codecs.avro.program import Program
+from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.values.labels import text_cells
 from streamer.columns import Texts
 from streamer.config.daemon import Config, load
 from streamer.engine.engine import Engine
@@ -19,9 +22,6 @@ from streamer.engine.render import origin_of, prediction_lines, rejected_records
 from streamer.errors import StreamerError
 from streamer.evaluate.replay import replay
 from streamer.evaluate.report import report
-from streamer.formats.avro.program import Program
-from streamer.formats.avro.records import Spans, as_lines
-from streamer.formats.labels import text_cells
 from streamer.query.export import export
 from streamer.query.posterior import Question, posterior
 from streamer.query.ranking import top

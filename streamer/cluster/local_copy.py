@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from streamer.cluster.changelog import Change, latest_of_each
+from streamer.codecs.batch import Positions
 from streamer.columns import Texts
 from streamer.config.models import Definition
 from streamer.engine.snapshots import Snapshot, Totals
 from streamer.families.rows import Rows
-from streamer.formats.batch import Positions
 from streamer.store.recovery import COPY_OF
 from streamer.store.writer import Writer
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from streamer.cluster.blocks import Parcel
 from streamer.cluster.replica import Replica
+from streamer.codecs.batch import Batch
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.table import CellTable
 from streamer.columns import Ints, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.engine.engine import Outcome, before_first_rejection
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
-from streamer.formats.batch import Batch
-from streamer.formats.spelling import Spelling
-from streamer.formats.table import CellTable
 from streamer.transport.kafka.encode import group, partitions_of
 from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.tables import RecordDecoder

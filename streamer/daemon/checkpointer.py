@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from streamer.codecs.batch import Positions
 from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output
 from streamer.engine.engine import Engine, Generation
-from streamer.formats.batch import Positions
 from streamer.query.activity import Activity
 from streamer.store.writer import Writer
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from streamer.codecs.batch import Positions
 from streamer.config.daemon import Config
 from streamer.daemon.output import DeadLetters
-from streamer.formats.batch import Positions
 from streamer.transport.base import Sink, Source
 from streamer.transport.files import FileSource
 from streamer.transport.stdin import StdinSource

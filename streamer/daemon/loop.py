@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from streamer.codecs.batch import Batch
 from streamer.config.daemon import Config
 from streamer.daemon import memory, models
 from streamer.daemon.checkpointer import Checkpointer
@@ -24,7 +25,6 @@ from streamer.engine.engine import Engine
 from streamer.engine.render import rejected_records
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.settings import seconds
-from streamer.formats.batch import Batch
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.store.forgetting import Mailbox

@@ -4,11 +4,11 @@ import logging
 
 import numpy as np
 
+from streamer.codecs.batch import Problem, Table
+from streamer.codecs.survey import chief_problem
 from streamer.columns import Ints
 from streamer.config.models import Definition
 from streamer.families.inputs import Observations
-from streamer.formats.batch import Problem, Table
-from streamer.formats.survey import chief_problem
 
 log = logging.getLogger(__name__)
 

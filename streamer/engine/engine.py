@@ -8,13 +8,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from streamer.codecs.batch import Batch, Positions, Problem
 from streamer.columns import Column, Ints, take
 from streamer.engine.events import Events
 from streamer.engine.model import Model, Reading
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.families.loop import REFUSED
-from streamer.formats.batch import Batch, Positions, Problem
 
 # The changed rows of each (model, shard) that has any.
 Generation: TypeAlias = Mapping[tuple[str, int], Frozen | Snapshot]

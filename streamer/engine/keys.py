@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.codecs.machine import BLOCK, byte_at, word_at
 from streamer.columns import Bytes, Ints, Texts, copy
-from streamer.formats.machine import BLOCK, byte_at, word_at
 from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamer.codecs.batch import Problem, Table, Wanted
 from streamer.columns import Column, Ints, Texts
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
@@ -12,7 +13,6 @@ from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.families.inputs import Label, Observations
-from streamer.formats.batch import Problem, Table, Wanted
 
 
 class Reading(NamedTuple):

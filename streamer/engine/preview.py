@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from streamer.codecs.batch import Batch
+from streamer.codecs.encode import encode_lines
 from streamer.columns import Ints, take
 from streamer.config.models import Definition
 from streamer.engine.engine import Engine
 from streamer.engine.model import Model, Reading
 from streamer.families.inputs import Comparison, Flag, Input, Label, Match, Vector
-from streamer.formats.batch import Batch
-from streamer.formats.encode import encode_lines
 
 _EVENTS_SHOWN = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

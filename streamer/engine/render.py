@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import orjson
 
+from streamer.codecs.batch import Batch
+from streamer.codecs.encode import encode_lines
 from streamer.columns import Column, Texts, take
 from streamer.engine.engine import Outcome, Scored
-from streamer.formats.batch import Batch
-from streamer.formats.encode import encode_lines
 
 _LONGEST_KEPT = 64 << 10  # so that an entry, escaped, fits in a Kafka record
 

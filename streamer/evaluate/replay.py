@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamer.codecs.batch import Table
 from streamer.columns import Bools, Floats, Ints
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
@@ -14,7 +15,6 @@ from streamer.engine.model import Model
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.families.loop import REFUSED
-from streamer.formats.batch import Table
 from streamer.transport.base import Source
 
 

@@ -7,9 +7,9 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
+from streamer.codecs.encode import as_texts, encode_csv, encode_lines
 from streamer.columns import Texts
 from streamer.errors import StreamerError
-from streamer.formats.encode import as_texts, encode_csv, encode_lines
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import State

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from streamer.codecs.batch import Wanted
+from streamer.codecs.json.records import JsonDecoder
 from streamer.columns import Column, Texts
 from streamer.config.input import InputSettings
 from streamer.errors import ConfigError
@@ -16,8 +18,6 @@ from streamer.families.base import Family
 from streamer.families.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
 from streamer.families.loop import REFUSED
 from streamer.families.rows import Arena, N, Rows
-from streamer.formats.batch import Wanted
-from streamer.formats.json_records import JsonDecoder
 from streamer.query.state import Found, State
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

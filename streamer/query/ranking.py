@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from streamer.codecs.values.labels import compare_text, contain
 from streamer.columns import Floats, Ints
 from streamer.errors import ConfigError, suggest
 from streamer.families.base import Family
 from streamer.families.rows import SURPRISE, N
-from streamer.formats.labels import compare_text, contain
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State

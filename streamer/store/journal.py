@@ -15,10 +15,10 @@ from typing import IO, Any
 import msgspec
 from xxhash import xxh32_intdigest
 
+from streamer.codecs.batch import Positions
 from streamer.engine.engine import Engine
 from streamer.engine.events import Events, PackedEvents
 from streamer.errors import StreamerError
-from streamer.formats.batch import Positions
 from streamer.store.files import beside, open_private, writing
 from streamer.store.reader import Reader
 

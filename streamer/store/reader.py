@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from streamer.codecs.batch import Positions
 from streamer.columns import Ints, Texts
 from streamer.config.models import Definition
 from streamer.engine.model import Model
 from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
 from streamer.families.rows import Rows
-from streamer.formats.batch import Positions
 from streamer.store import database, fetch
 from streamer.store.encoding import DamagedRowError
 

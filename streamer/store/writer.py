@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from streamer.codecs.batch import Positions
 from streamer.config.models import Definition
 from streamer.engine.engine import Generation
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.rows import KEYS
-from streamer.formats.batch import Positions
 from streamer.store import database, rows
 from streamer.store.files import lock_for_writing
 from streamer.store.reader import Reader

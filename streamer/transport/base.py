@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from streamer.codecs.batch import Batch, Wanted
 from streamer.columns import Texts
 from streamer.errors import StreamerError
-from streamer.formats.batch import Batch, Wanted
 
 
 class SinkClosedError(StreamerError):

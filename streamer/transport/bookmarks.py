@@ -14,7 +14,7 @@ from typing import Any
 
 import xxhash
 
-from streamer.formats.batch import Positions
+from streamer.codecs.batch import Positions
 
 _PREFIX = "file:"
 _HEAD = 4096

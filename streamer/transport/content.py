@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Literal, cast
 
+from streamer.codecs.avro.container import Container
+from streamer.codecs.charsets import Transcoder
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.avro.container import Container
-from streamer.formats.charsets import Transcoder
 from streamer.transport.pipes import READ_SIZE
 
 Format = Literal["jsonl", "csv", "avro"]

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
+from streamer.codecs.batch import Batch, Wanted
+from streamer.codecs.charsets import is_utf8
+from streamer.codecs.csv.rows import CsvRows
+from streamer.codecs.stream import RecordStream
+from streamer.codecs.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.batch import Batch, Wanted
-from streamer.formats.charsets import is_utf8
-from streamer.formats.csv_rows import CsvRows
-from streamer.formats.stream import RecordStream
-from streamer.formats.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import Content, format_of
 from streamer.transport.visit import Visit

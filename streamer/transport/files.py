@@ -12,9 +12,9 @@ from pathlib import Path
 
 from msgspec import structs
 
+from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.batch import Batch, Positions, Wanted
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import format_of, unreadable
 from streamer.transport.file_reader import FileReader

@@ -5,13 +5,13 @@ import os
 import select
 from collections.abc import Iterator, Mapping
 
+from streamer.codecs.avro.container import Container
+from streamer.codecs.batch import Batch, Wanted
+from streamer.codecs.charsets import Transcoder
+from streamer.codecs.stream import RecordStream
+from streamer.codecs.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.avro.container import Container
-from streamer.formats.batch import Batch, Wanted
-from streamer.formats.charsets import Transcoder
-from streamer.formats.stream import RecordStream
-from streamer.formats.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.transport.pipes import READ_SIZE, enlarge
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from streamer.formats.batch import Batch, Positions, Wanted
-from streamer.formats.stream import Records, RecordStream
-from streamer.formats.survey import chief_problem
-from streamer.formats.table import CellTable
+from streamer.codecs.batch import Batch, Positions, Wanted
+from streamer.codecs.stream import Records, RecordStream
+from streamer.codecs.survey import chief_problem
+from streamer.codecs.table import CellTable
 from streamer.transport.bookmarks import Bookmarks, Prefix
 
 log = logging.getLogger(__name__)

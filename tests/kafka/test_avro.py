@@ -10,16 +10,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
+from streamer.codecs.batch import Wanted
+from streamer.codecs.json.records import JsonDecoder
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import StreamerError
 from streamer.families.inputs import Number
-from streamer.formats.batch import Wanted
-from streamer.formats.json_records import JsonDecoder
 from streamer.transport.kafka.avro import AvroDecoder
 from streamer.transport.kafka.registry import Registry
-from tests.formats.avro_cases import datum, record
+from tests.codecs.avro_cases import datum, record
 from tests.kafka.test_source import read_all
 
 STAMP = {"type": "long", "logicalType": "timestamp-millis"}

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from kafka.net.transport import KafkaSSLTransport
 
+from streamer.codecs.batch import Wanted
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.inputs import Number
-from streamer.formats.batch import Wanted
 from streamer.transport.kafka import watch
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource

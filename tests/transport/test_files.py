@@ -11,7 +11,7 @@ import pytest
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.files import FileSource
-from tests.formats.helpers import Reader, time_of, wanted
+from tests.codecs.helpers import Reader, time_of, wanted
 
 EVENTS = [{"key": "é", "value": 1.5}, {"key": "b", "value": 2}]
 CLEAN = [("é", 1.5), ("b", 2)]

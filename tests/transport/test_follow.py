@@ -4,7 +4,7 @@ import pytest
 
 from streamer.config.input import InputSettings
 from streamer.transport.files import FileSource
-from tests.formats.helpers import Reader, wanted
+from tests.codecs.helpers import Reader, wanted
 from tests.running import ask, running, streamer
 
 

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
+from streamer.codecs.table import CellTable
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.table import CellTable
 from streamer.transport import bookmarks, content
 from streamer.transport.files import FileSource
-from tests.formats.helpers import Reader, wanted
+from tests.codecs.helpers import Reader, wanted
 
 
 def rows(start, stop):

@@ -5,13 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from streamer.codecs.encode import encode_lines
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
-from streamer.formats.encode import encode_lines
 from streamer.transport.base import SinkClosedError
 from streamer.transport.stdin import StdinSource
 from streamer.transport.stdout import StdoutSink
-from tests.formats.helpers import Reader, time_of, wanted
+from tests.codecs.helpers import Reader, time_of, wanted
 
 GOOD = b'{"key":"a","value":1}'
 

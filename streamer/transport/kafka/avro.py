@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.faults import BROKEN_AVRO, MAX_RECORD, TOO_LONG
+from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.table import CellTable
+from streamer.codecs.text import NEWLINE
 from streamer.columns import Bools, Floats, Ints, Texts
-from streamer.formats.avro.records import Spans, as_lines
-from streamer.formats.faults import BROKEN_AVRO, MAX_RECORD, TOO_LONG
-from streamer.formats.json_records import JsonDecoder
-from streamer.formats.table import CellTable
-from streamer.formats.text import NEWLINE
 from streamer.transport.kafka.registry import Registry
 
 _PREFIX = 5

@@ -12,9 +12,9 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
+from streamer.codecs.avro.program import Program, SchemaError
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import ConfigError, StreamerError
-from streamer.formats.avro.program import Program, SchemaError
 
 log = logging.getLogger(__name__)
 

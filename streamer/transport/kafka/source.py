@@ -6,9 +6,9 @@ from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
+from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
-from streamer.formats.batch import Batch, Positions, Wanted
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
 from streamer.transport.kafka.positions import Position, first_positions
 from streamer.transport.kafka.reader import Reader, Taken

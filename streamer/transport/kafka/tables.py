@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamer.codecs.batch import Table, Wanted, wanted_fields
+from streamer.codecs.json.records import JsonDecoder
 from streamer.columns import Column, Texts
 from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
-from streamer.formats.batch import Table, Wanted, wanted_fields
-from streamer.formats.json_records import JsonDecoder
 from streamer.transport.kafka.avro import AvroDecoder
 from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.registry import Registry

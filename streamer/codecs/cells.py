@@ -1,0 +1,62 @@
+"""What every decoder fills in: a typed span of text for each wanted field of each record."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.codecs.machine import SLACK
+from streamer.columns import Bytes, Ints, Texts
+
+# The kinds of cell. The span of TEXT holds the text itself, with no quotes or escapes; that of
+# GARBLED is not Unicode; ABSENT (which is also null) has an empty one; the others' are JSON.
+ABSENT, TEXT, NUMBER, BOOLEAN, ARRAY, OBJECT, GARBLED = range(7)
+
+
+class Cells(NamedTuple):
+    """One field of a batch of records. `data` has `SLACK` after its last span."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+    kinds: Bytes
+
+    @staticmethod
+    def absent(count: int) -> "Cells":
+        nowhere = np.zeros(count, np.int64)
+        return Cells(np.zeros(SLACK, np.uint8), nowhere, nowhere, np.zeros(count, np.uint8))
+
+    @property
+    def texts(self) -> Texts:
+        return Texts(self.data, self.starts, self.ends)
+
+
+class Grid(NamedTuple):
+    """Cells by field and record."""
+
+    starts: Ints
+    ends: Ints
+    kinds: Bytes
+
+    @staticmethod
+    def blank(fields: int, records: int) -> "Grid":
+        shape = fields, records
+        return Grid(np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape, np.uint8))
+
+    def column(self, data: Bytes, field: int, count: int) -> Cells:
+        which = field, slice(count)
+        return Cells(data, self.starts[which], self.ends[which], self.kinds[which])
+
+
+def with_room(data: Bytes, room: int = 0) -> Bytes:
+    """Return a copy followed by `SLACK` zeros, and then by `room` bytes to write in."""
+    roomy = np.empty(len(data) + room + 2 * SLACK, np.uint8)
+    roomy[: len(data)] = data
+    roomy[len(data) : len(data) + SLACK] = 0
+    return roomy
+
+
+def compact(texts: Texts) -> Texts:
+    """Return the texts in a buffer that is cheap to copy: their own, unless it is mostly unused."""
+    if len(texts.data) > 4096 + 64 * texts.size and len(texts.data) > 2 * texts.lengths.sum():
+        return texts.packed()
+    return texts

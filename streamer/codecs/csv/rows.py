@@ -1,0 +1,86 @@
+"""CSV to tables."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from streamer.codecs.batch import Wanted, wanted_fields
+from streamer.codecs.cells import Grid, with_room
+from streamer.codecs.csv.header import MOST_TITLE_LINES, Header, find_header, no_header
+from streamer.codecs.csv.scan import Layout, scan
+from streamer.codecs.faults import MAX_RECORD
+from streamer.codecs.json.lines import Parsed
+from streamer.codecs.machine import SLACK
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.table import CellTable
+from streamer.codecs.text import NEWLINE, count_of
+from streamer.columns import Bytes, Texts
+from streamer.config.input import InputSettings
+
+
+class CsvRows:
+    def __init__(self, name: str, settings: InputSettings) -> None:
+        self.spelling = Spelling.of(settings)
+        self.header: Header | None = None
+        self._name = name
+        self._settings = settings
+        self._awaits_header = True
+
+    def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
+        self._models = list(models.values())
+        self._fields = wanted_fields(models, keep)
+        if self.header:
+            self._lay_out(self.header)
+
+    def restart(self) -> None:
+        """Begin on the file that a rotation put in this one's place. It may lack a header."""
+        self._awaits_header = True
+
+    def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
+        """Decode the whole rows in data[:size]; None until the header has come."""
+        skipped = self._read_header(data[:size].tobytes(), more) if self._awaits_header else (0, 0)
+        if skipped is None or self.header is None:
+            return None
+        first, first_line = skipped
+        data, size, spare = data[first:], size - first, spare - first
+        most = count_of(data, 0, size, NEWLINE)
+        grid, faults = Grid.blank(len(self._columns), most), np.empty(most, np.uint8)
+        places = np.empty((3, most), np.int64)
+        count, used, lines, filled = scan(
+            data, size, spare, more, self._layout, places, *grid, faults
+        )
+        data = data[: filled + SLACK]
+        cells = {name: grid.column(data, row, count) for name, row in self._grid_rows.items()}
+        raw = Texts(data, places[0, :count], places[1, :count])
+        table = CellTable(raw, faults[:count], cells, self.spelling, self.header.names.copy)
+        return Parsed(table, places[2, :count] + first_line, first + used, first_line + lines)
+
+    def _read_header(self, text: bytes, more: bool) -> tuple[int, int] | None:
+        """Return the bytes and lines that come before the first row."""
+        header = find_header(text, self._models, self._settings.delimiter_character)
+        if header is None and self.header is None:
+            hopeless = text.count(b"\n") >= MOST_TITLE_LINES or len(text) > MAX_RECORD
+            if hopeless or (not more and text.strip(b"\xef\xbb\xbf \t\r\n")):
+                raise no_header(self._name, text, self._models, self._settings.delimiter_character)
+            return None
+        self._awaits_header = False
+        if header is None:
+            return 0, 0
+        if header.delimiter == ";" and not self.spelling.sure_of_decimal:
+            self.spelling = self.spelling._replace(decimal=",")
+        self.header = header
+        self._lay_out(header)
+        return header.bytes_used, header.lines_used
+
+    def _lay_out(self, header: Header) -> None:
+        found = {name: header.column(name, self._name) for name in self._fields}
+        columns = {name: column for name, column in found.items() if column is not None}
+        self._columns = sorted(set(columns.values()))
+        self._grid_rows = {name: self._columns.index(column) for name, column in columns.items()}
+        # Past the last name, a cell that holds anything shows that the row has shifted.
+        width = max((i + 1 for i, name in enumerate(header.names) if name), default=1)
+        fields = np.full(width, -1)
+        fields[self._columns] = range(len(self._columns))
+        delimiter = ord(header.delimiter) if len(header.names) > 1 else NEWLINE
+        text = with_room(np.frombuffer(header.text, np.uint8))
+        self._layout = Layout(delimiter, header.padded, fields, text, len(header.text))

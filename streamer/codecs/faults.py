@@ -1,0 +1,60 @@
+"""Why a record or a cell cannot be used. Kernels give each one of these codes."""
+
+import numpy as np
+
+from streamer.codecs.batch import Problem
+from streamer.columns import Bytes
+from streamer.families.inputs import MAX_DIMENSIONS
+
+MAX_RECORD = 1 << 20
+MAX_NESTING = 64
+MAX_KEY = 1 << 10
+MAX_MAGNITUDE = 1e100
+
+FINE, MISSING = 0, 1
+# Of a record
+NOT_JSON, BROKEN_JSON, NOT_OBJECT, NOT_UTF8, NAN_LITERAL, TOO_DEEP, TOO_LONG = range(2, 9)
+STRAY_QUOTE, RAGGED, CUT_SHORT, BROKEN_AVRO = range(9, 13)
+# Of a cell
+NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(13, 19)
+NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(19, 25)
+
+_EXPLANATIONS = {
+    NOT_JSON: ("syntax", "the record is not JSON; for CSV, pass --format csv"),
+    BROKEN_JSON: ("syntax", "the record is not valid JSON"),
+    NOT_OBJECT: ("type", "the record is not a JSON object; `jq -c '.[]'` unpacks an array of them"),
+    NOT_UTF8: ("encoding", "the record is not UTF-8; name its encoding with --encoding"),
+    NAN_LITERAL: ("not_finite", "the record holds NaN or Infinity, which JSON does not allow"),
+    TOO_DEEP: ("limit", f"the record is nested more than {MAX_NESTING} deep"),
+    TOO_LONG: ("limit", "the record is longer than 1 MiB"),
+    STRAY_QUOTE: ("syntax", "the row has a quote that does not close at the end of a cell"),
+    RAGGED: ("syntax", "the row does not have as many cells as the header"),
+    CUT_SHORT: ("syntax", "the row was only partly written"),
+    BROKEN_AVRO: ("syntax", "the record is not Avro of a schema that the registry has"),
+    NOT_NUMBER: ("type", "{} is not a number"),
+    NOT_FINITE: ("not_finite", "{} is NaN or infinite"),
+    TOO_LARGE: ("limit", "{} is larger in magnitude than 1e100"),
+    AMBIGUOUS_NUMBER: (
+        "ambiguous",
+        "{} has a mark that may be for decimals or for thousands; pass --decimal . or --decimal ,",
+    ),
+    NOT_FLAG: ("type", "{} is not true/false, 1/0 or yes/no; --true-when says what counts as true"),
+    TOO_WIDE: ("limit", f"{{}} has more than {MAX_DIMENSIONS} dimensions"),
+    NOT_SCALAR: ("type", "{} is an array or an object, where text is due"),
+    NOT_UNICODE: ("encoding", "{} is not valid Unicode"),
+    LONG_KEY: ("limit", "{} is longer than 1 KiB"),
+    NO_TIME: ("time", "{} is missing, and the model needs each event's time"),
+    NOT_TIME: ("time", "{} is not a time; --time-format says how it is written"),
+    AMBIGUOUS_TIME: (
+        "ambiguous",
+        "{} can be read as more than one date; pass --time-format, such as '%d/%m/%Y %H:%M'",
+    ),
+}
+
+
+def problems_of(faults: Bytes, field: str = "") -> list[Problem]:
+    problems = []
+    for fault in set(faults[np.flatnonzero(faults > MISSING)].tolist()):
+        reason, message = _EXPLANATIONS[fault]
+        problems.append(Problem(faults == fault, reason, message.format(f"field {field!r}")))
+    return problems

@@ -1,0 +1,135 @@
+"""What the start of a file shows about how its numbers and dates are written."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+import numpy as np
+
+from streamer.codecs.batch import Problem, Table, Wanted
+from streamer.codecs.cells import NUMBER, TEXT
+from streamer.codecs.faults import FINE
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.table import CellTable
+from streamer.codecs.values.labels import text_cells
+from streamer.codecs.values.numbers import read_numbers
+from streamer.codecs.values.times import NUMERIC_DATE
+from streamer.columns import Texts
+from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
+from streamer.errors import StreamerError
+from streamer.families.inputs import Comparison, Number, Vector
+
+T = TypeVar("T")
+
+_MOST_CELLS = 1000
+_LEAST_EVIDENCE = 0.05  # of the cells in question: a typing slip must not decide for the rest
+_MOST_MENDABLE = 0.1
+_DAY_NUMBERS = 32_874, 54_789  # of 1990 and 2050
+_RUN_TOGETHER = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
+
+
+def settle_spelling(table: CellTable, models: Sequence[Wanted]) -> Spelling:
+    spelling = table.spelling
+    if not spelling.sure_of_decimal:
+        reads = (read for wanted in models for read in wanted.inputs)
+        fields = {read.field for read in reads if isinstance(read, Number | Vector | Comparison)}
+        if mark := _decimal_mark(_sample(table, fields, TEXT)):
+            spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
+    if not spelling.time_format:
+        times = _sample(table, _time_fields(models), NUMBER)
+        spelling = spelling._replace(day_first=_day_first(times), time_format=_digits_format(times))
+    return spelling
+
+
+def refuse_if_mendable(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """Stop before a part of a file is learned, if one flag would let all of it be."""
+    problems = table.problems + [p for wanted in models for p in table.extract(wanted).problems]
+    for problem in problems:
+        count = np.count_nonzero(problem.records)
+        mendable = problem.reason == "ambiguous" or "--encoding" in problem.message
+        if mendable and count > max(1, _MOST_MENDABLE * table.raw.size):
+            raise StreamerError(
+                f"{name}: in {count:,} of the first {table.raw.size:,} records, {problem.message}"
+            )
+
+
+def refuse_day_numbers(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """A spreadsheet saves a date that has lost its format as a count of days."""
+    for field in _time_fields(models) & table.cells.keys():
+        numbers = read_numbers(table.cells[field], table.spelling).values
+        numbers = numbers[~np.isnan(numbers)]
+        if len(numbers) and _DAY_NUMBERS[0] <= numbers.min() and numbers.max() < _DAY_NUMBERS[1]:
+            raise StreamerError(
+                f"{name}: field {field!r} may count a spreadsheet's days, or seconds; "
+                f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
+            )
+
+
+def refuse_digit_dates(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """For a stream, whose first batch is too much a matter of timing to settle a spelling."""
+    time_format = _digits_format(_sample(table, _time_fields(models), NUMBER))
+    if time_format not in (None, UNIX_FORMAT):
+        raise StreamerError(
+            f"{name}: its times may be dates without dashes, or Unix times; "
+            f"pass --time-format {time_format} or --time-format {UNIX_FORMAT}"
+        )
+
+
+def chief_problem(table: Table, own: Sequence[Problem]) -> Problem | None:
+    """For a model that can use nothing here: why, unless the records are simply not for it."""
+    unreadable = sum(np.count_nonzero(problem.records) for problem in table.problems)
+    problems = own or (table.problems if 2 * unreadable > table.raw.size else [])
+    return max(problems, key=lambda problem: np.count_nonzero(problem.records), default=None)
+
+
+def _time_fields(models: Sequence[Wanted]) -> set[str]:
+    return {wanted.time for wanted in models if wanted.time}
+
+
+def _sample(table: CellTable, fields: Iterable[str], last_kind: int) -> list[str]:
+    texts = []
+    for cells in (table.cells[field] for field in fields if field in table.cells):
+        records = np.flatnonzero((cells.kinds >= TEXT) & (cells.kinds <= last_kind))
+        texts += cells.texts.take(records[:: len(records) // _MOST_CELLS + 1]).to_strings()
+    return [text.strip() for text in texts]
+
+
+def _agreed(readings: list[list[T]]) -> T | None:
+    """Return the one choice that is the only one to fit enough cells, given those that fit each."""
+    votes = Counter(fits[0] for fits in readings if len(fits) == 1)
+    backed = [choice for choice, n in votes.items() if n >= _LEAST_EVIDENCE * len(readings)]
+    return backed[0] if len(backed) == 1 else None
+
+
+def _decimal_mark(texts: list[str]) -> str | None:
+    marked = text_cells(Texts.of(text for text in texts if "." in text or "," in text))
+    faults = {mark: read_numbers(marked, Spelling(mark, True)).faults for mark in ".,"}
+    cells = range(len(marked.kinds))
+    return _agreed([[mark for mark in faults if faults[mark][i] == FINE] for i in cells])
+
+
+def _day_first(texts: list[str]) -> bool | None:
+    dates = [match for text in texts if (match := NUMERIC_DATE.match(text))]
+    orders = True, False
+    return _agreed([[first for first in orders if int(d[1 + first]) <= 12] for d in dates])
+
+
+def _digits_format(texts: list[str]) -> str | None:
+    """Tell 20240131 from a count of seconds by whether every such time is a date."""
+    numbers = [text for text in texts if re.fullmatch(r"[\d.]+", text) and text.count(".") < 2]
+    if not numbers or len(numbers) < (1 - _LEAST_EVIDENCE) * len(texts):
+        return None
+    formats = Counter(map(_run_together_format, numbers))
+    commonest, count = formats.most_common(1)[0]
+    return commonest if count >= (1 - _LEAST_EVIDENCE) * len(numbers) else UNIX_FORMAT
+
+
+def _run_together_format(digits: str) -> str:
+    try:
+        time_format = _RUN_TOGETHER[len(digits)]
+        is_date = 1900 <= datetime.strptime(digits, time_format).year < 2100
+    except (KeyError, ValueError):
+        return UNIX_FORMAT
+    return time_format if is_date else UNIX_FORMAT

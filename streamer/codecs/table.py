@@ -1,0 +1,218 @@
+"""From a batch's cells to what each model reads, whatever format they came in."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamer.codecs.batch import Extract, Problem, Wanted
+from streamer.codecs.cells import Cells
+from streamer.codecs.faults import (
+    FINE,
+    LONG_KEY,
+    MAX_KEY,
+    MISSING,
+    NO_TIME,
+    NOT_NUMBER,
+    problems_of,
+)
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.values.labels import as_json, compare_text, join_keys, read_labels, repeated
+from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
+from streamer.codecs.values.times import read_times
+from streamer.columns import Bools, Bytes, Floats, Json, Texts
+from streamer.families.inputs import (
+    Comparison,
+    Flag,
+    Input,
+    Label,
+    Match,
+    Number,
+    Observations,
+    Vector,
+)
+from streamer.families.settings import Where
+
+T = TypeVar("T")
+
+WHOLE_STREAM_KEY = "all"
+
+_OPERATORS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_CODE = re.compile(r"0\d+|[-+]?\d{16,}")  # unlike codes, such as 007 and 7, can be one float
+
+
+class CellTable:
+    """A `Table`. Each field is read once in each way, however many models ask."""
+
+    def __init__(
+        self,
+        raw: Texts,
+        faults: Bytes,
+        cells: dict[str, Cells],
+        spelling: Spelling,
+        field_names: Callable[[], list[str]],
+    ) -> None:
+        self.raw = raw
+        self.faults = faults
+        self.cells = cells
+        self.spelling = spelling
+        self._field_names = field_names
+        self.timestamps: Floats | None = None  # from the transport
+        self._readings: dict[tuple[object, str], Any] = {}
+
+    @staticmethod
+    def empty() -> "CellTable":
+        return CellTable(Texts.of([]), np.zeros(0, np.uint8), {}, Spelling(), list)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return problems_of(self.faults) if np.count_nonzero(self.faults) else []
+
+    def field_names(self) -> list[str]:
+        return self._field_names()
+
+    def echo(self, name: str) -> Json:
+        return self._read(as_json, name)
+
+    def respelled(self, spelling: Spelling) -> "CellTable":
+        return CellTable(self.raw, self.faults, self.cells, spelling, self._field_names)
+
+    def extract(self, wanted: Wanted) -> Extract:
+        verdicts = _Verdicts(self.faults)
+        if wanted.where:
+            verdicts.ignore(~self._meets(wanted.where))
+        keys = self._keys(wanted.key, verdicts)
+        numbers, labels = self._inputs(wanted.inputs, verdicts)
+        observations = Observations(numbers, labels, self._times(wanted, verdicts))
+        return Extract(keys, observations, *verdicts.settle())
+
+    def _read(self, reader: Callable[..., T], name: str, *arguments: object) -> T:
+        if (reader, name) not in self._readings:
+            cells = self.cells.get(name) or Cells.absent(self.raw.size)
+            self._readings[reader, name] = reader(cells, *arguments)
+        reading: T = self._readings[reader, name]
+        return reading
+
+    def _keys(self, fields: Sequence[str], verdicts: "_Verdicts") -> Texts:
+        parts = []
+        for name in fields:
+            texts, faults = self._read(read_labels, name)
+            verdicts.note(name, faults, required=True)
+            parts.append(texts)
+        if len(parts) <= 1:
+            return parts[0] if parts else repeated(WHOLE_STREAM_KEY, self.raw.size)
+        keys = join_keys(parts)
+        verdicts.note(",".join(fields), (keys.lengths > MAX_KEY) * np.uint8(LONG_KEY))
+        return keys
+
+    def _inputs(
+        self, inputs: Sequence[Input], verdicts: "_Verdicts"
+    ) -> tuple[Floats, tuple[Texts, ...]]:
+        columns, labels, all_faults = [], [], []
+        for wanted in inputs:
+            if isinstance(wanted, Label):
+                texts, faults = self._read(read_labels, wanted.field)
+                labels.append(texts)
+            else:
+                values, faults = self._numeric(wanted)
+                columns.append(values)
+            verdicts.note(getattr(wanted, "field", ""), faults, wanted.required)
+            all_faults.append(faults)
+        if inputs and not any(wanted.required for wanted in inputs):
+            verdicts.skip(np.all(np.equal(all_faults, MISSING), axis=0))
+        numbers = np.column_stack(columns) if columns else np.empty((self.raw.size, 0))
+        return numbers, tuple(labels)
+
+    def _numeric(self, wanted: Number | Vector | Flag | Comparison | Match) -> Reading:
+        match wanted:
+            case Number(name):
+                return self._read(read_numbers, name, self.spelling)
+            case Vector(name):
+                return self._read(read_vectors, name, self._numeric(Number(name)))
+            case Flag(name):
+                return self._read(read_flags, name, self.spelling)
+            case Comparison(name, relation, literal):
+                holds, faults = self._compare(name, relation, literal)
+                return Reading(np.where(faults == FINE, holds, np.nan), faults)
+            case Match(where):
+                met = self._meets(where)
+                return Reading(np.where(met, 1.0, np.nan), ~met * np.uint8(MISSING))
+
+    def _times(self, wanted: Wanted, verdicts: "_Verdicts") -> Floats:
+        if wanted.time:
+            times, faults = self._read(read_times, wanted.time, self.spelling)
+            verdicts.note(wanted.time, faults)
+        elif wanted.needs_time and self.timestamps is not None:
+            times = self.timestamps
+        else:
+            times = np.full(self.raw.size, np.nan)
+        if wanted.needs_time:
+            verdicts.note(wanted.time or "time", np.isnan(times) * np.uint8(NO_TIME))
+        return times
+
+    def _meets(self, where: Where) -> Bools:
+        met = np.ones(self.raw.size, np.bool_)
+        for name, literals in where.items():
+            listed = np.zeros_like(met)
+            for literal in literals:
+                holds, faults = self._compare(name, "==", literal)
+                listed |= holds & (faults <= MISSING)
+            met &= listed
+        return met
+
+    def _compare(self, name: str, relation: str, literal: str) -> tuple[Bools, Bytes]:
+        """Compare as numbers or booleans where the literal is one, and otherwise as text."""
+        holds = _OPERATORS[relation]
+        ordered = relation not in ("==", "!=")
+        if _NUMBER.fullmatch(literal) and (ordered or not _CODE.fullmatch(literal)):
+            values, faults = self._numeric(Number(name))
+            if not ordered:  # a word is simply unequal to a number
+                faults = np.where(faults == NOT_NUMBER, self._read(read_labels, name)[1], faults)
+            return holds(values, float(literal)), faults
+        faults = self._read(read_labels, name)[1]
+        if literal.lower() in ("true", "false"):
+            values, flag_faults = self._numeric(Flag(name))
+            faults = np.where(flag_faults == MISSING, flag_faults, faults)
+            return holds(values, literal.lower() == "true"), faults
+        cells = self.cells.get(name) or Cells.absent(self.raw.size)
+        return holds(compare_text(cells.texts, literal), 0), faults
+
+
+class _Verdicts:
+    """What becomes of each record. Being ignored comes first, then skipped, then rejected."""
+
+    def __init__(self, record_faults: Bytes) -> None:
+        self._usable: Bools = record_faults == FINE
+        self._skipped: Bools = record_faults == MISSING
+        self._faults: list[tuple[str, Bytes]] = []
+
+    def ignore(self, records: Bools) -> None:
+        self._usable &= ~records
+
+    def skip(self, records: Bools) -> None:
+        self._skipped |= records & self._usable
+        self._usable &= ~records
+
+    def note(self, name: str, faults: Bytes, required: bool = False) -> None:
+        if np.count_nonzero(faults):
+            self._faults.append((name, faults))
+            if required:
+                self.skip(faults == MISSING)
+
+    def settle(self) -> tuple[Bools, Bools, list[Problem]]:
+        problems = []
+        for name, faults in self._faults:
+            problems += problems_of(faults * self._usable, name)
+            self._usable &= faults <= MISSING
+        return self._usable, self._skipped, problems

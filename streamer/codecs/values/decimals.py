@@ -1,0 +1,97 @@
+"""Decimal text to the nearest double: by exact arithmetic where that is cheap, else by strtod."""
+
+import math
+
+import numpy as np
+
+from streamer.codecs.machine import SLACK, byte_at, multiply_add, put_byte, strtod
+from streamer.codecs.text import (
+    COMMA,
+    LOWER_CASE,
+    LOWER_E,
+    MINUS,
+    PLUS,
+    POINT,
+    ZERO,
+    is_digit,
+    peek,
+)
+from streamer.columns import Bytes
+from streamer.jit import inline_kernel, kernel
+
+_EXACT_POWERS = np.array([float(10**n) for n in range(23)])
+_MAX_DIGITS = 18  # that surely fit an int64
+MAX_LENGTH = 1500  # any double, written out in full, is shorter
+
+
+def new_scratch() -> Bytes:
+    return np.empty(MAX_LENGTH + SLACK, np.uint8)
+
+
+@kernel
+def _parse_slowly(data: Bytes, start: int, end: int, scratch: Bytes) -> float:
+    if end - start > MAX_LENGTH:
+        return math.nan
+    for i in range(end - start):
+        byte = byte_at(data, start + i)
+        put_byte(scratch, i, POINT if byte == COMMA else byte)
+    put_byte(scratch, end - start, 0)
+    number: float = strtod(scratch.ctypes, 0)
+    return number
+
+
+@inline_kernel
+def _take_digits(data: Bytes, at: int, end: int, digits: np.uint64) -> tuple[int, np.uint64]:
+    while at < end and is_digit(byte_at(data, at)):
+        digits = digits * np.uint64(10) + np.uint64(byte_at(data, at) - ZERO)
+        at += 1
+    return at, digits
+
+
+@inline_kernel
+def _scale(digits: int, exponent: int) -> float:
+    """Return digits * 10**exponent, correctly rounded; NaN where that takes more work."""
+    if abs(exponent) >= len(_EXACT_POWERS):
+        return math.nan
+    power: float = _EXACT_POWERS[abs(exponent)]
+    rounded = float(digits)
+    if digits < 1 << 53:  # both are exact, so there is one rounding
+        return rounded / power if exponent < 0 else rounded * power
+    if exponent > 0:
+        return math.nan
+    # The remainder corrects the quotient, unless the answer is within a hair of a tie.
+    quotient = rounded / power
+    correction: float = (multiply_add(-quotient, power, rounded) + (digits - int(rounded))) / power
+    low, high = quotient + correction * (1 - 1e-9), quotient + correction * (1 + 1e-9)
+    return low if low == high else math.nan
+
+
+@inline_kernel
+def parse_number(data: Bytes, start: int, end: int, point: int, scratch: Bytes) -> float:
+    """Return the nearest double to a plain decimal number, or NaN if it is not one."""
+    sign = byte_at(data, start)
+    first = start + ((sign == MINUS) | (sign == PLUS))
+    at, digits = _take_digits(data, first, end, np.uint64(0))
+    count, exponent = at - first, 0
+    if peek(data, at, end) == point:
+        fraction = at + 1
+        at, digits = _take_digits(data, fraction, end, digits)
+        count, exponent = count + at - fraction, fraction - at
+    if count == 0:
+        return math.nan
+    if at < end:
+        exponent_sign = peek(data, at + 1, end)
+        power_start = at + 1 + ((exponent_sign == MINUS) | (exponent_sign == PLUS))
+        power_end, power = _take_digits(data, power_start, end, np.uint64(0))
+        if byte_at(data, at) | LOWER_CASE != LOWER_E or power_start >= end or power_end != end:
+            return math.nan
+        if end - power_start > 4:
+            return _parse_slowly(data, start, end, scratch)
+        exponent += -int(np.int64(power)) if exponent_sign == MINUS else int(np.int64(power))
+    while count > _MAX_DIGITS and (byte_at(data, first) == ZERO or byte_at(data, first) == point):
+        count -= byte_at(data, first) == ZERO
+        first += 1
+    number = _scale(int(np.int64(digits)), exponent) if count <= _MAX_DIGITS else math.nan
+    if math.isnan(number):
+        return _parse_slowly(data, start, end, scratch)
+    return -number if sign == MINUS else number

@@ -1,0 +1,110 @@
+from datetime import UTC, datetime, timedelta, timezone
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamer.config.input import InputSettings
+from tests.codecs.helpers import read, seeded, time_of, wanted
+
+MOMENT = datetime(2024, 2, 13, 15, 4, 5, tzinfo=UTC).timestamp()
+
+
+def times(items, needs_time=True, **settings):
+    events = [{"key": 1, "value": 1, "ts": item} for item in items]
+    return read(events, wanted(time="ts", needs_time=needs_time), time_of, **settings)
+
+
+@seeded
+@given(st.datetimes(), st.integers(-1439, 1439), st.sampled_from("T "))
+def test_iso_times_agree_with_the_standard_library(naive, minutes, separator):
+    time = naive.replace(tzinfo=timezone(timedelta(minutes=minutes)))
+    assert times([time.isoformat(separator)]) == [pytest.approx(time.timestamp(), abs=1e-4, rel=0)]
+
+
+@seeded
+@given(
+    st.datetimes(datetime(1000, 1, 1)),
+    st.sampled_from(["", "%a, ", "%A, ", "%a "]),
+    st.sampled_from(["%d %b %Y", "%d-%b-%Y", "%d/%B/%Y", "%b %d, %Y", "%B %d %Y"]),
+    st.sampled_from(["", " %H:%M", ":%H:%M:%S %z", ", %I:%M:%S %p"]),
+    st.sampled_from([str, str.upper, str.lower]),
+)
+def test_named_months_are_read_with_no_python_as_strptime_reads_them(time, day, date, clock, case):
+    spelling = day + date + clock
+    text = case(time.replace(tzinfo=timezone(timedelta(hours=-5))).strftime(spelling))
+    expected = datetime.strptime(text, spelling)
+    with patch("streamer.codecs.values.times._read_odd_time", side_effect=AssertionError):
+        assert times([text]) == [expected.replace(tzinfo=expected.tzinfo or UTC).timestamp()]
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        *(MOMENT * unit for unit in (1, 1e3, 1e6, 1e9)),
+        "1707836645",
+        "2024-02-13T15:04:05Z",
+        "2024-02-13 15:04:05,000",
+        "2024-02-13 15:04:05 UTC",
+        "2024-02-13T16:04:05+01",
+        "2024-02-13 10:04:05 -0500",
+        "2024/2/13 15:04:05",
+        "20240213T150405Z",
+        "13.02.2024 15:04:05",
+        "13/02/2024 15:04:05",
+        "2/13/2024 3:04:05 PM",
+        "Tue, 13 Feb 2024 15:04:05 GMT",
+        "Feb 13, 2024 3:04:05 pm",
+        "13/Feb/2024:16:04:05 +0100",
+        "2024-02-13 15:04:05 +0000 UTC",
+    ],
+)
+def test_usual_spellings(spelled):
+    assert times([spelled]) == [MOMENT]
+
+
+@pytest.mark.parametrize(
+    ("expected", "items"),
+    [
+        (
+            "ambiguous",
+            ["01/02/2024", "1-2-2024 10:00", "01/02/03", "Feb 2024", "20240213", 20240213150405],
+        ),
+        ("time", ["soon", "15:04", "2023-02-29", "2024-13-01", "2024-01-01T25:00", True, 1e30]),
+        ("time", ["2024-02-13 15:04 CST", "Feb 13 2024 15:04 GMT+1", "Feb 13 15:04:05", None, ""]),
+        ("time", ["30 Feb 2024", "13 Febx 2024", "13 Mon 2024", "13 Feb 20245"]),
+    ],
+)
+def test_what_could_be_misread_is_refused(expected, items):
+    assert times(items) == [expected] * len(items)
+
+
+def test_a_missing_time_matters_only_to_a_model_that_needs_it():
+    assert str(times([None], needs_time=False)[0]) == "nan"
+
+
+def test_time_format_decides():
+    february, january = (datetime(2024, *day, tzinfo=UTC).timestamp() for day in ((2, 1), (1, 2)))
+    assert times(["01/02/2024", "01/13/2024"], time_format="%d/%m/%Y") == [february, "time"]
+    assert times(["01/02/2024"], time_format="%m/%d/%Y") == [january]
+    assert times(["2024-01-02"], time_format="%Y-%d-%m") == [february]
+    assert times(["1/Feb/2024", "01/02/2024"], time_format="%d/%b/%Y") == [february, "ambiguous"]
+    assert times([20240201], time_format="%Y%m%d") == [february]
+    assert times(["20240201"], time_format="%s") == [20240201]
+
+
+@seeded
+@given(st.text("0123456789-/.:+ TZWJanPM,\x00é", max_size=30))
+def test_no_text_crashes(text):
+    (time,) = times([text])
+    assert time in ("time", "ambiguous") or abs(time) < 1e12
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"time_format": "dd/mm"}, {"time_format": "%Q"}, {"encoding": "hex"}, {"delimiter": "ab"}],
+)
+def test_bad_settings_are_refused(bad):
+    with pytest.raises(ValueError, match=r"such as|try"):
+        InputSettings(**bad)
