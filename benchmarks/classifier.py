@@ -15,7 +15,7 @@ from sklearn import datasets
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.preprocessing import scale
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 SHUFFLES = 20
 PENGUIN_FEATURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]

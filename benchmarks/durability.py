@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks import streams
 from benchmarks.processes import STREAMER, timed
-from tests.daemon.crashes import survive_kills
-from tests.running import running, sql
+from testbed.crashes import survive_kills
+from testbed.running import running, sql
 
 NORMAL = ["run", "--family", "normal"]
 MB = 1 << 20

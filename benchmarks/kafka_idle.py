@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.processes import cpu_seconds
+from testbed.running import running, until
 from tests.kafka.broker import Broker
 from tests.kafka.helpers import Topics
-from tests.running import running, until
 
 SETTLING, MEASURED = 15, 30  # seconds
 COMMANDS = {

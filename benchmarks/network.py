@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 from tests.families.test_network import LAWN, ask, chain, feed, lawn_events
 
 ASIA = {"A": [], "S": [], "T": ["A"], "L": ["S"], "B": ["S"], "E": ["T", "L"], "X": ["E"]}

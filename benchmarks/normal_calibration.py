@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 from river import anomaly
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 AGES = ((3, 3), (4, 4), (5, 10), (11, 30), (31, 60))
 RIVER_KEYS = 20_000

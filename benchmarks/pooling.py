@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 AT_BATS, SHUFFLES = 45, 100
 

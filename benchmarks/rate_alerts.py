@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from river import drift
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 AFTER = 3000  # requests at the higher rate
 STEADY_RATES = (0.0001, 0.001, 0.01, 0.1, 0.5)

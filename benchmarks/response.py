@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import streams
 from benchmarks.processes import STREAMER, cpu_seconds, fresh_state, timed
-from tests.running import running
+from testbed.running import running
 
 KEYS = 1_000_000
 

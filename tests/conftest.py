@@ -2,10 +2,24 @@ import os
 from contextlib import closing
 
 import pytest
+from hypothesis import settings
 
 from tests.kafka.broker import Broker, missing_tools
 from tests.kafka.helpers import Topics
+from tests.seeds import SEED
 from tests.tools import unavailable
+
+settings.register_profile("seeded", derandomize=False, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    config.option.hypothesis_seed = SEED
+
+
+def pytest_report_header():
+    return f"STREAMER_TEST_SEED={SEED}"
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,8 @@ from scipy import stats
 from streamer.cli.evaluate import evaluate
 from streamer.errors import ConfigError, StreamerError
 from streamer.evaluate.plugins import _count_scores
-from tests.running import jsonl
+from testbed.running import jsonl
+from tests.seeds import numpy_rng
 
 
 def run(values, *flags, keys=1):
@@ -26,7 +27,7 @@ def by_name(comparison):
 
 
 def test_normal_and_its_plug_ins_match_scipy():
-    x = np.random.default_rng(0).normal(1e6, 2, 60)
+    x = numpy_rng().normal(1e6, 2, 60)
     (comparison,) = run(x.tolist(), "--family", "normal", "--no-key")
     laws = {
         "normal": lambda n: stats.t(n - 1, x[:n].mean(), x[:n].std(ddof=1) * (1 + 1 / n) ** 0.5),
@@ -45,7 +46,7 @@ def test_normal_and_its_plug_ins_match_scipy():
 
 
 def test_it_finds_the_true_model_and_the_cost_of_plugging_in_and_draws_them():
-    values = np.random.default_rng(0).lognormal(0, 1, 12_000).tolist()
+    values = numpy_rng().lognormal(0, 1, 12_000).tolist()
     (comparison,) = run(values, "-o", "fit.svg", keys=600)
     models = by_name(comparison)
     assert comparison["best"] == "normal_log"

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.running import ROOT, environment, jsonl
+from testbed.running import ROOT, environment, jsonl
 
 
 def test_a_wheel_runs_outside_the_checkout():

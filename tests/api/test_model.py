@@ -13,7 +13,8 @@ import pytest
 import streamer
 from streamer.api import model as model_module
 from streamer.families import FAMILIES
-from tests import running
+from testbed import running
+from tests.seeds import numpy_rng
 
 MODELS = {
     "normal": {"family": "normal", "value": "x", "half_life": "1h", "prior": "pooled"},
@@ -32,7 +33,7 @@ KEYS = ["a|b", "é", "7"]
 
 
 def events(count=240):
-    random = np.random.default_rng(1)
+    random = numpy_rng(1)
     made = [
         {
             "ts": 1.7e9 + 60 * i,
@@ -201,7 +202,7 @@ def test_rejected_events_are_reported_and_change_nothing(container):
 
 
 def test_a_matrix_is_vectors_or_columns():
-    matrix = np.random.default_rng(0).normal(size=(80, 2))
+    matrix = numpy_rng().normal(size=(80, 2))
     matrix[70, 0], matrix[71] = np.nan, np.nan
     frame = pl.DataFrame(matrix, ["x", "y"])
     expected = streamer.Model("gmm", key=[]).update(values=matrix.tolist())

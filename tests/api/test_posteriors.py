@@ -9,7 +9,8 @@ from scipy import stats
 import streamer
 from streamer.errors import StreamerError
 from streamer.query.export import to_json
-from tests import running
+from testbed import running
+from tests.seeds import numpy_rng, seed_of
 
 
 def learned(family, values, **settings):
@@ -35,7 +36,7 @@ def test_textbook_distributions():
 @pytest.mark.parametrize("transform", [None, "log"])
 @pytest.mark.parametrize("family", ["normal", "gmm", "auto"])
 def test_the_predictive_is_what_the_kernel_scores_by(family, transform):
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     values = random.normal(random.choice([20, 40], 600), 2)
     posterior = learned(family, values, transform=transform)
     predictive = posterior.predictive()
@@ -44,7 +45,10 @@ def test_the_predictive_is_what_the_kernel_scores_by(family, transform):
         assert predictive.logpdf(value) == pytest.approx(scored["log_prob"], abs=0.02)
         assert predictive.cdf(value) == pytest.approx(scored["cdf"])
     assert predictive.sf(predictive.ppf(0.9)) == pytest.approx(0.1)
-    assert stats.kstest(predictive.rvs(size=500, random_state=1), predictive.cdf).pvalue > 0.001
+    assert (
+        stats.kstest(predictive.rvs(size=500, random_state=seed_of(1)), predictive.cdf).pvalue
+        > 0.001
+    )
 
 
 @pytest.mark.parametrize("family", ["normal", "gmm", "auto"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.running import PATIENCE, running, streamer
+from testbed.running import PATIENCE, running, streamer
 
 KAFKA = "models: {m: {}}\nkafka:\n  bootstrap_servers: [127.0.0.1:1]\n  topics: [t]\n"
 

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.running import environment
+from testbed.running import environment
 
 AFTER_A_RUN = """
 import weakref

@@ -7,10 +7,11 @@ from click.testing import CliRunner
 
 import streamer
 from streamer.cli.plot import plot
-from tests import running
+from testbed import running
+from tests.seeds import numpy_rng
 
 KEY = r"$\frac{ <script> & $"
-RANDOM = np.random.default_rng(0)
+RANDOM = numpy_rng()
 LABELS = RANDOM.choice(["_red", "$green$"], 300)
 POINTS = RANDOM.normal(size=(300, 2)) + 5 * (LABELS == "_red")[:, None]
 

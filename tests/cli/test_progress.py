@@ -10,7 +10,7 @@ from pathlib import Path
 import pyte
 import pytest
 
-from tests import running
+from testbed import running
 
 EVENTS = [{"key": "a", "value": True}] * 3
 

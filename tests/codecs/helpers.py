@@ -10,7 +10,7 @@ from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+seeded = settings(deadline=None, database=None, max_examples=150)
 
 
 def wanted(*inputs, key=("key",), where=None, time=None, needs_time=False):

@@ -3,7 +3,6 @@
 import gc
 import io
 import json
-import random
 import zlib
 from decimal import Decimal
 
@@ -19,6 +18,7 @@ from streamer.codecs.avro.records import Spans, as_lines
 from streamer.codecs.faults import MAX_RECORD
 from streamer.columns import Texts
 from streamer.errors import StreamerError
+from testbed.running import streamer
 from tests.codecs.avro_cases import (
     as_parsed,
     container,
@@ -28,7 +28,7 @@ from tests.codecs.avro_cases import (
     random_record,
     record,
 )
-from tests.running import streamer
+from tests.seeds import python_rng
 
 EVENT = record("Event", key="string", value="double")
 EVENTS = [{"key": f"k{i}", "value": i + 0.5} for i in range(300)]
@@ -63,7 +63,7 @@ def by_hand(schema, blocks, codec="null"):
 
 def test_random_schemas_read_as_fastavro_reads_them():
     for seed in range(400):
-        rng = random.Random(seed)
+        rng = python_rng(seed)
         schema, draw = random_record(rng)
         codec = rng.choice(["null", "null", "deflate", "snappy", "bzip2", "lz4"])
         values = [draw() for _ in range(12)]
@@ -76,7 +76,7 @@ def test_random_schemas_read_as_fastavro_reads_them():
 def test_a_damaged_record_is_broken_or_is_what_fastavro_reads_and_nothing_past_it_counts():
     compared = broken = 0
     for seed in range(300):
-        rng = random.Random(seed)
+        rng = python_rng(seed)
         schema, draw = random_record(rng)
         known, data = fastavro.parse_schema(schema), []
         for _ in range(20):
@@ -100,7 +100,7 @@ def test_a_damaged_record_is_broken_or_is_what_fastavro_reads_and_nothing_past_i
 
 
 def test_a_damaged_file_gives_a_message_after_the_blocks_before_the_damage():
-    rng = random.Random(0)
+    rng = python_rng()
     for codec in ("null", "deflate", "snappy", "xz"):
         content = container(EVENT, EVENTS, codec=codec, sync_interval=1000, sync_marker=b"m" * 16)
         refused = 0

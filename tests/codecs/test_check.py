@@ -3,7 +3,7 @@ import pty
 import subprocess
 from pathlib import Path
 
-from tests.running import COMMAND, ask, environment, streamer
+from testbed.running import COMMAND, ask, environment, streamer
 
 SAMPLE = """Sales
 Shop;Amount;Day;Status

@@ -9,6 +9,7 @@ from streamer.codecs.encode import encode_lines
 from streamer.columns import Json, LabelProbs, Texts
 from streamer.families.nested import Groups, Members, Objects, to_python
 from tests.codecs.helpers import seeded
+from tests.seeds import numpy_rng
 
 NAN, INF = np.nan, np.inf
 
@@ -43,7 +44,7 @@ def test_no_events():
 
 
 def test_floats_have_the_digits_that_python_gives_them():
-    rng = np.random.default_rng(0)
+    rng = numpy_rng()
     anything = rng.integers(0, 2**64, 30_000, dtype=np.uint64).view(float)
     usual = rng.normal(size=10_000) * 10.0 ** rng.integers(-8, 20, 10_000)
     edges = [0.0, -0.0, *(2.0**n for n in range(-1074, 1024)), *(10.0**n for n in range(-323, 309))]
@@ -95,7 +96,7 @@ def nested_column(rng, size, depth):
 
 
 def test_nested_columns_are_written_as_their_python_values_would_be():
-    rng = np.random.default_rng(0)
+    rng = numpy_rng()
     for size in rng.integers(6, size=300).tolist():
         column = nested_column(rng, size, 4)
         assert written(column, size) == to_python(column)

@@ -1,5 +1,4 @@
 import json
-import random
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from streamer.codecs.json.records import JsonDecoder
 from streamer.columns import Texts
 from streamer.config.input import InputSettings
 from tests.codecs.helpers import decode, event_of, outcomes, read, seeded, wanted
+from tests.seeds import python_rng
 
 FIELDS = ["a", "é", "a rather long name, of two blocks"]
 names = st.sampled_from([*FIELDS, "a rather long name, of two blockz", ""]) | st.text(max_size=3)
@@ -58,7 +58,7 @@ def test_damaged_records_are_refused_exactly_when_the_standard_library_refuses_t
     alphabet = (
         b'{}[]":,\\/ \t\n0123456789.-+eEutrfalsn\x00\x1f\x7f\x80\xbf\xc0\xc2\xe0\xed\xf0\xf4\xff'
     )
-    rng = random.Random(0)
+    rng = python_rng()
     records = [whole[:n] for n in range(1, len(whole))]
     for _ in range(30_000):
         record = bytearray(whole)

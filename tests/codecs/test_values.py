@@ -1,5 +1,4 @@
 import math
-import random
 import re
 import struct
 from decimal import Decimal
@@ -9,6 +8,7 @@ import pytest
 
 from streamer.families.inputs import Comparison, Flag, Label, Match, Number, Vector
 from tests.codecs.helpers import decode, key_of, read, wanted
+from tests.seeds import python_rng
 
 
 def values(items, read_as, show=None, **settings):
@@ -17,7 +17,7 @@ def values(items, read_as, show=None, **settings):
 
 
 def test_numbers_are_rounded_as_python_rounds_them():
-    rng = random.Random(0)
+    rng = python_rng()
     texts = ["0", "-0.0", "1e100", "5e-324", "1e-999", "0." + "0" * 400 + "1e400", "1e00000005"]
     for _ in range(10_000):
         digits = str(rng.getrandbits(rng.randrange(1, 80)))
@@ -54,7 +54,7 @@ def test_numbers_as_text(expected, items):
 
 
 def test_thousands_may_be_set_apart_only_in_threes():
-    rng = random.Random(0)
+    rng = python_rng()
     pieces = ["1", "23", "456", "456", "0", ",", ",", " ", "'", "."]
     texts = [rng.choice(["", "-"]) + "".join(rng.choices(pieces, k=5)) for _ in range(5000)]
     texts = [text.strip() or "1" for text in texts]

@@ -121,9 +121,7 @@ VALUES = st.recursive(
 SECTIONS = st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=1)
 
 
-@settings(
-    derandomize=True, deadline=None, max_examples=600, suppress_health_check=list(HealthCheck)
-)
+@settings(deadline=None, max_examples=600, suppress_health_check=list(HealthCheck))
 @given(
     st.sampled_from(sorted(FAMILIES)),
     SECTIONS,

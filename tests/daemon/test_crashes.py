@@ -4,15 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.crashes import survive_kills
-from tests.running import ask, running, sql, streamer
+from testbed.crashes import survive_kills
+from testbed.running import ask, running, sql, streamer
+from tests.seeds import seed_of
 
 NORMAL = ["--family", "normal", "--checkpoint-every", "1h"]
 
 
 @pytest.mark.parametrize(("source", "kills"), [("stdin", 6), ("file", 2), ("follow", 2)])
 def test_kills_leave_the_state_of_an_undisturbed_run(source, kills):
-    survive_kills(kills, source, seed=1)
+    survive_kills(kills, source, seed_of(1))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.running import ask, jsonl, running, sql, streamer, until
+from testbed.running import ask, jsonl, running, sql, streamer, until
 
 NORMAL = ["--family", "normal"]
 MANY_KEYS = [{"key": f"k{i}", "value": i} for i in range(60_000)]

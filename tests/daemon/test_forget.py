@@ -10,8 +10,8 @@ from streamer.errors import StreamerError
 from streamer.store.forgetting import Mailbox, Request, carry_out, forget
 from streamer.store.rejects import RejectsFile
 from streamer.store.writer import Writer
-from tests.daemon.streams import write_config
-from tests.running import jsonl, running, sql, streamer, until
+from testbed.requests import write_config
+from testbed.running import jsonl, running, sql, streamer, until
 
 STATE = Path("streamer.db")
 

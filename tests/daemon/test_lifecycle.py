@@ -6,8 +6,8 @@ import pytest
 from streamer.errors import ConfigError
 from streamer.store import rejects
 from streamer.store.recovery import back_up, take_over
-from tests.daemon.streams import write_config
-from tests.running import ask, running, sql, streamer, until
+from testbed.requests import write_config
+from testbed.running import ask, running, sql, streamer, until
 
 NORMAL = ["--family", "normal"]
 SECRET = "card-4929"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.streams import contents, requests, without_place, write_config
-from tests.running import ask, jsonl, running, sql, streamer, until
+from testbed.requests import contents, requests, without_place, write_config
+from testbed.running import ask, jsonl, running, sql, streamer, until
 
 NORMAL = ["--family", "normal"]
 

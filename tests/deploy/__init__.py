@@ -1,3 +1,3 @@
-from tests.running import ROOT
+from testbed.running import ROOT
 
 DEPLOY = ROOT / "deploy"

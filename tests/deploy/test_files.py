@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests import running
+from testbed import running
 from tests.deploy import DEPLOY
 from tests.tools import passes
 

@@ -1,7 +1,6 @@
 """The compose file's parts as plain processes: feeder, Kafka, streamer and Prometheus."""
 
 import json
-import random
 import re
 import runpy
 import subprocess
@@ -15,8 +14,9 @@ import pytest
 import yaml
 from kafka import KafkaProducer
 
-from tests import running
+from testbed import running
 from tests.deploy import DEPLOY
+from tests.seeds import python_rng
 from tests.tools import passes, tool
 
 FEEDER = runpy.run_path(str(DEPLOY / "compose/feeder.py"))
@@ -73,7 +73,7 @@ def stack(topics):
         "output_topic": topics.create("alerts"),
     }
     Path("streamer.yaml").write_text(yaml.dump(config))
-    environment, chance = running.environment(STREAMER_TOKEN="made-up-for-tests"), random.Random(0)
+    environment, chance = running.environment(STREAMER_TOKEN="made-up-for-tests"), python_rng()
     with (
         running.running("run", "--config", "streamer.yaml", env=environment) as daemon,
         scraping(listen) as prometheus,

@@ -15,7 +15,7 @@ import pytest
 from streamer.cli.rehearsal import MODELS
 from streamer.families import FAMILIES
 from streamer.jit.cache import cache_folder
-from tests import running
+from testbed import running
 from tests.deploy import DEPLOY
 from tests.tools import unavailable
 

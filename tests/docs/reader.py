@@ -9,7 +9,15 @@ from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
 
-from tests.running import COMMAND, PATIENCE, environment, free_port, running, terminal_output, until
+from testbed.running import (
+    COMMAND,
+    PATIENCE,
+    environment,
+    free_port,
+    running,
+    terminal_output,
+    until,
+)
 from tests.tools import tool
 
 SHELL = ["bash", "-euo", "pipefail", "-c"]

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from streamer.config.daemon import load
+from testbed.running import ROOT
 from tests.docs.reader import Reader
 from tests.docs.samples import write_samples
-from tests.running import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)

@@ -9,6 +9,7 @@ from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.errors import StreamerError
 from streamer.families.inputs import Observations
+from tests.seeds import numpy_rng
 
 KEYS = 30_000
 
@@ -24,7 +25,7 @@ def by_key(chunks):
 @pytest.mark.parametrize("name", ["normal", "gmm"])  # a mixture's rows move as they grow
 def test_frozen_rows_stay_as_they_were_through_learning_and_eviction(name):
     family = load(None, {}, {"family": name}).definitions[0].family
-    shard, random = Shard(Totals.new(family)), np.random.default_rng(0)
+    shard, random = Shard(Totals.new(family)), numpy_rng()
 
     def learn(count, keys):
         numbers = random.normal(size=(count, 1))

@@ -9,7 +9,7 @@ from streamer.engine.keys import KeyTable
 KEYS = st.builds(lambda n, end: bytes(n) + end, st.integers(0, 34), st.binary(max_size=2))
 
 
-@settings(derandomize=True, deadline=None)
+@settings(deadline=None)
 @given(st.lists(st.lists(KEYS, max_size=60), max_size=6))
 def test_the_table_agrees_with_a_dict(batches):
     table, oracle = KeyTable(), {}

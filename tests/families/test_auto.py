@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 from benchmarks.auto_streams import DAY, STREAMS, Model, clock, sample, shortfall
 from streamer.families.auto import AutoSettings, calibration, line
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 # Its first working day and first weekend are news, so it has a test of its own.
 STEADY = [name for name in STREAMS if name != "office hours"]

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.auto_streams import DAY, STREAMS, Model, clock, sample
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 KEYS = 40
 TIMED = pytest.mark.parametrize("timed", [False, True], ids=["untimed", "timed"])

@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import stats
 
 from streamer.families.inputs import Comparison
+from testbed.driving import Driver
 from tests.families.cases.beta import SEPARATE
-from tests.families.driving import Driver
 
 RAIN = [1, 0, 0, 0, 1, 0, 0]
 CLICK, VIEW, BOTH = [1, math.nan], [math.nan, 1], [1, 1]

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
+from tests.seeds import numpy_rng
 
 
 def labels(items):
@@ -14,7 +15,7 @@ def labels(items):
 
 @pytest.mark.parametrize("strength", [1, 0.2])
 def test_predictions_are_those_of_a_dirichlet_process(strength):
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     events = ["é" * (n % 7) + str(n) for n in random.zipf(1.7, 1500)]
     got = Driver("categorical", prior={"strength": strength}, max_probs=256).feed(labels(events))
     seen = Counter()

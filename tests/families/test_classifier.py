@@ -5,15 +5,16 @@ from scipy import stats
 
 from streamer.errors import ConfigError
 from streamer.families.loop import REFUSED
-from tests.families.driving import Driver
+from testbed.driving import Driver
+from tests.seeds import numpy_rng, seed_of
 
 FIELDS = ["a", "b", "c"]
 
 
 def blobs(count, seed=0):
-    random = np.random.default_rng(seed)
+    random = numpy_rng(seed)
     classes = random.integers(3, size=count)
-    mixing = np.eye(3) + 0.4 * np.random.default_rng(1).normal(size=(3, 3, 3))
+    mixing = np.eye(3) + 0.4 * numpy_rng(1).normal(size=(3, 3, 3))
     features = np.einsum("nij,nj->ni", mixing[classes], random.normal(size=(count, 3)))
     return features + classes[:, None], np.array(["x", "y", "z"])[classes]
 
@@ -87,7 +88,7 @@ def test_units_do_not_matter():
 
 
 def test_constant_collinear_and_extreme_features_stay_finite():
-    t = np.random.default_rng(0).normal(size=500)
+    t = numpy_rng().normal(size=500)
     features = np.column_stack([t, 2 * t, np.full(500, 7.0)])
     model = Driver("classifier", value=FIELDS)
     got = model.feed((features, [t > 0]))
@@ -99,13 +100,13 @@ def test_constant_collinear_and_extreme_features_stay_finite():
 
 def test_a_tight_class_is_not_held_to_a_wide_one():
     wide = np.arange(2000) % 2 == 0
-    x = np.random.default_rng(0).normal(size=2000) * np.where(wide, 1e3, 1e-3)
+    x = numpy_rng().normal(size=2000) * np.where(wide, 1e3, 1e-3)
     got = Driver("classifier").feed((x, [wide]))
     assert np.mean(got["predicted"][100:] == wide[100:].astype(str)) > 0.999
 
 
 def test_a_lopsided_loss_moves_the_threshold_to_the_ratio_of_costs():
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     ill = random.random(3000) < 0.3
     events = (random.normal(2 * ill), [np.where(ill, "ill", "well")])
     got = Driver("classifier", loss={"ill": {"well": 9}}).feed(events)
@@ -121,7 +122,7 @@ def test_a_choice_need_not_be_a_class():
 
 
 def test_penguins_are_learned_in_one_pass():
-    penguins = load_penguins().sample(frac=1, random_state=0)
+    penguins = load_penguins().sample(frac=1, random_state=seed_of())
     fields = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
     got = Driver("classifier", value=fields).feed((penguins[fields], [penguins.species]))
     assert np.mean(got["predicted"] == penguins.species.to_numpy()) > 0.96

@@ -10,7 +10,8 @@ import pytest
 
 from streamer.families import FAMILIES
 from streamer.families.rows import HEADER, N, Rows
-from tests.families.driving import Driver, joined, observations
+from testbed.driving import Driver, joined, observations
+from tests.seeds import numpy_rng
 
 KEYS = 3
 START, MINUTE, YEAR_2099 = 1.7e9, 60.0, 4.08e9
@@ -31,7 +32,7 @@ class Stream:
 
     def __init__(self, family, case):
         self.family, self.case, self.size = family, case, case.count
-        random = np.random.default_rng(7)
+        random = numpy_rng(7)
         times = START + MINUTE * np.arange(self.size)
         self.events = observations(case.events(random, self.size), times)
         self.keys = random.integers(KEYS, size=self.size)
@@ -79,7 +80,7 @@ def test_every_family_has_cases():
 def test_batching_and_restarts_change_no_bit(stream, half_life):
     whole = stream.model(half_life)
     expected = stream.feed(whole)
-    cuts = np.random.default_rng(1).integers(stream.size, size=25)
+    cuts = numpy_rng(1).integers(stream.size, size=25)
     bounds = sorted({*range(60), *cuts, stream.size})
     for restarting in (False, True):
         model, parts = stream.model(half_life), []

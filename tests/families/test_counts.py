@@ -7,6 +7,7 @@ from scipy import stats
 
 from streamer.families import counts
 from streamer.families.counts import Counts
+from tests.seeds import numpy_rng
 
 
 def brute_p_value(log_masses, k):
@@ -20,7 +21,7 @@ def probes(random, masses):
 
 
 def test_beta_binomial_equals_enumeration():
-    random = np.random.default_rng(1)
+    random = numpy_rng(1)
     for _ in range(300):
         a, b = 10 ** random.uniform(-1.5, random.choice([0.3, 2, 5]), 2)
         n = int(10 ** random.uniform(0, 4.5))
@@ -35,7 +36,7 @@ def test_beta_binomial_equals_enumeration():
 
 
 def test_negative_binomial_equals_enumeration():
-    random = np.random.default_rng(2)
+    random = numpy_rng(2)
     for _ in range(200):
         a = 10 ** random.uniform(-1, 5)
         b = max(a / 10 ** random.uniform(-3, 4), 0.02)
@@ -80,7 +81,7 @@ def test_a_billion_trials():
 
 
 def test_extreme_laws_give_a_probability():
-    random = np.random.default_rng(3)
+    random = numpy_rng(3)
     for _ in range(4000):
         a, b = 10 ** random.uniform(*random.choice([(-100, 100), (-2, 17)]), 2)
         n = random.choice([np.floor(10 ** random.uniform(0, 15.9)), math.inf])

@@ -10,7 +10,7 @@ from benchmarks.mixture.streams import MARRON_WAND, random_mixture
 from streamer.errors import ConfigError
 from streamer.families.gmm.predictive import Predictive
 from streamer.families.rows import HEADER
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 
 def trained(events, **settings):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamer.families.loop import REFUSED
-from tests.families.driving import Driver
+from testbed.driving import Driver
 from tests.families.test_gmm import clouds, shaped, trained
 
 

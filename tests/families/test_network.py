@@ -7,7 +7,8 @@ import pytest
 
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.loop import REFUSED
-from tests.families.driving import Driver
+from testbed.driving import Driver
+from tests.seeds import numpy_rng
 
 LAWN = {
     "slippery": ["wet"],
@@ -29,7 +30,7 @@ def ask(model, target, **evidence):
 
 def lawn_events(count):
     """Each node has up to three values, and some first appear late."""
-    random, events = np.random.default_rng(3), []
+    random, events = numpy_rng(3), []
     for _ in range(count):
         codes = {}
         for node, parents in reversed(LAWN.items()):
@@ -85,7 +86,7 @@ def test_answers_match_enumeration():
 
 def chain(length, count, flip):
     nodes = {f"x{i}": [f"x{i - 1}"] if i else [] for i in range(length)}
-    flips = np.random.default_rng(0).random((count, length)) < [0.5] + [flip] * (length - 1)
+    flips = numpy_rng().random((count, length)) < [0.5] + [flip] * (length - 1)
     codes = flips.cumsum(axis=1) % 2
     model = Driver("network", nodes=nodes)
     return model, codes, model.feed((None, codes.T))
@@ -112,7 +113,7 @@ def test_a_big_net_has_valid_p_values_and_names_the_node_at_fault():
     *_, got = chain(40, 5000, flip=0.05)
     assert all(np.mean(got["p_value"] < level) <= level for level in (0.01, 0.1))
     model = Driver("network", nodes={**{f"n{i}": [] for i in range(15)}, "copy": ["n0"]})
-    codes = np.random.default_rng(0).integers(2, size=(15, 20_000))
+    codes = numpy_rng().integers(2, size=(15, 20_000))
     model.feed((None, [*codes, codes[0]]))
     odd = model.peek((None, [*[[0]] * 15, [1]]))
     assert odd["surprising"][0] == "copy" and odd["p_value"][0] < 0.002

@@ -7,14 +7,15 @@ from pytest import approx
 from scipy import stats
 
 from streamer.families.rows import SURPRISE
-from tests.families.driving import Driver
+from testbed.driving import Driver
+from tests.seeds import numpy_rng
 
 HEIGHTS = [176, 177, 169, 168]
 EITHER = pytest.mark.parametrize("robust", [False, True])
 
 
 def bell(count, seed=0):
-    return np.random.default_rng(seed).normal(100, 5, count)
+    return numpy_rng(seed).normal(100, 5, count)
 
 
 def textbook(values, weights, mean=0.0, kappa=0.0, alpha=-0.5, beta=0.0):
@@ -123,7 +124,7 @@ def test_far_tails_differ_and_are_not_zero():
 @EITHER
 @pytest.mark.parametrize("prior", [None, "pooled", {"mean": 1e100, "sd": 1e-90, "strength": 1e-9}])
 def test_huge_and_tiny_values_leave_everything_finite(prior, robust):
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     values = random.choice([10, 10.5, 2.0**64, 1e100, -1e100, 1e-300, 5e-324, 0], 3000)
     model = Driver("normal", robust=robust, prior=prior)
     predictions = model.feed(values, random.integers(100, size=3000))
@@ -210,7 +211,7 @@ def test_robust_follows_a_constant_to_a_new_constant():
 @pytest.mark.parametrize("robust", [False, True])
 def test_surprise_averages_the_p_values_since_the_key_last_expired(robust):
     model = Driver("normal", robust=robust, expire_after="1h")
-    values = np.random.default_rng(3).normal(size=20)
+    values = numpy_rng(3).normal(size=20)
     values[9] = 1e6
     keys, times = np.repeat([0, 1, 0], [10, 4, 6]), np.repeat([1e9, 1.1e9], 10)
     predictions = model.feed(values, keys, times)

@@ -4,7 +4,7 @@ import numpy as np
 from pytest import approx
 from scipy import stats
 
-from tests.families.driving import Driver
+from testbed.driving import Driver
 
 
 def test_posterior_and_predictive():

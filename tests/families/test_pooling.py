@@ -3,7 +3,8 @@ import pytest
 from pytest import approx
 
 from streamer.families import pooling
-from tests.families.driving import Driver, joined
+from testbed.driving import Driver, joined
+from tests.seeds import numpy_rng
 
 TRUTH = {
     "beta": {"alpha": 2, "beta": 38},
@@ -15,7 +16,7 @@ FAMILIES = pytest.mark.parametrize("family", TRUTH)
 
 def population(family, key_count, events_per_key, seed=0):
     """Return events and their keys, whose parameters are drawn from the family's TRUTH."""
-    random = np.random.default_rng(seed)
+    random = numpy_rng(seed)
     keys = random.integers(key_count, size=key_count * events_per_key)
     if family == "beta":
         return random.binomial(1, random.beta(2, 38, key_count)[keys]).astype(float), keys
@@ -90,7 +91,7 @@ def test_keys_that_are_all_the_same_still_allow_a_surprise(family, value):
 
 @FAMILIES
 def test_keys_that_have_nothing_in_common_lose_nothing(family):
-    random = np.random.default_rng(1)
+    random = numpy_rng(1)
     keys = random.integers(100, size=60_000)
     levels = 10 ** random.uniform(-4, 4, 100)[keys]
     events = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from testbed.driving import Driver
 from tests.families.cases.beta import SEPARATE
-from tests.families.driving import Driver
 
 ROUTES = 50
 

@@ -1,15 +1,15 @@
 import math
 
 import mpmath
-import numpy as np
 import pytest
 from scipy import stats
 
 from streamer.families import simd
+from tests.seeds import numpy_rng
 
 
 def test_log_and_exp_agree_with_the_c_library():
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     for x in [1.0, 0.5**0.5, 2**0.5, 1 + 1e-15, 1e-307, *10 ** random.uniform(-300, 300, 2000)]:
         assert simd.log(x) == pytest.approx(math.log(x), rel=1e-15, abs=0)
     for x in [0.0, *random.uniform(-699, 699, 2000)]:
@@ -21,7 +21,7 @@ def test_log_and_exp_agree_with_the_c_library():
 
 @mpmath.workdps(40)
 def test_student_score_is_exact_wherever_it_answers():
-    random, answered = np.random.default_rng(1), 0
+    random, answered = numpy_rng(1), 0
     for dof in [*range(1, 20), *10 ** random.uniform(-1.3, 3, 300)]:
         t, scale = random.normal(0, 3), 10 ** random.uniform(-140, 140)
         log_density, tail = simd.student_score(t * scale, scale, float(dof))

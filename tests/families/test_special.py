@@ -1,12 +1,12 @@
 import math
 
 import mpmath
-import numpy as np
 import pytest
 from scipy import special as reference
 from scipy import stats
 
 from streamer.families import special
+from tests.seeds import numpy_rng
 
 DOFS = [0.05, 0.7, 1.0, 2.0, 3.5, 9.0, 31.0, 31.9, 32.0, 99.0, 100.0, 1e3, 1e6, 1e9]
 
@@ -41,7 +41,7 @@ def test_student_tail_inverse(dof):
 
 
 def test_incomplete_beta():
-    random = np.random.default_rng(1)
+    random = numpy_rng(1)
     for _ in range(3000):
         a, b = 10 ** random.uniform(-2, 9, 2)
         logit = math.log(a / b) + random.normal() * random.choice([1e-4, 1, 8]) * math.sqrt(

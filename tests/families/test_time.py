@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from streamer.families.rows import WATERMARK
-from tests.families.driving import Driver
+from testbed.driving import Driver
+from tests.seeds import numpy_rng
 
 START, HOUR, DAY, YEAR_2099 = 1.7e9, 3600, 86400, 4.08e9
 A, B = 0, 1
@@ -49,7 +50,7 @@ def test_stray_times_forget_only_the_time_that_is_known_to_have_passed(times, ha
 
 
 def test_a_key_recovers_from_one_time_that_is_hours_ahead():
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     times = START + np.arange(36_000) + random.uniform(-30, 30, 36_000)
     model = Driver("normal", half_life="1h")
     model.feed([0], keys=1, times=[START + 20 * HOUR])
@@ -170,7 +171,7 @@ def test_a_key_that_comes_back_after_a_leap_has_expired():
 def test_a_slow_clock_neither_stops_expiry_nor_suffers_it(lag, slow_first):
     model, i = Driver("beta", expire_after="1d"), np.arange(6000)
     times = START + 60 * i + 13 * HOUR * (i >= 1000)  # with an outage
-    slow = np.random.default_rng(1).random(len(i)) < 0.1
+    slow = numpy_rng(1).random(len(i)) < 0.1
     slow[:5] = slow_first
     keys = np.where(slow, A, 1 + i)
     counts = hear(model, keys, times - lag * slow)

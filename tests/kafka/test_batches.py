@@ -1,6 +1,5 @@
 """Whole batches on a real broker, against librdkafka and the public consumer."""
 
-import random
 from contextlib import closing
 
 import numpy as np
@@ -16,6 +15,7 @@ from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.topics import await_topics
 from tests.kafka.helpers import wait_until
 from tests.kafka.test_codec import listed
+from tests.seeds import python_rng
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
@@ -67,7 +67,7 @@ def assorted(rng, count):
 
 
 def test_every_codec_and_batch_size_reads_as_other_clients_read_it(topics):
-    topic, rng = topics.create("in", config={"retention.ms": "-1"}), random.Random(1)
+    topic, rng = topics.create("in", config={"retention.ms": "-1"}), python_rng(1)
     for codec in CODECS:
         for size, count in ((1, 20), (1000, 1500)):
             producer = topics.producer(compression_type=codec, batch_num_messages=size)
@@ -79,7 +79,7 @@ def test_every_codec_and_batch_size_reads_as_other_clients_read_it(topics):
 
 
 def test_aborted_transactions_are_left_out(topics):
-    topic, rng, kept = topics.create("in", config={"retention.ms": "-1"}), random.Random(2), 0
+    topic, rng, kept = topics.create("in", config={"retention.ms": "-1"}), python_rng(2), 0
     producers = [topics.producer(transactional_id=topics.name(name)) for name in "ab"]
     for producer in producers:
         producer.init_transactions(60)
@@ -124,7 +124,7 @@ def test_a_compacted_log_with_the_broker_s_timestamps(topics):
 
 
 def test_partitions_are_merged_by_timestamp(topics):
-    topic, rng = topics.create("in", 3, {"retention.ms": "-1"}), random.Random(3)
+    topic, rng = topics.create("in", 3, {"retention.ms": "-1"}), python_rng(3)
     # Dense, sparse and late-starting partitions, each over many fetches.
     partitions = [rng.choice([0] * 8 + [1] + [2] * 5 * (i > 9000)) for i in range(20_000)]
     records = [

@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 import pytest
 
+from testbed.running import PATIENCE, running, sql, streamer
 from tests.kafka.helpers import wait_until
-from tests.running import PATIENCE, running, sql, streamer
 
 NORMAL = {"family": "normal"}
 

@@ -1,6 +1,5 @@
 """The codec against kafka-python's own record classes, on crafted and on damaged bytes."""
 
-import random
 import struct
 from types import SimpleNamespace
 
@@ -20,6 +19,7 @@ from streamer.transport.kafka import compression
 from streamer.transport.kafka import decode as decoding
 from streamer.transport.kafka.decode import HEADER_BYTES, DamagedBatchError, decode
 from streamer.transport.kafka.encode import encode, partitions_of
+from tests.seeds import python_rng
 
 
 def sealed(batch):
@@ -94,7 +94,7 @@ def by_the_library(data, offset, aborted):
 
 
 def test_random_logs_decode_as_the_library_decodes_them():
-    rng = random.Random(1)
+    rng = python_rng(1)
     for _ in range(300):
         batches, aborted = random_log(rng)
         data = b"".join(batches)
@@ -123,7 +123,7 @@ def test_any_flipped_bit_under_the_checksum_is_refused():
 
 
 def test_damage_with_a_good_checksum_never_reads_outside_the_batch():
-    rng, refused = random.Random(2), 0
+    rng, refused = python_rng(2), 0
     pool = [batch for _ in range(20) for batch in random_log(rng)[0]]
     for _ in range(5000):
         batch = bytearray(rng.choice(pool))
@@ -166,7 +166,7 @@ def test_the_old_message_format_is_named():
 
 
 def test_encoded_bodies_are_the_library_s_bytes():
-    rng = random.Random(3)
+    rng = python_rng(3)
     sizes = [0, 1, 63, 64, 8191, 8192, 30_000] + [5] * 9000
     keys = [rng.randbytes(rng.choice([0, 3, 64])) for _ in sizes]
     values = [rng.randbytes(size) for size in sizes]
@@ -183,7 +183,7 @@ def test_encoded_bodies_are_the_library_s_bytes():
 
 
 def test_keys_go_where_the_java_producer_sends_them():
-    rng = random.Random(4)
+    rng = python_rng(4)
     keys = [rng.randbytes(rng.randrange(40)) for _ in range(2000)]
     expected = [(murmur2(key) & 0x7FFFFFFF) % 1009 for key in keys]
     assert partitions_of(Texts.of(keys), 1009).tolist() == expected

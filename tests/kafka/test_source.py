@@ -21,10 +21,10 @@ from streamer.families.inputs import Number
 from streamer.transport.kafka import watch
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource
+from testbed.running import running
 from tests.kafka.broker import PASSWORD, USER, free_ports
 from tests.kafka.helpers import wait_until
 from tests.kafka.test_cluster import Cluster, get
-from tests.running import running
 
 WANTED = Wanted(["key"], [Number("value")], {}, None, False)
 

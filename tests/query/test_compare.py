@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 from streamer.families.belief import BetaBelief, GammaBelief, StudentBelief
 from streamer.query.choose import thompson
 from streamer.query.compare import lift, standings
+from tests.seeds import numpy_rng
 
 
 def beats(a, b):
@@ -110,11 +111,11 @@ def test_lift_is_null_where_a_mean_may_be_negative_and_a_ratio_under_logs():
 @pytest.mark.parametrize("lowest", [False, True])
 def test_thompson_picks_each_key_as_often_as_it_is_best(lowest):
     beliefs = [BetaBelief(1, 1), BetaBelief(30, 70), BetaBelief(4, 6)]
-    random = np.random.default_rng(0)
+    random = numpy_rng()
     picks = np.bincount([thompson(beliefs, random, lowest)[0] for _ in range(4000)])
     assert stats.chisquare(picks, 4000 * standings(beliefs, lowest)[0]).pvalue > 0.001
 
 
 def test_thompson_first_tries_a_key_that_has_no_posterior():
     beliefs = [StudentBelief(9, 1, 5), StudentBelief(math.nan, math.nan, 0)]
-    assert thompson(beliefs, np.random.default_rng(0))[0] == 1
+    assert thompson(beliefs, numpy_rng())[0] == 1

@@ -9,7 +9,7 @@ from streamer.errors import ConfigError, NotFoundError, StreamerError
 from streamer.query.choose import choose
 from streamer.query.compare import compare
 from streamer.query.state import State
-from tests.running import streamer
+from testbed.running import streamer
 
 CONFIG = """
 models:

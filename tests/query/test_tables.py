@@ -24,6 +24,7 @@ from streamer.query.ranking import top
 from streamer.query.state import State
 from streamer.store import fetch
 from streamer.store.fetch import scan
+from tests.seeds import numpy_rng
 
 KEYS = 700  # which a scan of a checkpoint takes in three chunks
 AWKWARD = ["a,b", 'say "x"', "two\nlines", "nul\0", "ÿé"]
@@ -45,7 +46,7 @@ MODELS = {
 
 @cache
 def learned(name):
-    rng, count = np.random.default_rng(0), 5 * KEYS
+    rng, count = numpy_rng(), 5 * KEYS
     keys = np.array([*AWKWARD, *(f"k{i}" for i in range(KEYS))], object)
     events = {
         "key": rng.choice(keys, count).tolist(),

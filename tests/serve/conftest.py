@@ -2,7 +2,7 @@ from contextlib import ExitStack, chdir
 
 import pytest
 
-from tests.running import sql, until
+from testbed.running import sql, until
 from tests.serve.helpers import MODELS, events, feed, served
 
 

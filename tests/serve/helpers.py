@@ -6,10 +6,10 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
-import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.running import running, until
+from testbed.running import running, until
+from tests.seeds import numpy_rng
 
 AWKWARD = [
     '<img src=x onerror="document.title=1">',
@@ -52,7 +52,7 @@ EXTREMES = {
 
 def events():
     """Key `a` ends on an outlier; `once` and `constant` are too plain to have a spread."""
-    random = np.random.default_rng(1)
+    random = numpy_rng(1)
 
     def draw(key):
         left = random.random() < 0.6

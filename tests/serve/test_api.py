@@ -5,7 +5,7 @@ import pytest
 from openapi_schema_validator import validate as validate_answer
 from openapi_spec_validator import validate
 
-from tests.running import jsonl, streamer, until
+from testbed.running import jsonl, streamer, until
 from tests.serve.helpers import AWKWARD, feed, served
 
 RAIN = [{"key": "sky", "value": day == "R"} for day in "RNNNRNN"]

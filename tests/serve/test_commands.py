@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from streamer.cli import main
 from streamer.cli.logs import log
 from streamer.cli.tables import print_answer
-from tests.running import COMMAND, environment, free_port, streamer, terminal_output
+from testbed.running import COMMAND, environment, free_port, streamer, terminal_output
 from tests.serve.helpers import AWKWARD, NAMES, served
 
 

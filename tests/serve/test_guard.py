@@ -11,7 +11,7 @@ from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.serve import server, serving
 from streamer.serve.guard import Access
-from tests.running import until
+from testbed.running import until
 from tests.serve.helpers import Client
 
 PRIVATE = ["/", "/app.js", "/openapi.json", "/v1/models", "/v1/models/beta/export", "/v1/status"]

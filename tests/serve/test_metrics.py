@@ -12,7 +12,7 @@ from streamer import Model
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.serve import exported
-from tests.running import jsonl, until
+from testbed.running import jsonl, until
 from tests.serve.helpers import AWKWARD, feed, served
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from streamer.config.input import InputSettings
 from streamer.transport.files import FileSource
+from testbed.running import ask, running, streamer
 from tests.codecs.helpers import Reader, wanted
-from tests.running import ask, running, streamer
 
 
 def append(path, text):

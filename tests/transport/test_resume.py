@@ -1,6 +1,5 @@
 import gzip
 import logging
-import random
 
 import pytest
 
@@ -10,6 +9,7 @@ from streamer.errors import StreamerError
 from streamer.transport import bookmarks, content
 from streamer.transport.files import FileSource
 from tests.codecs.helpers import Reader, wanted
+from tests.seeds import python_rng
 
 
 def rows(start, stop):
@@ -122,7 +122,7 @@ def test_rows_after_a_stray_quote_are_not_learned_again(run):
 def test_every_row_is_learned_once_however_runs_are_cut_short(
     tmp_path, reader, monkeypatch, ending, seed
 ):
-    rng, path = random.Random(seed), tmp_path / "a.csv"
+    rng, path = python_rng(seed), tmp_path / "a.csv"
     lines = ["Title", "key,value,note", *(f'a,{n},"x{ending * (n % 2)}y"' for n in range(60))]
     learned = {"a": [], "b": []}
     for length in [*sorted(rng.sample(range(2, 62), k=12)), 62]:

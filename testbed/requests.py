@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from tests.running import sql
+from testbed.running import sql
 
 CONFIG = """
 time: ts

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from streamer.query.overview import lifetime_tally
 from streamer.query.state import State
-from tests.daemon.streams import contents, requests, write_config
-from tests.running import jsonl, running, streamer, until
+from testbed.requests import contents, requests, write_config
+from testbed.running import jsonl, running, streamer, until
 
 EVENTS_PER_LIFE = 3000
 
