@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from streamer.errors import ConfigError
 from streamer.jit.dispatcher import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,8 +44,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    if numba.config.DISABLE_JIT:
-        return function
+    if numba.config.DISABLE_JIT:  # kernels use machine instructions that Python lacks
+        raise ConfigError("streamer's kernels must be compiled; unset NUMBA_DISABLE_JIT")
     # Each is stated, because numba hands a caller's unstated options down to its callees.
     defaults = {"error_model": "numpy", "_nrt": False, "fastmath": False, "forceinline": False}
     return cast(Function, Kernel(function, defaults | options))

@@ -1,28 +1,32 @@
 """The cache that keeps compiled kernels between runs.
 
-numba's own cache goes stale when a kernel's callee in another file changes, and needs a writable
-folder even to be read. This one is keyed by the source of a module and of all that it imports.
+numba's own cache goes stale when a kernel's callee in another file changes, needs a writable folder
+even to be read, runs whatever bytes it finds, and has an index that two processes can mix up. Here
+each compiled kernel is one file, named after all that it depends on and sealed with a checksum.
 """
 
 import hashlib
 import logging
 import os
+import pickle
 import re
+import sys
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (streamer[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_NOT_IN_KERNELS = {"streamer.errors", __name__}  # editing these changes no machine code
 
 
 def cache_folder() -> Path:
@@ -43,7 +47,7 @@ def _imports(module: str) -> list[str]:
         imported
         for parent, names in _IMPORT.findall(_source(module))
         for imported in (parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names)))
-        if _source(imported)
+        if _source(imported) and imported not in _NOT_IN_KERNELS
     ]
 
 
@@ -61,50 +65,47 @@ def _announce_compiling() -> None:
     log.info("compiling kernels for this machine; later runs load them from %s", cache_folder())
 
 
-class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], path: str) -> None:
-        self._module = function.__module__
-        self._py_file = path
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """One function's compiled forms. An entry that is not whole is compiled and written again."""
 
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], path: str) -> "_Locator":
-        return cls(function, path)
-
-    def get_cache_path(self) -> str:
-        return str(cache_folder() / f"{self._module}-{_fingerprint(self._module)}")
-
-    def get_source_stamp(self) -> str:
-        return _fingerprint(self._module)
-
-    def get_disambiguator(self) -> str:
-        return "0"
-
-
-class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _CacheImpl
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        # The folder's name covers the code, and closures hold only kernels.
-        return signature, codegen.magic_tuple()
+    def __init__(self, function: Callable[..., Any]) -> None:
+        module = function.__module__
+        self._folder = cache_folder() / f"{module}-{_fingerprint(module)}"
+        self._name = function.__qualname__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own method first imports the whole compiler, which doubles the time to start.
         rtsys.initialize(context)
-        try:
-            if (loaded := self._load_overload(signature, context)) is not None:
-                return loaded
-        except Exception:  # unpickling a file that a power cut has torn can raise anything
-            with suppress(OSError):
-                self.flush()
+        path = self._path(signature, context.codegen())
+        with suppress(Exception):  # it may be missing, or name a class that has since moved
+            entry = path.read_bytes()
+            if entry == _sealed(path, body := entry[hashlib.sha256().digest_size :]):
+                compiled = compiler.CompileResult._rebuild(context, *pickle.loads(body))
+                if compiled.signature.args == tuple(signature):  # two types can have one name
+                    return compiled
         _announce_compiling()
         context.refresh()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        # A read-only or full disk, or a torn index on one, costs only the next start's time.
-        with suppress(OSError, EOFError, UnpicklingError):
-            super().save_overload(signature, compiled)
+        if compiled.library.has_dynamic_globals:  # it holds addresses of this process
+            return
+        path, draft = self._path(signature, compiled.codegen), self._folder / f"{uuid.uuid4()}.tmp"
+        with suppress(OSError):  # a read-only or full disk costs only the next start's time
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(_sealed(path, serialize.dumps(compiled._reduce())))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        """The folder's name covers the code, and closures hold only kernels."""
+        target = codegen.magic_tuple(), sys.implementation.cache_tag, sys.abiflags
+        key = repr((tuple(signature), target, bool(numba.config.BOUNDSCHECK)))
+        return self._folder / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.kernel"
+
+
+def _sealed(path: Path, body: bytes) -> bytes:
+    """The checksum covers the name too, so that no entry can stand in for another."""
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + body).digest() + body
