@@ -21,9 +21,9 @@ from benchmarks.processes import STREAMER, timed
 from streamer.codecs.avro.container import Container
 from streamer.codecs.batch import Wanted
 from streamer.codecs.encode import encode_lines
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.columns import Texts
-from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
 from streamer.transport.pipes import READ_SIZE
 

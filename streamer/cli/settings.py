@@ -41,6 +41,7 @@ _INPUT = {
     "delimiter": ("CHAR", "What separates CSV's cells. [default: as the header shows]"),
     "decimal": ("CHAR", "The decimal mark, . or ,"),
     "time_format": ("FORMAT", "A strptime format, %s for Unix time, or excel."),
+    "timezone": ("NAME", "The zone of times that name none, as in Europe/Paris. [default: UTC]"),
 }
 _KAFKA = {
     "kafka": "bootstrap_servers",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 
 
 class Spelling(NamedTuple):

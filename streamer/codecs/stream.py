@@ -10,9 +10,9 @@ from streamer.codecs.csv.rows import CsvRows
 from streamer.codecs.faults import CUT_SHORT, MAX_RECORD
 from streamer.codecs.json.lines import JsonLines
 from streamer.codecs.machine import SLACK
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.table import CellTable
 from streamer.columns import Ints
-from streamer.config.input import InputSettings
 
 _PADDING = b"\n" + bytes(SLACK)  # the newline ends a line that is too long
 _LONGEST_LINE = MAX_RECORD + len(b"\r")

@@ -11,13 +11,13 @@ import numpy as np
 from streamer.codecs.batch import Problem, Table, Wanted
 from streamer.codecs.cells import NUMBER, TEXT
 from streamer.codecs.faults import FINE
+from streamer.codecs.settings import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.values.labels import text_cells
 from streamer.codecs.values.numbers import read_numbers
 from streamer.codecs.values.times import NUMERIC_DATE
 from streamer.columns import Texts
-from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.errors import StreamerError
 from streamer.families.inputs import Comparison, Number, Vector
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec import field, structs
 
+from streamer.codecs.settings import InputSettings
 from streamer.config.convert import convert, entries
-from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.config.tree import Node, from_plain, from_yaml, merged

@@ -11,8 +11,8 @@ import numpy as np
 
 from streamer.codecs.batch import Wanted
 from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
-from streamer.config.input import InputSettings
 from streamer.errors import ConfigError
 from streamer.families.base import Family
 from streamer.families.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector

@@ -11,7 +11,7 @@ from typing import IO, Literal, cast
 
 from streamer.codecs.avro.container import Container
 from streamer.codecs.charsets import Transcoder
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.pipes import READ_SIZE
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from streamer.codecs.batch import Batch, Wanted
 from streamer.codecs.charsets import is_utf8
 from streamer.codecs.csv.rows import CsvRows
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.codecs.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
-from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import Content, format_of

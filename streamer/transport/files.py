@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import structs
 
 from streamer.codecs.batch import Batch, Positions, Wanted
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import format_of, unreadable

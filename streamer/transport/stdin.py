@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from streamer.codecs.avro.container import Container
 from streamer.codecs.batch import Batch, Wanted
 from streamer.codecs.charsets import Transcoder
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.codecs.survey import refuse_day_numbers, refuse_digit_dates
-from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.pipes import READ_SIZE, enlarge
 

@@ -6,8 +6,8 @@ from hypothesis import settings
 
 from streamer.codecs.batch import Wanted
 from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
-from streamer.config.input import InputSettings
 from streamer.families.inputs import Number
 
 seeded = settings(deadline=None, database=None, max_examples=150)

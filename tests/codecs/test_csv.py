@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
-from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from tests.codecs.helpers import event_of, outcomes, seeded, wanted
 

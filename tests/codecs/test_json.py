@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
-from streamer.config.input import InputSettings
 from tests.codecs.helpers import decode, event_of, outcomes, read, seeded, wanted
 from tests.seeds import python_rng
 

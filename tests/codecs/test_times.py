@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from tests.codecs.helpers import read, seeded, time_of, wanted
 
 MOMENT = datetime(2024, 2, 13, 15, 4, 5, tzinfo=UTC).timestamp()

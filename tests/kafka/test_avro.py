@@ -12,8 +12,8 @@ import pytest
 
 from streamer.codecs.batch import Wanted
 from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
-from streamer.config.input import InputSettings
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import StreamerError
 from streamer.families.inputs import Number

@@ -13,8 +13,8 @@ import pytest
 from kafka.net.transport import KafkaSSLTransport
 
 from streamer.codecs.batch import Wanted
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
-from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError
 from streamer.families.inputs import Number

@@ -8,7 +8,7 @@ from decimal import Decimal
 import fastavro
 import pytest
 
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.files import FileSource
 from tests.codecs.helpers import Reader, time_of, wanted

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.transport.files import FileSource
 from testbed.running import ask, running, streamer
 from tests.codecs.helpers import Reader, wanted

@@ -3,8 +3,8 @@ import logging
 
 import pytest
 
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.table import CellTable
-from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport import bookmarks, content
 from streamer.transport.files import FileSource

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamer.codecs.encode import encode_lines
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.base import SinkClosedError
 from streamer.transport.stdin import StdinSource

@@ -11,11 +11,11 @@ from streamer.codecs.csv.scan import Layout, scan
 from streamer.codecs.faults import MAX_RECORD
 from streamer.codecs.json.lines import Parsed
 from streamer.codecs.machine import SLACK
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.text import NEWLINE, count_of
 from streamer.columns import Bytes, Texts
-from streamer.config.input import InputSettings
 
 
 class CsvRows:

@@ -10,11 +10,11 @@ from streamer.codecs.batch import Wanted, wanted_fields
 from streamer.codecs.faults import MAX_RECORD
 from streamer.codecs.json.records import JsonDecoder
 from streamer.codecs.machine import RUN, byte_at, run_equal, trailing_zeros
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.text import NEWLINE, RETURN, count_of, skip_bom, skip_space
 from streamer.columns import Bytes, Ints, Texts
-from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.jit import kernel
 

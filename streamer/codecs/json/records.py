@@ -14,11 +14,11 @@ from streamer.codecs.cells import Grid, compact, with_room
 from streamer.codecs.json.paths import Paths
 from streamer.codecs.json.scan import find_stops, new_stack, scan
 from streamer.codecs.machine import SLACK
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.values.labels import repeated, text_cells
 from streamer.columns import Bools, Floats, Texts
-from streamer.config.input import InputSettings
 
 _SAMPLED_RECORDS = 20
 _MOST_NAMES = 100

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamer.codecs.cells import NUMBER, TEXT, Cells
 from streamer.codecs.faults import AMBIGUOUS_TIME, FINE, MISSING, NOT_TIME
+from streamer.codecs.settings import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.text import trimmed
 from streamer.codecs.values.dates import ORDERS, days_to, parse_clock, parse_date
@@ -22,7 +23,6 @@ from streamer.codecs.values.numbers import (
     says_missing,
 )
 from streamer.columns import Bytes
-from streamer.config.input import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.jit import inline_kernel, kernel
 
 NUMERIC_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from streamer.codecs.batch import Batch, Positions, Wanted
-from streamer.config.input import InputSettings
+from streamer.codecs.settings import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
 from streamer.transport.kafka.positions import Position, first_positions

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamer.codecs.batch import Table, Wanted, wanted_fields
 from streamer.codecs.json.records import JsonDecoder
+from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
-from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
 from streamer.transport.kafka.avro import AvroDecoder

@@ -4,6 +4,7 @@ import codecs
 import re
 from datetime import UTC, datetime
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from streamer.families.settings import Section
 
@@ -20,6 +21,7 @@ class InputSettings(Section, frozen=True, kw_only=True):
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     time_format: str | None = None  # as for strptime
+    timezone: str = "UTC"  # of times that are written without one
     follow: bool = False
 
     def __post_init__(self) -> None:
@@ -35,6 +37,12 @@ class InputSettings(Section, frozen=True, kw_only=True):
             raise ValueError("the delimiter is one ASCII character, such as ; or |, or `tab`")
         if self.time_format not in (None, UNIX_FORMAT, SPREADSHEET_FORMAT):
             _check_time_format(self.time_format)
+        try:
+            ZoneInfo(self.timezone)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(
+                f"{self.timezone!r} is not an IANA time zone, such as UTC or America/New_York"
+            ) from None
 
     @property
     def batch_share(self) -> float:
