@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.kafka.broker import Broker
-from tests.kafka.chaos import run_chaos
+from testbed.kafka.broker import Broker
+from testbed.kafka.chaos import run_chaos
 
 
 def main() -> None:

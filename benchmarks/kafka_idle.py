@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.processes import cpu_seconds
+from testbed.kafka.broker import Broker
+from testbed.kafka.helpers import Topics
 from testbed.running import running, until
-from tests.kafka.broker import Broker
-from tests.kafka.helpers import Topics
 
 SETTLING, MEASURED = 15, 30  # seconds
 COMMANDS = {

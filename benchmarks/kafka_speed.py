@@ -28,8 +28,8 @@ from streamer.jit.cache import cache_folder
 from streamer.transport.kafka.clients import new_admin
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.topics import await_topics, end_offsets
-from tests.kafka.broker import Broker, class_path, run
-from tests.kafka.helpers import Topics, wait_until
+from testbed.kafka.broker import Broker, class_path, run
+from testbed.kafka.helpers import Topics, wait_until
 
 PEERS = Path(__file__).with_name("kafka_peers")
 PARTITIONS = 4

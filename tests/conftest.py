@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.helpers import Topics
+from testbed.kafka.broker import Broker, ThreeBrokers, missing_tools
+from testbed.kafka.helpers import Topics
 from tests.seeds import SEED
 from tests.tools import unavailable
 
@@ -28,11 +28,21 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    """A broker of this session's own, which a test may restart or reach over TLS."""
+def _java():
     if missing := missing_tools():
         unavailable(f"a real Kafka broker needs Java and Maven; not found: {', '.join(missing)}")
+
+
+@pytest.fixture(scope="session")
+def broker(_java, tmp_path_factory):
+    """A broker of this session's own, which a test may restart or reach over TLS."""
     with Broker(tmp_path_factory.mktemp("broker")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def three_brokers(_java, tmp_path_factory):
+    with ThreeBrokers(tmp_path_factory.mktemp("brokers")) as started:
         yield started
 
 

@@ -13,7 +13,7 @@ from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.reader import Reader
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.topics import await_topics
-from tests.kafka.helpers import wait_until
+from testbed.kafka.helpers import wait_until
 from tests.kafka.test_codec import listed
 from tests.seeds import python_rng
 

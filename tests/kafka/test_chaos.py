@@ -1,6 +1,6 @@
 """The short form of `python -m benchmarks.chaos`: each kind of fault once."""
 
-from tests.kafka.chaos import run_chaos
+from testbed.kafka.chaos import run_chaos
 
 
 def test_a_cluster_counts_and_predicts_each_event_exactly_once(broker, tmp_path):

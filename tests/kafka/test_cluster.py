@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 import pytest
 
+from testbed.kafka.helpers import wait_until
 from testbed.running import PATIENCE, running, sql, streamer
-from tests.kafka.helpers import wait_until
 
 NORMAL = {"family": "normal"}
 

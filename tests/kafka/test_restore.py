@@ -11,7 +11,7 @@ from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import new_admin, new_consumer
 from streamer.transport.kafka.reader import Reader
 from streamer.transport.kafka.topics import await_topics
-from tests.kafka.helpers import wait_until
+from testbed.kafka.helpers import wait_until
 
 
 def test_a_log_that_has_lost_its_start_is_not_restored_in_part(topics):

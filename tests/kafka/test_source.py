@@ -21,9 +21,9 @@ from streamer.families.inputs import Number
 from streamer.transport.kafka import watch
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource
+from testbed.kafka.broker import PASSWORD, USER, free_ports
+from testbed.kafka.helpers import wait_until
 from testbed.running import running
-from tests.kafka.broker import PASSWORD, USER, free_ports
-from tests.kafka.helpers import wait_until
 from tests.kafka.test_cluster import Cluster, get
 
 WANTED = Wanted(["key"], [Number("value")], {}, None, False)

@@ -14,7 +14,7 @@ from streamer.columns import Texts
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.writer import destinations
-from tests.kafka.helpers import wait_until
+from testbed.kafka.helpers import wait_until
 
 ONE = Texts.of(["one"])
 

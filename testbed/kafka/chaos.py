@@ -14,8 +14,8 @@ from itertools import count
 import numpy as np
 import orjson
 
+from testbed.kafka.helpers import Topics, wait_until
 from testbed.running import COMMAND, environment
-from tests.kafka.helpers import Topics, wait_until
 
 PARTITIONS = 6
 SESSION_SECONDS = 3

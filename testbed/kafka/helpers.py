@@ -34,7 +34,7 @@ class Topics:
         return f"{self.prefix}-{name}"
 
     def settings(self, *topics, **others):
-        others = {"bootstrap_servers": [self.address], "group_id": self.prefix} | others
+        others = {"bootstrap_servers": self.address.split(","), "group_id": self.prefix} | others
         return KafkaSettings(topics=list(topics), **others)
 
     def create(self, name, partitions=1, config=None):

@@ -1,4 +1,4 @@
-"""A real Apache Kafka broker on loopback. `python -m tests.kafka.broker` keeps one running."""
+"""Real Apache Kafka brokers on loopback. `python -m testbed.kafka.broker` keeps one running."""
 
 import hashlib
 import shutil
@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -16,14 +17,15 @@ USER, PASSWORD = "alice", "correct-horse-battery"
 # Short runs on few cores: start quickly, and spend little on compiling and collecting.
 QUICK_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
+POM = Path(__file__).with_name("pom.xml")
+LISTENERS = ("controller", "plain", "tls", "sasl")
+
 PROPERTIES = """
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:{plain},SSL://127.0.0.1:{tls},SASL_SSL://127.0.0.1:{sasl},\
-CONTROLLER://127.0.0.1:{controller}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://127.0.0.1:{plain},CONTROLLER://127.0.0.1:{controller}
 log.dirs={folder}/data
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -39,6 +41,11 @@ broker.heartbeat.interval.ms=500
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=33554432
 log.index.size.max.bytes=1048576
+"""
+SECURITY = """
+listeners=PLAINTEXT://127.0.0.1:{plain},SSL://127.0.0.1:{tls},SASL_SSL://127.0.0.1:{sasl},\
+CONTROLLER://127.0.0.1:{controller}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 ssl.keystore.type=PKCS12
 ssl.keystore.location={folder}/broker.p12
 ssl.keystore.password={password}
@@ -79,20 +86,29 @@ def free_ports(count):
 
 
 class Broker:
-    def __init__(self, folder, jvm=QUICK_JVM):
+    """One node, which is its own controller unless `properties` say otherwise.
+
+    Of two lines for one property, the later counts. A value may name a port, as in `{plain}`.
+    """
+
+    def __init__(self, folder, jvm=QUICK_JVM, properties=None, secure=True, ports=None, pom=POM):
         self.folder = Path(folder)
-        ports = dict(zip(("plain", "tls", "sasl", "controller"), free_ports(4), strict=True))
+        self.folder.mkdir(exist_ok=True)
+        ports = dict(zip(LISTENERS, ports or free_ports(len(LISTENERS)), strict=True))
         self.address = f"127.0.0.1:{ports['plain']}"
         self.tls_address = f"127.0.0.1:{ports['tls']}"
         self.sasl_address = f"127.0.0.1:{ports['sasl']}"
         self.certificate = self.folder / "broker.pem"
-        self._java = ["java", *jvm, "-cp", class_path(Path(__file__).with_name("pom.xml"))]
+        self._java = ["java", *jvm, "-cp", class_path(pom)]
         self._properties = self.folder / "server.properties"
+        text = PROPERTIES + SECURITY * secure
+        text += "".join(f"{name}={value}\n" for name, value in (properties or {}).items())
         self._properties.write_text(
-            PROPERTIES.format(folder=self.folder, user=USER, password=PASSWORD, **ports)
+            text.format(folder=self.folder, user=USER, password=PASSWORD, **ports)
         )
-        self._make_certificate()
-        self._format_storage()
+        if secure:
+            self._make_certificate()
+        self._format_storage(secure)
 
     def __enter__(self):
         self.start()
@@ -102,11 +118,16 @@ class Broker:
         self.stop(signal.SIGKILL)
 
     def start(self):
-        log = self.folder / "broker.log"
-        with log.open("w") as output:
+        self.launch()
+        self.await_start()
+
+    def launch(self):
+        with (self.folder / "broker.log").open("w") as output:
             command = [*self._java, "kafka.Kafka", self._properties]
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
-        deadline = time.monotonic() + 180
+
+    def await_start(self):
+        log, deadline = self.folder / "broker.log", time.monotonic() + 180
         while "Kafka Server started" not in log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop(signal.SIGKILL)
@@ -123,10 +144,53 @@ class Broker:
         run("keytool", "-genkeypair", "-keyalg", "EC", *subject, *store)
         run("keytool", "-exportcert", "-rfc", "-file", self.certificate, *store)
 
-    def _format_storage(self):
+    def _format_storage(self, secure):
         users = [f"-SSCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
         cluster = ("-t", "c3RyZWFtZXItdGVzdGluZw", "-c", self._properties)
-        run(*self._java, "kafka.tools.StorageTool", "format", *cluster, *users)
+        run(*self._java, "kafka.tools.StorageTool", "format", *cluster, *users * secure)
+
+
+class ThreeBrokers:
+    """Kafka as production runs it: three copies of everything, and any one node may fail."""
+
+    def __init__(self, folder):
+        step, free = len(LISTENERS), free_ports(3 * len(LISTENERS))
+        ports = {number: free[(number - 1) * step : number * step] for number in (1, 2, 3)}
+        voters = ",".join(f"{number}@127.0.0.1:{its[0]}" for number, its in ports.items())
+        shared = {
+            "controller.quorum.voters": voters,
+            "default.replication.factor": 3,
+            "min.insync.replicas": 2,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.replication.factor": 3,
+            "transaction.state.log.min.isr": 2,
+            "auto.leader.rebalance.enable": "false",
+            "replica.fetch.backoff.ms": 100,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+        }
+        jvm = (*QUICK_JVM, "-Xmx256m")
+
+        def make(number):
+            properties = shared | {"node.id": number}
+            return Broker(Path(folder, f"broker-{number}"), jvm, properties, False, ports[number])
+
+        class_path(POM)  # so that the threads do not each fetch the jars
+        with ThreadPoolExecutor() as threads:
+            self.nodes = dict(zip(ports, threads.map(make, ports), strict=True))
+        self.address = ",".join(node.address for node in self.nodes.values())
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for node in self.nodes.values():
+                node.launch()
+                stack.push(node)
+            for node in self.nodes.values():
+                node.await_start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._stack.close()
 
 
 if __name__ == "__main__":
