@@ -1,10 +1,12 @@
 """What a source hands to the engine."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
-from streamer.columns import Bools, Column, Json, Texts
+import numpy as np
+
+from streamer.columns import Bools, Column, Json, Texts, take
 from streamer.families.inputs import Input, Observations
 from streamer.families.settings import Where
 
@@ -69,6 +71,8 @@ class Table(Protocol):
 
     def extract(self, wanted: Wanted) -> Extract: ...
 
+    def take(self, which: slice) -> "Table": ...
+
     def echo(self, name: str) -> Json:
         """Return a field as it came, to be copied into predictions."""
 
@@ -86,3 +90,16 @@ class Batch:
     models: frozenset[str] | None = None
     # The positions that change if only this many of the first records are learned.
     positions_before: Callable[[int], Positions] = field(default=lambda _: {})
+
+    def cut(self, start: int, end: int) -> "Batch":
+        """Return some of the records as a batch, to be learned after those before them."""
+        size, records = self.table.raw.size, np.arange(start, end)
+        if end - start == size:
+            return self
+        return replace(
+            self,
+            table=self.table.take(slice(start, end)),
+            place={name: take(column, records) for name, column in self.place.items()},
+            positions=self.positions if end == size else self.positions_before(end),
+            positions_before=lambda record: self.positions_before(start + record),
+        )

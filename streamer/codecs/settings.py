@@ -50,6 +50,11 @@ class InputSettings(Section, frozen=True, kw_only=True):
         return 1.0
 
     @property
+    def batch_records(self) -> int:
+        """The most records in a batch. Short ones can take far more room decoded than as text."""
+        return 1 << 20
+
+    @property
     def delimiter_character(self) -> str | None:
         return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
 

@@ -70,6 +70,7 @@ class CellTable:
         self._field_names = field_names
         self.timestamps: Floats | None = None  # from the transport
         self._readings: dict[tuple[object, str], Any] = {}
+        self._extracts: dict[int, tuple[Wanted, Extract]] = {}
 
     @staticmethod
     def empty() -> "CellTable":
@@ -88,7 +89,23 @@ class CellTable:
     def respelled(self, spelling: Spelling) -> "CellTable":
         return CellTable(self.raw, self.faults, self.cells, spelling, self._field_names)
 
+    def take(self, which: slice) -> "CellTable":
+        cells = {
+            name: Cells(data, starts[which], ends[which], kinds[which])
+            for name, (data, starts, ends, kinds) in self.cells.items()
+        }
+        raw, faults = self.raw.take(which), self.faults[which]
+        table = CellTable(raw, faults, cells, self.spelling, self._field_names)
+        table.timestamps = None if self.timestamps is None else self.timestamps[which]
+        return table
+
     def extract(self, wanted: Wanted) -> Extract:
+        """It is asked for more than once: to size a batch, and then to learn it."""
+        if id(wanted) not in self._extracts:
+            self._extracts[id(wanted)] = wanted, self._extract(wanted)  # held, so its id stays
+        return self._extracts[id(wanted)][1]
+
+    def _extract(self, wanted: Wanted) -> Extract:
         verdicts = _Verdicts(self.faults)
         if wanted.where:
             verdicts.ignore(~self._meets(wanted.where))

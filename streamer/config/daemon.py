@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import field, structs
 
 from streamer.codecs.settings import InputSettings
+from streamer.config.budget import Budget
 from streamer.config.convert import convert, entries
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
@@ -19,6 +20,7 @@ from streamer.families.settings import seconds
 DEFAULT_STATE = "streamer.db"
 
 _FLAGS = "the flags"
+_CELL_BYTES = 128  # one field of one record, as spans and values, for each model that reads it
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
@@ -53,6 +55,18 @@ class Config(InputSettings, frozen=True, kw_only=True):
     def batch_share(self) -> float:
         """A look-up waits for the batch that is being learned."""
         return 0.25 if self.listen else 1.0
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(size_in_bytes(self.memory), self.kafka is not None)
+
+    @property
+    def batch_records(self) -> int:
+        families = [definition.family for definition in self.definitions]
+        read = sum(
+            len(it.inputs) + len(it.settings.key) + len(it.settings.where) for it in families
+        )
+        return max(1, int(self.budget.batch / _CELL_BYTES / (1 + read + len(self.keep))))
 
     @property
     def clustered(self) -> bool:

@@ -13,9 +13,12 @@ from streamer.codecs.survey import refuse_day_numbers, refuse_if_mendable, settl
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import Content, format_of
+from streamer.transport.pipes import by_lines
 from streamer.transport.visit import Visit
 
 log = logging.getLogger(__name__)
+
+_SURVEYED_LINES = 1 << 16  # not `batch_records`, since `memory` may change no result
 
 
 class FileReader:
@@ -80,7 +83,8 @@ class FileReader:
         """Settle how numbers and dates are written, the same way wherever reading resumes."""
         stream = self._new_stream(self._path, self._settings)
         stream.want(self._models, [])
-        if sample := stream.feed(next(self._content.blocks(), b"")):
+        block = next(self._content.blocks(), b"")
+        if sample := stream.feed(next(by_lines(block, _SURVEYED_LINES, stream.line_ending(block)))):
             models = list(self._models.values())
             spelling = self._stream.parser.spelling = settle_spelling(sample.table, models)
             table = sample.table.respelled(spelling)
@@ -110,10 +114,12 @@ class FileReader:
             )
         for block in self._content.blocks():
             self.idle = not block
-            for batch in visit.read(block, self._models) if block else [None]:
-                yield batch
-                if names != self._models.keys():
-                    return False
+            ending = self._stream.line_ending(block)
+            for piece in by_lines(block, self._settings.batch_records, ending):
+                for batch in visit.read(piece, self._models) if piece else [None]:
+                    yield batch
+                    if names != self._models.keys():
+                        return False
         yield visit.finish(self._models, rotated=self._content.followed)
         return True
 

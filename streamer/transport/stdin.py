@@ -12,7 +12,7 @@ from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.codecs.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.errors import StreamerError
-from streamer.transport.pipes import READ_SIZE, enlarge
+from streamer.transport.pipes import READ_SIZE, by_lines, enlarge
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,9 @@ class StdinSource:
         self._transcoder = Transcoder(name, settings.encoding)
         self._bytes_read = 0
         self._read_size = int(READ_SIZE * settings.batch_share)
+        self._most_records = settings.batch_records
         self._avro = Container(name, self._read_size) if settings.format == "avro" else None
-        self._unpacked: Iterator[bytes] = iter(())  # the Avro received may be many batches
+        self._unpacked: Iterator[bytes] = iter(())  # what was received may be many batches
         self._stopping = self._ended = False
         enlarge(descriptor)
 
@@ -60,11 +61,8 @@ class StdinSource:
                 return None
             self._bytes_read += len(raw)
             self._ended = not raw
-            if self._avro:
-                self._unpacked = self._avro.lines(raw)
-                records = self._stream.feed(next(self._unpacked, b""))
-            else:
-                records = self._stream.feed(self._transcoder.convert(raw, last=self._ended))
+            self._unpacked = self._batches_of(raw)
+            records = self._stream.feed(next(self._unpacked, b""))
         if records and len(records.lines) and self._times_in_doubt:
             self._times_in_doubt = False
             if self._is_csv:
@@ -84,6 +82,11 @@ class StdinSource:
     def close(self) -> None:
         if self._descriptor != 0:
             os.close(self._descriptor)
+
+    def _batches_of(self, raw: bytes) -> Iterator[bytes]:
+        avro = self._avro
+        for text in avro.lines(raw) if avro else [self._transcoder.convert(raw, last=self._ended)]:
+            yield from by_lines(text, self._most_records, self._stream.line_ending(text))
 
     def _receive(self, timeout: float) -> bytes | None:
         try:

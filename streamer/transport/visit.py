@@ -118,11 +118,11 @@ class Visit:
         def positions_before(record: int) -> Positions:
             if record == 0:
                 return {}
-            prefix, lines = before.copy(), text
+            prefix, length = before.copy(), len(text)
             if record < len(records.lines):
-                dropped = records.next_line - int(records.lines[record])
-                lines = lines.removesuffix(ending).rsplit(ending, dropped)[0] + ending
-            prefix.extend(lines)
+                ends = np.flatnonzero(np.frombuffer(text, np.uint8)[:-1] == ord(ending))
+                length = int(ends[int(records.lines[record]) - records.next_line]) + 1
+            prefix.extend(memoryview(text)[:length])
             return dict.fromkeys(keys, prefix.position(ended=False))
 
         return Batch(
