@@ -19,9 +19,19 @@ from streamer.cli.settings import load_config, model_options
 @click.option(
     "--limit", type=click.IntRange(1), default=1_000_000, help="The most records to read."
 )
+@click.option(
+    "--truth",
+    metavar="FIELD",
+    help="Score alerts against the incidents that this field marks with true or 1.",
+)
 @json_option
 def evaluate(
-    files: tuple[Path, ...], output: Path | None, limit: int, as_json: bool, **options: Any
+    files: tuple[Path, ...],
+    output: Path | None,
+    limit: int,
+    truth: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Replay a sample through several models, and say which predicts it best.
 
@@ -32,21 +42,20 @@ def evaluate(
     Examples:
       streamer evaluate sample.csv --key host --value latency -o fit.png
       streamer evaluate sample.csv --key route --value failed --family beta
+      streamer evaluate sample.csv --key host --value cpu --time ts --truth incident
       streamer evaluate sample.jsonl --config candidates.yaml
     """
     from msgspec import structs
 
     from streamer.evaluate import picture
-    from streamer.evaluate.lineup import lineup, without_unfit_guesses
-    from streamer.evaluate.replay import replay
+    from streamer.evaluate.lineup import lineup
     from streamer.evaluate.report import report
     from streamer.transport.files import FileSource
 
     config = load_config(options) if options["config"] else lineup(options, load_config)
     figure = picture.blank_figure(output) if output else None
     with closing(FileSource(files, structs.replace(config, follow=False), None)) as source:
-        done = replay(source, config.definitions, limit)
-    answer = report(done if options["config"] else without_unfit_guesses(done))
+        answer = report(source, config.definitions, limit, truth, guessed=not options["config"])
 
     if as_json or not sys.stdout.isatty():
         show(answer, as_json)
@@ -84,3 +93,28 @@ def _print_tables(answer: dict[str, Any]) -> None:
                 style="dim" if model["plug_in"] else None,
             )
         Console().print(table)
+        for model in comparison["models"]:
+            if truth := model.get("truth"):
+                Console().print(_threshold_table(model["model"], truth))
+
+
+def _threshold_table(name: str, truth: dict[str, Any]) -> Any:
+    from rich import box
+    from rich.table import Column, Table
+
+    counts, shares = ("caught", "false"), ("recall", "precision", "f1")
+    table = Table(
+        *(Column(each, justify="right") for each in ("alert_below", *counts, *shares)),
+        "",
+        title=f"{name} on {truth['incidents']:,} incidents",
+        box=box.SIMPLE_HEAD,
+    )
+    marks = {"as set": truth["alert_below"], "best": truth["best_alert_below"]}
+    for row in truth["thresholds"]:
+        table.add_row(
+            f"{row['alert_below']:g}",
+            *(f"{row[each]:,}" for each in counts),
+            *("-" if math.isnan(row[each]) else f"{row[each]:.2f}" for each in shares),
+            ", ".join(mark for mark, at in marks.items() if at == row["alert_below"]),
+        )
+    return table

@@ -20,7 +20,6 @@ from streamer.config.daemon import Config, load
 from streamer.engine.engine import Engine
 from streamer.engine.render import origin_of, prediction_lines, rejected_records
 from streamer.errors import StreamerError
-from streamer.evaluate.replay import replay
 from streamer.evaluate.report import report
 from streamer.query.export import export
 from streamer.query.posterior import Question, posterior
@@ -71,7 +70,7 @@ def rehearse(folder: Path) -> None:
                 shard.evict(0.5, writer.reader.cold_rows(model.name))
         _ask(State(engine, writer.reader))
     with closing(FileSource([sample], config, None)) as source:
-        report(replay(source, [config.models["beta"]], limit=100))
+        report(source, [config.models["beta"]], limit=100, truth="flag")
     _use_kafka_format()
     _use_avro()
     for keys in (["a"], [1]):

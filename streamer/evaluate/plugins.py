@@ -20,12 +20,11 @@ _TIE = 1e-9
 def plug_ins(family: Family[Any], scores: Scores, seen: Seen) -> Iterator[tuple[str, Scores]]:
     """Yield the MLE and MAP predictions for a family's events, if it has any such estimates."""
     settings = family.settings
-    is_variant = any(getattr(settings, name, None) for name in ("robust", "trial_when"))
-    if family.name not in _PLUG_INS or is_variant or settings.prior == "pooled":
+    if family.likelihood is None or settings.prior == "pooled":
         return
     prior = family.describe(family.new_row(), family.new_shared(), 0.95)["posterior"]
     with np.errstate(all="ignore"):
-        found = list(_PLUG_INS[family.name](family, seen, prior))
+        found = list(_PLUG_INS[family.likelihood](family, seen, prior))
     for name, (log_prob, p_value, deviation) in zip(("MLE", "MAP"), found, strict=True):
         alert = (p_value < settings.alert_below) & (side_of(settings) * deviation >= 0)
         yield name, scores._replace(log_prob=log_prob, p_value=p_value, alert=alert)
@@ -120,4 +119,4 @@ def _accumulate(
         key[0], key[1], key[2], key[3] = weight + weights[i], mean, scatter, clock
 
 
-_PLUG_INS = {"normal": _gaussian, "beta": _binomial, "poisson": _poisson}
+_PLUG_INS = {"gaussian": _gaussian, "binomial": _binomial, "poisson": _poisson}

@@ -1,10 +1,11 @@
 """Run models over a sample in memory, and keep each event's scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from streamer.codecs.batch import Table
 from streamer.columns import Bools, Floats, Ints
@@ -36,13 +37,16 @@ class Seen(NamedTuple):
     times: Floats
 
 
-@dataclass
 class Run:
-    model: Model
-    rejected: int = 0
-    complaint: str = ""  # why the first rejected record was
-    _keys: KeyTable = field(default_factory=KeyTable)
-    _parts: list[tuple[Scores, Seen]] = field(default_factory=list)
+    """One model, fed a sample in memory, and each event's scores."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.model = Model(definition, {0: Shard(Totals.new(definition.family))})
+        self.model.doubts = _NoDoubts(definition)
+        self.rejected = 0
+        self.complaint = ""  # why the first rejected record was
+        self._keys = KeyTable()
+        self._parts: list[tuple[Scores, Seen]] = []
 
     @property
     def events(self) -> int:
@@ -83,23 +87,16 @@ class _NoDoubts(Doubts):
         pass
 
 
-class Replay(NamedTuple):
-    runs: list[Run]
-    records: int
-    fields: list[str]  # that the first records have
+def variant(definition: Definition, name: str, **changes: Any) -> Definition:
+    family = definition.family
+    changed = type(family)(structs.replace(family.settings, **changes))
+    return replace(definition, name=name, family=changed)
 
 
-def replay(source: Source, definitions: Sequence[Definition], limit: int) -> Replay:
-    runs = [Run(Model(each, {0: Shard(Totals.new(each.family))})) for each in definitions]
-    for run in runs:
-        run.model.doubts = _NoDoubts(run.model.definition)
-    source.want({run.model.name: run.model.wanted for run in runs}, [])
+def tables(source: Source, limit: int) -> Iterator[tuple[Table, int]]:
+    """Yield each batch up to the limit, with the number of records before it."""
     records = 0
-    fields: list[str] = []
     while records < limit and not source.finished:
         if batch := source.read(1.0):
-            fields = fields or batch.table.field_names()
-            for run in runs:
-                run.take(batch.table, records, limit)
+            yield batch.table, records
             records += batch.table.raw.size
-    return Replay(runs, min(records, limit), fields)

@@ -2,56 +2,75 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from streamer.codecs.batch import Wanted
 from streamer.columns import Bools, Floats, Ints
+from streamer.config.models import Definition
 from streamer.errors import StreamerError
+from streamer.evaluate.lineup import without_unfit_guesses
 from streamer.evaluate.plugins import plug_ins
-from streamer.evaluate.replay import Replay, Run, Scores
+from streamer.evaluate.replay import Run, Scores, tables
+from streamer.evaluate.thresholds import Sweep
+from streamer.transport.base import Source
 
 LEVELS = (0.1, 0.01, 0.001, 0.0001)
 
 
-def report(replay: Replay) -> dict[str, Any]:
+def report(
+    source: Source,
+    definitions: Sequence[Definition],
+    limit: int,
+    truth: str | None,
+    guessed: bool = False,
+) -> dict[str, Any]:
+    """Replay the source. `guessed` models are ours, and are dropped if they do not suit it."""
+    runs = [Run(each) for each in definitions]
+    sweeps = {each.name: Sweep(each, truth) for each in definitions if truth}
+    wanted = {run.model.name: run.model.wanted for run in runs}
+    source.want(wanted, [truth] if truth else [])
+    records, fields = 0, ""
+    for table, first in tables(source, limit):
+        records, fields = (
+            min(first + table.raw.size, limit),
+            fields or ", ".join(table.field_names()),
+        )
+        for run in runs:
+            run.take(table, first, limit)
+        for sweep in sweeps.values():
+            sweep.take(table, first, limit)
+
     groups: dict[str, list[Run]] = {}
-    for run in replay.runs:
+    for run in without_unfit_guesses(runs) if guessed else runs:
         if not run.events:
-            fields = ", ".join(replay.fields) or "none"
             cause = run.complaint or f"it reads {', '.join(run.model.wanted.fields)}"
             raise StreamerError(
-                f"{run.model.name} can use none of the {replay.records:,} records: {cause}."
-                f" The sample's fields: {fields}; see --key, --value and --family"
+                f"{run.model.name} can use none of the {records:,} records: {cause}."
+                f" The sample's fields: {fields or 'none'}; see --key, --value and --family"
             )
-        groups.setdefault(_subject(run), []).append(run)
-    return {
-        "records": replay.records,
-        "comparisons": [_compare(subject, runs) for subject, runs in groups.items()],
-    }
+        groups.setdefault(_subject(run, sorted), []).append(run)
+    comparisons = [_compare(_subject(runs[0], list), runs) for runs in groups.values()]
+    for model in (model for comparison in comparisons for model in comparison["models"]):
+        if model["model"] in sweeps:
+            model["truth"] = sweeps[model["model"]].report()
+    return {"records": records, "comparisons": comparisons}
 
 
-def _subject(run: Run) -> str:
+def _subject(run: Run, arrange: Callable[[list[str]], list[str]]) -> str:
     """Say what a model predicts. Log-probabilities can be compared only where this is the same."""
-    family = run.model.family
-    settings = family.settings
-    fields = dict.fromkeys(
-        name
-        for wanted in family.inputs
-        for name in (wanted.where if hasattr(wanted, "where") else [wanted.field])
-    )
-    # A net orders its fields by its structure, and structures are what one wants to compare.
-    subject = ", ".join(sorted(fields) if family.name == "network" else fields)
+    family, settings = run.model.family, run.model.family.settings
+    subject = ", ".join(arrange(Wanted([], family.inputs, {}, None, False).fields))
     if condition := getattr(settings, "true_when", None):
         subject += f" {condition}"
     if settings.key:
         subject += f" by {', '.join(settings.key)}"
     for name, values in settings.where.items():
         subject += f" where {name}={','.join(values)}"
-    is_density = family.name in ("auto", "normal", "gmm")
-    return subject if is_density else f"{subject} ({family.name})"
+    return subject if family.continuous else f"{subject} ({family.name})"
 
 
 def _compare(subject: str, runs: Sequence[Run]) -> dict[str, Any]:

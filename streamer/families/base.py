@@ -4,7 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -42,7 +42,11 @@ class Family(ABC, Generic[S]):
     # Why `room` may refuse an event. It is logged, so it holds none of the event's contents.
     refusal: ClassVar[str] = "the value does not fit what its key has learned"
 
+    continuous: ClassVar[bool] = False  # `log_prob` is of a density, and not of a mass
+
     inputs: Sequence[Input]
+    # The law of one event, if the posterior is its conjugate: point estimates can then predict.
+    likelihood: Literal["gaussian", "binomial", "poisson"] | None = None
 
     def __init__(self, settings: S) -> None:
         """Subclasses set `inputs`, and raise ValueError for settings that make no sense."""

@@ -85,6 +85,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
 class Poisson(Poolable[PoissonSettings]):
     name = "poisson"
     settings_type = PoissonSettings
+    likelihood = "poisson"
     loop = compile_loop(room, fade, predict, learn)
     row_length = WEIGHT + 1
     default_prior = (0.5, 0.0)  # Jeffreys's has no scale, so exposure may be in any unit

@@ -39,6 +39,7 @@ def _prior(pool: Floats) -> Nig:
 
 class Auto(Poolable[AutoSettings]):
     name = "auto"
+    continuous = True
     settings_type = AutoSettings
     loop = steps.LOOP
     row_length = at.YOUNG_LENGTH

@@ -28,6 +28,7 @@ class Beta(Poolable[BetaSettings]):
         prior = settings.prior
         super().__init__(settings, prior.counts() if isinstance(prior, BetaPrior) else prior)
         self.inputs = settings.inputs()
+        self.likelihood = None if settings.trial_when else "binomial"
         self.loop = COUNT_LOOP if settings.trials else TRIAL_LOOP
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:

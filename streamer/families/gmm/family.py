@@ -116,6 +116,7 @@ def _learn(call: _Call, i: int, row: Floats) -> None:
 
 class Gmm(Family[GmmSettings]):
     name = "gmm"
+    continuous = True
     settings_type = GmmSettings
     loop = compile_loop(_room, _fade, _predict, _learn, hot_floats=_HOT_FLOATS)
     row_length = HEADER + at.EVENTS + 1

@@ -59,12 +59,14 @@ class Normal(Poolable[NormalSettings]):
     name = "normal"
     settings_type = NormalSettings
     default_prior = REFERENCE
+    continuous = True
 
     def __init__(self, settings: NormalSettings) -> None:
         prior = settings.prior
         super().__init__(settings, prior.nig() if isinstance(prior, NormalPrior) else prior)
         self.inputs = [Number(settings.single_value)]
         variant = robust if settings.robust else exact
+        self.likelihood = None if settings.robust else "gaussian"
         self.loop = variant.LOOP
         self.row_length = variant.LENGTH
 
