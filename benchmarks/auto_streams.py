@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 
 from streamer.families.auto import Auto, AutoSettings, layout
-from streamer.families.inputs import Observations
-from streamer.families.rows import Arena
+from streamer.forecast.inputs import Observations
+from streamer.state.rows import Arena
 
 START, INTERVAL, DAY = 1_700_006_400.0, 300.0, 86400.0  # a midnight; five minutes
 

@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 from river import bandit, proba
 
-from streamer.families.belief import BetaBelief
+from streamer.maths.belief import BetaBelief
 from streamer.query.choose import thompson
 from streamer.query.compare import standings
 

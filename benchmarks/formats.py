@@ -24,7 +24,7 @@ from streamer.codecs.encode import encode_lines
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.columns import Texts
-from streamer.families.inputs import Number
+from streamer.forecast.inputs import Number
 from streamer.transport.pipes import READ_SIZE
 
 BATCH = 16_384

@@ -7,8 +7,8 @@ import numpy as np
 
 from streamer.columns import Json, LabelProbs, Texts
 from streamer.families import family_class
-from streamer.families.inputs import Observations
-from streamer.families.rows import Arena
+from streamer.forecast.inputs import Observations
+from streamer.state.rows import Arena
 
 
 def observations(events, times=None):

@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 
 from streamer.families.gmm import Gmm, GmmSettings
-from streamer.families.inputs import Observations
-from streamer.families.nested import to_python
-from streamer.families.rows import Arena
+from streamer.forecast.inputs import Observations
+from streamer.state.nested import to_python
+from streamer.state.rows import Arena
 
 BATCH = 20_000
 

@@ -9,10 +9,10 @@ from scipy import stats
 
 from streamer.columns import Floats
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.base import Family
-from streamer.families.belief import StudentBelief
-from streamer.families.rows import HEADER
+from streamer.forecast.family import Family
+from streamer.maths.belief import StudentBelief
 from streamer.query.state import Found
+from streamer.state.rows import HEADER
 
 
 def posterior_of(family: Family[Any], found: Found, parameters: dict[str, Any]) -> Any:

@@ -21,7 +21,7 @@ from streamer.engine.engine import Engine
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.loop import REFUSED
+from streamer.forecast.loop import REFUSED
 from streamer.query.state import State
 from streamer.store.reader import Reader
 from streamer.store.recovery import take_over

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamer.families.base import Family
-from streamer.families.rows import N
+from streamer.forecast.family import Family
 from streamer.query.posterior import Question, answer
 from streamer.query.state import Found
+from streamer.state.rows import N
 
 
 class Posterior:

@@ -13,7 +13,7 @@ from streamer.codecs.table import CellTable
 from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
 from streamer.codecs.values.times import read_times
 from streamer.columns import Floats, Texts
-from streamer.families.inputs import MAX_DIMENSIONS
+from streamer.forecast.inputs import MAX_DIMENSIONS
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from streamer.columns import Bools, Ints, Texts
 from streamer.engine.keys import KeyTable
 from streamer.engine.snapshots import Totals
 from streamer.errors import StreamerError
-from streamer.families.rows import Rows
+from streamer.state.rows import Rows
 from streamer.store.encoding import DamagedRowError, decode_rows, encode_rows
 from streamer.transport.kafka.records import Records
 from streamer.transport.kafka.writer import nulls

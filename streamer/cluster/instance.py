@@ -26,7 +26,7 @@ from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
 from streamer.engine.engine import Outcome
 from streamer.engine.render import rejected_records
-from streamer.families.settings import seconds
+from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.store.files import beside

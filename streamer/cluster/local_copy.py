@@ -13,7 +13,7 @@ from streamer.codecs.batch import Positions
 from streamer.columns import Texts
 from streamer.config.models import Definition
 from streamer.engine.snapshots import Snapshot, Totals
-from streamer.families.rows import Rows
+from streamer.state.rows import Rows
 from streamer.store.recovery import COPY_OF
 from streamer.store.writer import Writer
 

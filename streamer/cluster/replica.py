@@ -17,8 +17,8 @@ from streamer.engine.engine import Engine
 from streamer.engine.model import Model
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
-from streamer.families.rows import SEEN
 from streamer.query.activity import Activity
+from streamer.state.rows import SEEN
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from streamer.cluster.changelog import Change, write_change
 from streamer.cluster.layout import Layout
 from streamer.cluster.transactions import Transactions
 from streamer.engine.snapshots import Totals
-from streamer.families.rows import KEYS
+from streamer.state.rows import KEYS
 from streamer.store.recovery import take_over
 from streamer.transport.kafka.encode import group, partitions_of
 from streamer.transport.kafka.source import stored_positions

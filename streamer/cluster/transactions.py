@@ -9,7 +9,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from streamer.columns import Ints, Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
-from streamer.families.settings import seconds
+from streamer.forecast.settings import seconds
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import client_options, explained, new_producer
 from streamer.transport.kafka.writer import Destination, Writer

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from streamer.columns import Bools, Column, Json, Texts, take
-from streamer.families.inputs import Input, Observations
-from streamer.families.settings import Where
+from streamer.forecast.inputs import Input, Observations
+from streamer.forecast.settings import Where
 
 # How far input has been read: JSON values by (model, name). The model "" is the daemon itself.
 Positions: TypeAlias = dict[tuple[str, str], Any]

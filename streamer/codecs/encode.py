@@ -25,8 +25,8 @@ from streamer.codecs.text import (
     write_string,
 )
 from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Texts
-from streamer.families.nested import Groups, Nested, Objects
 from streamer.jit import kernel
+from streamer.state.nested import Groups, Nested, Objects
 
 _FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _END = range(6)
 _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamer.codecs.batch import Problem
 from streamer.columns import Bytes
-from streamer.families.inputs import MAX_DIMENSIONS
+from streamer.forecast.inputs import MAX_DIMENSIONS
 
 MAX_RECORD = 1 << 20
 MAX_NESTING = 64

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from streamer.families.settings import Section
+from streamer.forecast.settings import Section
 
 # Values of `time_format` for times that are counts, which strptime lacks.
 UNIX_FORMAT = "%s"

@@ -19,7 +19,7 @@ from streamer.codecs.values.numbers import read_numbers
 from streamer.codecs.values.times import NUMERIC_DATE
 from streamer.columns import Texts
 from streamer.errors import StreamerError
-from streamer.families.inputs import Comparison, Number, Vector
+from streamer.forecast.inputs import Comparison, Number, Vector
 
 T = TypeVar("T")
 

@@ -24,7 +24,7 @@ from streamer.codecs.values.labels import as_json, compare_text, join_keys, read
 from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
 from streamer.codecs.values.times import read_times
 from streamer.columns import Bools, Bytes, Floats, Json, Texts
-from streamer.families.inputs import (
+from streamer.forecast.inputs import (
     Comparison,
     Flag,
     Input,
@@ -34,7 +34,7 @@ from streamer.families.inputs import (
     Observations,
     Vector,
 )
-from streamer.families.settings import Where
+from streamer.forecast.settings import Where
 
 T = TypeVar("T")
 

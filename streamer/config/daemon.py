@@ -15,7 +15,7 @@ from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.config.tree import Node, from_plain, from_yaml, merged
 from streamer.errors import ConfigError
-from streamer.families.settings import seconds
+from streamer.forecast.settings import seconds
 
 DEFAULT_STATE = "streamer.db"
 

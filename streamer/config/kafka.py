@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
-from streamer.families.settings import Section, seconds
+from streamer.forecast.settings import Section, seconds
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d{1,5})?")

@@ -11,7 +11,7 @@ from streamer.config.convert import convert, entries
 from streamer.config.tree import Node, from_plain
 from streamer.errors import suggest
 from streamer.families import FAMILIES, family_class
-from streamer.families.base import Family
+from streamer.forecast.family import Family
 
 DEFAULT_FAMILY = "auto"
 

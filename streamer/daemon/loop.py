@@ -24,7 +24,7 @@ from streamer.daemon.signals import Signals
 from streamer.engine.engine import Engine
 from streamer.engine.render import rejected_records
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.settings import seconds
+from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.store.forgetting import Mailbox

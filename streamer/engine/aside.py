@@ -12,8 +12,8 @@ from numba import types
 
 from streamer.columns import Floats, Ints
 from streamer.errors import StreamerError
-from streamer.families.rows import Rows
 from streamer.jit import kernel
+from streamer.state.rows import Rows
 
 _pread = types.ExternalFunction(
     "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)

@@ -8,7 +8,7 @@ from streamer.codecs.batch import Problem, Table
 from streamer.codecs.survey import chief_problem
 from streamer.columns import Ints
 from streamer.config.models import Definition
-from streamer.families.inputs import Observations
+from streamer.forecast.inputs import Observations
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from streamer.engine.events import Events
 from streamer.engine.model import Model, Reading
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Frozen, Snapshot
-from streamer.families.loop import REFUSED
+from streamer.forecast.loop import REFUSED
 
 # The changed rows of each (model, shard) that has any.
 Generation: TypeAlias = Mapping[tuple[str, int], Frozen | Snapshot]

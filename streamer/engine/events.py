@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamer.columns import Selection, Texts
-from streamer.families.inputs import Observations
+from streamer.forecast.inputs import Observations
 
 
 class Events(NamedTuple):

@@ -12,7 +12,7 @@ from streamer.engine.events import Events
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
-from streamer.families.inputs import Label, Observations
+from streamer.forecast.inputs import Label, Observations
 
 
 class Reading(NamedTuple):

@@ -15,7 +15,7 @@ from streamer.columns import Ints, take
 from streamer.config.models import Definition
 from streamer.engine.engine import Engine
 from streamer.engine.model import Model, Reading
-from streamer.families.inputs import Comparison, Flag, Input, Label, Match, Vector
+from streamer.forecast.inputs import Comparison, Flag, Input, Label, Match, Vector
 
 _EVENTS_SHOWN = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

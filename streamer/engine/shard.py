@@ -12,9 +12,9 @@ from streamer.columns import Bools, Column, Ints, Texts
 from streamer.engine import tally
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.snapshots import Frozen, Totals
-from streamer.families.base import Family
-from streamer.families.inputs import Observations
-from streamer.families.rows import KEYS, SEEN, Arena, N, Rows
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import Observations
+from streamer.state.rows import KEYS, SEEN, Arena, N, Rows
 
 # Given keys, returns the indices of those that are stored, and their rows.
 ColdRows: TypeAlias = Callable[[Texts], tuple[Ints, Rows]]

@@ -11,8 +11,8 @@ from streamer.columns import Bools, Floats, Ints, Texts
 from streamer.engine import tally
 from streamer.engine.aside import Aside
 from streamer.engine.keys import KeyTable, sort_roughly
-from streamer.families.base import Family
-from streamer.families.rows import CENSUS, EXPIRY_MARK, KEYS, WATERMARK, Arena, N, Rows
+from streamer.forecast.family import Family
+from streamer.state.rows import CENSUS, EXPIRY_MARK, KEYS, WATERMARK, Arena, N, Rows
 
 # Each chunk is copied under a lock, and then turned into Python objects.
 _CHUNK_ROWS = 4096

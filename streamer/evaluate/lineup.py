@@ -7,7 +7,7 @@ from msgspec import structs
 
 from streamer.config.daemon import Config
 from streamer.evaluate.replay import Run, variant
-from streamer.families.poolable import Poolable
+from streamer.forecast.poolable import Poolable
 
 _LOG_NORMAL = "normal_log"
 

@@ -9,10 +9,11 @@ from scipy import special, stats
 
 from streamer.columns import Floats, Ints
 from streamer.evaluate.replay import Scores, Seen
-from streamer.families.base import Family
-from streamer.families.loop import Forgetting
-from streamer.families.numeric import side_of, to_model
+from streamer.forecast.family import Family
+from streamer.forecast.loop import Forgetting
+from streamer.forecast.numeric import side_of
 from streamer.jit import kernel
+from streamer.maths.transform import to_model
 
 _TIE = 1e-9
 

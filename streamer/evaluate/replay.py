@@ -15,7 +15,7 @@ from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
-from streamer.families.loop import REFUSED
+from streamer.forecast.loop import REFUSED
 from streamer.transport.base import Source
 
 

@@ -12,7 +12,7 @@ from streamer.engine.keys import KeyTable
 from streamer.errors import StreamerError
 from streamer.evaluate.incidents import Truth
 from streamer.evaluate.replay import Run, variant
-from streamer.families.inputs import Flag, Number
+from streamer.forecast.inputs import Flag, Number
 
 THRESHOLDS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamer.families.base import Family
+    from streamer.forecast.family import Family
 
 FAMILIES = {
     "auto": "Auto",

@@ -12,9 +12,20 @@ import numpy as np
 from msgspec import Meta, field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
-from streamer.families.dirichlet import Shares, summarise
-from streamer.families.inputs import Label, Observations
-from streamer.families.labels import (
+from streamer.forecast.inputs import Label, Observations, overlong_labels
+from streamer.forecast.loop import compile_loop
+from streamer.forecast.settings import Positive, Section, Settings
+from streamer.forecast.sheet import (
+    SHEET_FULL,
+    Sheet,
+    SheetFamily,
+    choose_entry,
+    has_space,
+    write_entry,
+)
+from streamer.jit import inline_kernel, kernel
+from streamer.maths.dirichlet import Shares, summarise
+from streamer.state.labels import (
     ABSENT,
     COUNT,
     ENTRIES,
@@ -26,22 +37,10 @@ from streamer.families.labels import (
     insert_label,
     list_end,
     next_entry,
-    overlong_labels,
     remove_label,
 )
-from streamer.families.loop import compile_loop
-from streamer.families.nested import Groups, Nested, to_python
-from streamer.families.rows import HEADER, Arena, Rows
-from streamer.families.settings import Positive, Section, Settings
-from streamer.families.sheet import (
-    SHEET_FULL,
-    Sheet,
-    SheetFamily,
-    choose_entry,
-    has_space,
-    write_entry,
-)
-from streamer.jit import inline_kernel, kernel
+from streamer.state.nested import Groups, Nested, to_python
+from streamer.state.rows import HEADER, Arena, Rows
 
 TOTAL = HEADER  # the weight of all events
 UNLISTED = HEADER + 1  # the part of it whose labels have left the list

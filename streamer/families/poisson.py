@@ -7,17 +7,19 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import counts, rate_watch, rates
-from streamer.families.belief import GammaBelief, interval
-from streamer.families.inputs import Number, Observations
-from streamer.families.loop import compile_loop
-from streamer.families.poolable import Poolable
-from streamer.families.population import refit_gamma
-from streamer.families.rate_watch import Watch
-from streamer.families.rates import COUNT, EXPOSURE
-from streamer.families.rows import Arena, Rows
-from streamer.families.settings import Positive, Section, Settings
+from streamer.families.rates import changes
+from streamer.families.rates import row as rates
+from streamer.families.rates.changes import Watch
+from streamer.families.rates.row import COUNT, EXPOSURE
+from streamer.forecast.inputs import Number, Observations
+from streamer.forecast.loop import compile_loop
+from streamer.forecast.poolable import Poolable
+from streamer.forecast.population import refit_gamma
+from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel
+from streamer.maths import counts
+from streamer.maths.belief import GammaBelief, interval
+from streamer.state.rows import Arena, Rows
 
 # A row: that of rates.py, then the events with any exposure, less what has been forgotten.
 WEIGHT = rates.LENGTH
@@ -71,13 +73,13 @@ def predict(call: Call, i: int, row: Floats) -> float:
         predicted = min(shape / rate, 1e300)
         log_prob, p_value = counts.score(counts.Counts(shape, rate, math.inf), count)
     call.predicted[i], call.log_prob[i], call.p_value[i] = predicted, log_prob, p_value
-    rate_watch.weigh(call.watch, i, row, count, exposure)
+    changes.weigh(call.watch, i, row, count, exposure)
     return p_value
 
 
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
-    rate_watch.learn(call.watch, row, call.counts[i], call.exposures[i])
+    changes.learn(call.watch, row, call.counts[i], call.exposures[i])
     row[WEIGHT] += call.exposures[i] > 0
     rates.report(call.pool, row)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.errors import ConfigError
-from streamer.families.belief import Belief, StudentBelief
+from streamer.maths.belief import Belief, StudentBelief
 from streamer.query.state import State
 
 

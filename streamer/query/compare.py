@@ -9,11 +9,11 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.errors import ConfigError, NotFoundError, StreamerError
-from streamer.families.belief import Belief, BetaBelief, StudentBelief, interval
-from streamer.families.rows import N
+from streamer.maths.belief import Belief, BetaBelief, StudentBelief, interval
 from streamer.query.posterior import check_probability
 from streamer.query.quadrature import QUANTILES, Quantity, highest
 from streamer.query.state import State
+from streamer.state.rows import N
 
 MAX_KEYS = 50
 

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.belief import Belief
-from streamer.families.numeric import Transform, from_model
+from streamer.maths.belief import Belief
+from streamer.maths.transform import Transform, from_model
 
 Panel = dict[str, Any]
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.base import Family
-from streamer.families.belief import StudentBelief, interval
-from streamer.families.inputs import Observations
-from streamer.families.numeric import Transform, from_model, to_model
-from streamer.families.rows import HEADER
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import Observations
+from streamer.maths.belief import StudentBelief, interval
+from streamer.maths.transform import Transform, from_model, to_model
 from streamer.query import panels
 from streamer.query.panels import TAILS, Panel
 from streamer.query.posterior import Question, answer, observation, predict
 from streamer.query.state import Found, State
+from streamer.state.rows import HEADER
 
 _NEXT = "The next value"
 _MOST_COLUMNS = 4

@@ -14,11 +14,11 @@ from streamer.codecs.json.records import JsonDecoder
 from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
 from streamer.errors import ConfigError
-from streamer.families.base import Family
-from streamer.families.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
-from streamer.families.loop import REFUSED
-from streamer.families.rows import Arena, N, Rows
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
+from streamer.forecast.loop import REFUSED
 from streamer.query.state import Found, State
+from streamer.state.rows import Arena, N, Rows
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 

@@ -9,11 +9,11 @@ import numpy as np
 from streamer.codecs.values.labels import compare_text, contain
 from streamer.columns import Floats, Ints
 from streamer.errors import ConfigError, suggest
-from streamer.families.base import Family
-from streamer.families.rows import SURPRISE, N
+from streamer.forecast.family import Family
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State
+from streamer.state.rows import SURPRISE, N
 
 RANKINGS = ("mean", "lower", "upper", "n", "surprise")
 

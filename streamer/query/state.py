@@ -16,8 +16,8 @@ from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
 from streamer.engine.snapshots import Frozen, Totals
 from streamer.errors import NotFoundError, suggest
-from streamer.families.base import Family
-from streamer.families.rows import Rows
+from streamer.forecast.family import Family
+from streamer.state.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
 from streamer.store.reader import Reader

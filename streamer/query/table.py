@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Floats, Ints, Texts
-from streamer.families.base import Family
-from streamer.families.nested import Nested
-from streamer.families.rows import N, Rows
+from streamer.forecast.family import Family
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State
+from streamer.state.nested import Nested
+from streamer.state.rows import N, Rows
 
 Columns = dict[str, Texts | Ints | Floats | Nested]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamer.families.base import Family
-from streamer.families.rows import SURPRISE, Rows
+from streamer.forecast.family import Family
 from streamer.query.activity import RECENT_ALERTS, Activity
 from streamer.query.overview import lifetime_tally
 from streamer.query.ranking import top
 from streamer.query.state import State
+from streamer.state.rows import SURPRISE, Rows
 
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
 EPISODE_SECONDS = 60.0  # the least for an episode, which could otherwise fall between two scrapes

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.columns import Ints, Texts
-from streamer.families.rows import HEADER, Rows
 from streamer.jit import kernel
+from streamer.state.rows import HEADER, Rows
 
 
 class DamagedRowError(ValueError):

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamer.columns import Ints, Texts
 from streamer.engine.keys import KeyTable, sort_roughly
-from streamer.families.rows import Rows
+from streamer.state.rows import Rows
 from streamer.store.encoding import DamagedRowError, decode_rows
 
 _KEY_END = 0xFF  # no UTF-8 holds this byte

@@ -14,7 +14,7 @@ from streamer.config.models import Definition
 from streamer.engine.model import Model
 from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
-from streamer.families.rows import Rows
+from streamer.state.rows import Rows
 from streamer.store import database, fetch
 from streamer.store.encoding import DamagedRowError
 

@@ -10,9 +10,9 @@ import numpy as np
 from streamer.codecs.encode import as_texts
 from streamer.columns import Floats, Texts
 from streamer.engine.snapshots import Frozen, Snapshot
-from streamer.families.base import Family
-from streamer.families.nested import Nested
-from streamer.families.rows import SEEN, N, Rows
+from streamer.forecast.family import Family
+from streamer.state.nested import Nested
+from streamer.state.rows import SEEN, N, Rows
 from streamer.store.encoding import encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_seen", "_row")

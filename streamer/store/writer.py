@@ -14,7 +14,7 @@ from streamer.engine.engine import Generation
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.rows import KEYS
+from streamer.state.rows import KEYS
 from streamer.store import database, rows
 from streamer.store.files import lock_for_writing
 from streamer.store.reader import Reader

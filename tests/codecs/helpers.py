@@ -8,7 +8,7 @@ from streamer.codecs.batch import Wanted
 from streamer.codecs.json.records import JsonDecoder
 from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
-from streamer.families.inputs import Number
+from streamer.forecast.inputs import Number
 
 seeded = settings(deadline=None, database=None, max_examples=150)
 

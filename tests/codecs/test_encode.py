@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamer.codecs.encode import encode_lines
 from streamer.columns import Json, LabelProbs, Texts
-from streamer.families.nested import Groups, Members, Objects, to_python
+from streamer.state.nested import Groups, Members, Objects, to_python
 from tests.codecs.helpers import seeded
 from tests.seeds import numpy_rng
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from streamer.families.inputs import Comparison, Flag, Label, Match, Number, Vector
+from streamer.forecast.inputs import Comparison, Flag, Label, Match, Number, Vector
 from tests.codecs.helpers import decode, key_of, read, wanted
 from tests.seeds import python_rng
 

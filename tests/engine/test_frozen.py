@@ -8,7 +8,7 @@ from streamer.config.daemon import load
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.errors import StreamerError
-from streamer.families.inputs import Observations
+from streamer.forecast.inputs import Observations
 from tests.seeds import numpy_rng
 
 KEYS = 30_000

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from streamer.families.inputs import Comparison
+from streamer.forecast.inputs import Comparison
 from testbed.driving import Driver
 from tests.families.cases.beta import SEPARATE
 

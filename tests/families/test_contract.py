@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamer.families import FAMILIES
-from streamer.families.rows import HEADER, N, Rows
+from streamer.state.rows import HEADER, N, Rows
 from testbed.driving import Driver, joined, observations
 from tests.seeds import numpy_rng
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamer.families import counts
-from streamer.families.counts import Counts
+from streamer.maths import counts
+from streamer.maths.counts import Counts
 from tests.seeds import numpy_rng
 
 

@@ -9,7 +9,7 @@ from benchmarks.mixture.models import batch_em
 from benchmarks.mixture.streams import MARRON_WAND, random_mixture
 from streamer.errors import ConfigError
 from streamer.families.gmm.predictive import Predictive
-from streamer.families.rows import HEADER
+from streamer.state.rows import HEADER
 from testbed.driving import Driver
 
 

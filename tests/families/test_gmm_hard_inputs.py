@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from streamer.families.loop import REFUSED
+from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
 from tests.families.test_gmm import clouds, shaped, trained
 

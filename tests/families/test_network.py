@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.loop import REFUSED
+from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
 from tests.seeds import numpy_rng
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from streamer.families.rows import SURPRISE
+from streamer.state.rows import SURPRISE
 from testbed.driving import Driver
 from tests.seeds import numpy_rng
 

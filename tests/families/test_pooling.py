@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from streamer.families import pooling
+from streamer.forecast import pooling
 from testbed.driving import Driver, joined
 from tests.seeds import numpy_rng
 

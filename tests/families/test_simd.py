@@ -4,7 +4,7 @@ import mpmath
 import pytest
 from scipy import stats
 
-from streamer.families import simd
+from streamer.maths import simd
 from tests.seeds import numpy_rng
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special as reference
 from scipy import stats
 
-from streamer.families import special
+from streamer.maths import special
 from tests.seeds import numpy_rng
 
 DOFS = [0.05, 0.7, 1.0, 2.0, 3.5, 9.0, 31.0, 31.9, 32.0, 99.0, 100.0, 1e3, 1e6, 1e9]

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from streamer.families.rows import WATERMARK
+from streamer.state.rows import WATERMARK
 from testbed.driving import Driver
 from tests.seeds import numpy_rng
 

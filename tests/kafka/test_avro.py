@@ -16,7 +16,7 @@ from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
 from streamer.config.kafka import RegistrySettings
 from streamer.errors import StreamerError
-from streamer.families.inputs import Number
+from streamer.forecast.inputs import Number
 from streamer.transport.kafka.avro import AvroDecoder
 from streamer.transport.kafka.registry import Registry
 from tests.codecs.avro_cases import datum, record

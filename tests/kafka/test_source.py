@@ -17,7 +17,7 @@ from streamer.codecs.settings import InputSettings
 from streamer.columns import Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError
-from streamer.families.inputs import Number
+from streamer.forecast.inputs import Number
 from streamer.transport.kafka import watch
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.source import KafkaSource

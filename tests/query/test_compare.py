@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from streamer.families.belief import BetaBelief, GammaBelief, StudentBelief
+from streamer.maths.belief import BetaBelief, GammaBelief, StudentBelief
 from streamer.query.choose import thompson
 from streamer.query.compare import lift, standings
 from tests.seeds import numpy_rng

@@ -17,8 +17,8 @@ from streamer import Model
 from streamer.columns import Texts
 from streamer.engine.shard import Shard
 from streamer.errors import StreamerError
-from streamer.families.inputs import Observations
-from streamer.families.pooling import PRIOR
+from streamer.forecast.inputs import Observations
+from streamer.forecast.pooling import PRIOR
 from streamer.query.export import export, to_json
 from streamer.query.ranking import top
 from streamer.query.state import State

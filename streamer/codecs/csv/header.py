@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streamer.codecs.batch import Wanted
 from streamer.errors import StreamerError, suggest
-from streamer.families.inputs import Match
+from streamer.forecast.inputs import Match
 
 MOST_TITLE_LINES = 100
 

@@ -38,7 +38,7 @@ from streamer.codecs.text import (
 from streamer.codecs.values.decimals import new_scratch, parse_number
 from streamer.codecs.values.grouped import parse_grouped
 from streamer.columns import Bytes, Floats, Ints
-from streamer.families.inputs import MAX_DIMENSIONS
+from streamer.forecast.inputs import MAX_DIMENSIONS
 from streamer.jit import inline_kernel, kernel
 
 _NA, _N_A, _NULL = map(word, ("na", "n/a", "null"))

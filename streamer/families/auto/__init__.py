@@ -7,26 +7,27 @@ from typing import Any, Literal
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import numeric, pooling
 from streamer.families.auto import alerts, steps
 from streamer.families.auto import layout as at
 from streamer.families.auto.level import as_normal
 from streamer.families.auto.predictive import Predictive
-from streamer.families.belief import Belief
-from streamer.families.gaussian import REFERENCE, Nig
 from streamer.families.gmm import mixture
-from streamer.families.inputs import Number, Observations
 from streamer.families.normal import Normal, NormalSettings
-from streamer.families.poolable import Poolable
-from streamer.families.population import refit_normal
-from streamer.families.rows import Arena, Rows
-from streamer.families.settings import Settings
+from streamer.forecast import numeric, pooling
+from streamer.forecast.inputs import Number, Observations
+from streamer.forecast.poolable import Poolable
+from streamer.forecast.population import refit_normal
+from streamer.forecast.settings import Settings
+from streamer.maths.belief import Belief
+from streamer.maths.gaussian import REFERENCE, Nig
+from streamer.maths.transform import Transform, from_model, to_model
+from streamer.state.rows import Arena, Rows
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
     season: Literal["auto", "day", "week", "none"] = "auto"
     prior: Literal["pooled"] | None = None
-    transform: numeric.Transform = None
+    transform: Transform = None
 
     @property
     def needs_time(self) -> bool:
@@ -77,7 +78,7 @@ class Auto(Poolable[AutoSettings]):
         return {
             "value": values,
             "n": self._run(call, arena, slots, observations.times, learn),
-            "predicted": numeric.from_model(transform, call.predicted),
+            "predicted": from_model(transform, call.predicted),
             "log_prob": call.log_prob - call.values if transform else call.log_prob,
             "p_value": call.p_value,
             "score": call.score,
@@ -95,7 +96,7 @@ class Auto(Poolable[AutoSettings]):
             settings.season in ("auto", "week"),
             -math.log(settings.alert_below),
             numeric.side_of(settings),
-            numeric.to_model(settings.transform, values),
+            to_model(settings.transform, values),
             times,
             np.empty(size),
             np.empty(size),
@@ -147,7 +148,7 @@ class Auto(Poolable[AutoSettings]):
         if evidence == 0:
             return None
         name, explanation = alerts.REASONS[int(abs(reason)) - 1]
-        value, expected = numeric.from_model(self.settings.transform, np.array([value, expected]))
+        value, expected = from_model(self.settings.transform, np.array([value, expected]))
         return {
             "n": int(n),
             "time": time or math.nan,
@@ -159,7 +160,7 @@ class Auto(Poolable[AutoSettings]):
         }
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
-        modelled = float(numeric.to_model(self.settings.transform, value[0]))
+        modelled = float(to_model(self.settings.transform, value[0]))
         return Predictive.of(row, self.forecasts(row, shared)).cdf(modelled)
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
@@ -167,4 +168,4 @@ class Auto(Poolable[AutoSettings]):
 
     def _quantiles(self, row: Floats, forecasts: Floats, levels: Iterable[float]) -> list[float]:
         predictive, transform = Predictive.of(row, forecasts), self.settings.transform
-        return [float(numeric.from_model(transform, predictive.quantile(q))) for q in levels]
+        return [float(from_model(transform, predictive.quantile(q))) for q in levels]

@@ -15,9 +15,9 @@ from streamer.families.auto import bursts, envelope, routine, runs
 from streamer.families.auto import layout as at
 from streamer.families.auto.envelope import RARE
 from streamer.families.auto.members import LARGEST_LOG
-from streamer.families.numeric import on_side
-from streamer.families.rows import CLOCK, N
+from streamer.forecast.numeric import on_side
 from streamer.jit import inline_kernel, kernel
+from streamer.state.rows import CLOCK, N
 
 REASONS = (
     ("improbable", "the value was improbably {} for this key"),

@@ -5,11 +5,11 @@ import math
 from numpy import uint64
 
 from streamer.columns import Floats
-from streamer.families import gaussian, simd
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, DOF, LOG_DENSITY, SCALE, SHARE, TAIL, WEIGHT
 from streamer.families.auto.members import LARGEST_LOG
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian, simd
 
 _DISCOUNT = 0.5 ** (1 / 512)
 _HEAVY_PRIOR = 0.05  # even a small weight on heavy tails blunts every far value

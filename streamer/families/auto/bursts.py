@@ -7,7 +7,7 @@ import math
 
 from streamer.columns import Floats
 from streamer.families.auto.envelope import RARE
-from streamer.families.numeric import on_side
+from streamer.forecast.numeric import on_side
 from streamer.jit import inline_kernel
 
 CARRIED = 0  # a CUSUM of surprise, negative if the values were low

@@ -3,8 +3,8 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian
 
 # From the offset `at`. The edges trail the records, so that a climb is measured from its foot.
 WEIGHT, LOWEST, HIGHEST, LOW_EDGE, HIGH_EDGE = range(5)

@@ -11,10 +11,11 @@ A row grows in stages, so that a key with few events stays small:
 from typing import NamedTuple
 
 from streamer.columns import Bools, Floats
-from streamer.families import gaussian, pooling
 from streamer.families.auto import bursts, calibration, envelope, level, line, routine, runs, season
 from streamer.families.gmm import mixture
-from streamer.families.rows import HEADER
+from streamer.forecast import pooling
+from streamer.maths import gaussian
+from streamer.state.rows import HEADER
 
 GROWN_AT, MIXED_AT, WEEKLY_AT = 16, 48, 128
 

@@ -3,13 +3,13 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian
 from streamer.families.auto import layout as at
 from streamer.families.auto import level, line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
 from streamer.families.auto.members import better_season
-from streamer.families.rows import N
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian
+from streamer.state.rows import N
 
 _KEEP_RECENT = 0.5 ** (1 / 16)
 _KEEP_STEP = 0.5 ** (1 / 256)

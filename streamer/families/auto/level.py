@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families import gaussian
 from streamer.families.normal import exact
-from streamer.families.rows import HEADER, Rows
 from streamer.jit import inline_kernel
+from streamer.maths import gaussian
+from streamer.state.rows import HEADER, Rows
 
 _ABOVE, _BELOW = range(2)  # Page's sums of standard deviations from the level, less the allowance
 _ON_TRIAL = 2  # events left in which a new level may prove to have been a passing spike

@@ -3,15 +3,15 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian
 from streamer.families.auto import layout as at
 from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
-from streamer.families.gaussian import REFERENCE
-from streamer.families.loop import SMALLEST_P_VALUE
-from streamer.families.rows import CLOCK
-from streamer.families.special import student_tail
+from streamer.forecast.loop import SMALLEST_P_VALUE
 from streamer.jit import inline_kernel
+from streamer.maths import gaussian
+from streamer.maths.gaussian import REFERENCE
+from streamer.maths.special import student_tail
+from streamer.state.rows import CLOCK
 
 _FEWEST_DOF = 2.0  # for a grown member to have a say
 # Before these ages a season says only what has just happened, or what one odd day did.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families import students
 from streamer.families.auto import layout as at
 from streamer.families.gmm.predictive import Predictive as MixturePredictive
-from streamer.families.students import Part
+from streamer.maths import students
+from streamer.maths.students import Part
 
 _NEGLIGIBLE = 1e-16  # a member's weight
 

@@ -1,10 +1,10 @@
 """A short average of some quantity, in which a run of mildly odd readings stands out."""
 
 from streamer.columns import Floats
-from streamer.families import gaussian
 from streamer.families.auto import envelope
-from streamer.families.gaussian import REFERENCE
 from streamer.jit import inline_kernel
+from streamer.maths import gaussian
+from streamer.maths.gaussian import REFERENCE
 
 # From the offset `at`.
 AVERAGE = 0

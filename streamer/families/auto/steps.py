@@ -3,7 +3,6 @@
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian, pooling
 from streamer.families.auto import (
     alerts,
     averaging,
@@ -16,9 +15,11 @@ from streamer.families.auto import (
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, TAIL, WEIGHT, Call
 from streamer.families.gmm import mixture
-from streamer.families.loop import SMALLEST_P_VALUE, compile_loop
-from streamer.families.rows import CLOCK, SURPRISE, N
+from streamer.forecast import pooling
+from streamer.forecast.loop import SMALLEST_P_VALUE, compile_loop
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian
+from streamer.state.rows import CLOCK, SURPRISE, N
 
 _GLITCH_BELOW = 1e-6
 _PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import counts, rate_watch, rates
-from streamer.families.belief import BetaBelief, interval
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
-from streamer.families.inputs import Observations
-from streamer.families.poolable import Poolable
-from streamer.families.population import refit_beta
-from streamer.families.rates import COUNT, EXPOSURE
-from streamer.families.rows import Arena, Rows
+from streamer.families.rates import changes
+from streamer.families.rates import row as rates
+from streamer.families.rates.row import COUNT, EXPOSURE
+from streamer.forecast.inputs import Observations
+from streamer.forecast.poolable import Poolable
+from streamer.forecast.population import refit_beta
+from streamer.maths import counts
+from streamer.maths.belief import BetaBelief, interval
+from streamer.state.rows import Arena, Rows
 
 
 class Beta(Poolable[BetaSettings]):
@@ -49,7 +51,7 @@ class Beta(Poolable[BetaSettings]):
         paired = settings.trial_when is None
         columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
-        watch = rate_watch.Watch.of(settings, self.forgetting, size, binomial=True)
+        watch = changes.Watch.of(settings, self.forgetting, size, binomial=True)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         alpha, beta = self.prior(arena.shared)
         call = Call(

@@ -4,12 +4,14 @@ import math
 from typing import NamedTuple
 
 from streamer.columns import Floats
-from streamer.families import counts, rate_watch, rates
-from streamer.families.loop import compile_loop
-from streamer.families.rate_watch import Watch
-from streamer.families.rates import COUNT, CURRENT, EXPOSURE
-from streamer.families.rows import N
+from streamer.families.rates import changes
+from streamer.families.rates import row as rates
+from streamer.families.rates.changes import Watch
+from streamer.families.rates.row import COUNT, CURRENT, EXPOSURE
+from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel
+from streamer.maths import counts
+from streamer.state.rows import N
 
 
 class Call(NamedTuple):
@@ -40,7 +42,7 @@ def _start_watch(call: Call, row: Floats) -> None:
 
 @inline_kernel
 def room_for_trial(call: Call, i: int, row: Floats) -> int:
-    return rates.LENGTH if len(call.pool) else rate_watch.length_for_trial(call.watch, row)
+    return rates.LENGTH if len(call.pool) else changes.length_for_trial(call.watch, row)
 
 
 @inline_kernel
@@ -58,14 +60,14 @@ def predict_trial(call: Call, i: int, row: Floats) -> float:
         seen, other = (alpha, beta) if success else (beta, alpha)
         log_prob, p_value = math.log(seen * share), seen * share if seen < other else 1.0
     call.log_prob[i], call.p_value[i] = log_prob, p_value
-    rate_watch.weigh_trial(call.watch, i, row, success, call.trials[i])
+    changes.weigh_trial(call.watch, i, row, success, call.trials[i])
     return p_value
 
 
 @inline_kernel
 def learn_trial(call: Call, i: int, row: Floats) -> None:
     _start_watch(call, row)
-    rate_watch.learn_trial(call.watch, row, call.successes[i], call.trials[i])
+    changes.learn_trial(call.watch, row, call.successes[i], call.trials[i])
     rates.report(call.pool, row)
 
 
@@ -79,7 +81,7 @@ def predict_count(call: Call, i: int, row: Floats) -> float:
     if trials > 0:
         log_prob, p_value = counts.score(counts.Counts(alpha, beta, trials), successes)
     call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
-    rate_watch.weigh(call.watch, i, row, successes, trials)
+    changes.weigh(call.watch, i, row, successes, trials)
     return p_value
 
 
@@ -89,7 +91,7 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
         learn_trial(call, i, row)
     else:
         _start_watch(call, row)
-        rate_watch.learn(call.watch, row, call.successes[i], call.trials[i])
+        changes.learn(call.watch, row, call.successes[i], call.trials[i])
         rates.report(call.pool, row)
 
 

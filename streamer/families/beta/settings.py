@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
-from streamer.families.inputs import Comparison, Flag, Input, Match, Number
-from streamer.families.settings import Positive, Probability, Section, Settings, Where
+from streamer.forecast.inputs import Comparison, Flag, Input, Match, Number
+from streamer.forecast.settings import Positive, Probability, Section, Settings, Where
 
 _COMPARISON = re.compile(r"""\s*(==|!=|<=|>=|<|>)\s*(["']?)(?![=<>])(\S.*?)\2\s*""")
 

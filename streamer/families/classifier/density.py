@@ -23,9 +23,9 @@ from streamer.families.classifier.moments import (
     class_width,
     pair_offset,
 )
-from streamer.families.labels import COUNT, ENTRIES, next_entry
-from streamer.families.special import log_rising
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.special import log_rising
+from streamer.state.labels import COUNT, ENTRIES, next_entry
 
 _EXTRA_STRENGTH = 2.0  # the prior on a covariance is worth this many events, plus one per feature
 _OVERALL_STRENGTH = 0.5  # events' worth of each feature's overall variance in the pooled one

@@ -12,14 +12,22 @@ from streamer.errors import ConfigError, StreamerError, suggest
 from streamer.families.classifier import moments
 from streamer.families.classifier.density import Work
 from streamer.families.classifier.kernels import LOOP, Call, Losses
-from streamer.families.dirichlet import Shares, summarise
-from streamer.families.inputs import MAX_DIMENSIONS, Label, Number, Observations, Vector
-from streamer.families.labels import Entries, LabelLimit, overlong_labels
-from streamer.families.nested import Groups, Members, Nested, Objects, to_python
-from streamer.families.numeric import Transform, screen_transform, to_model
-from streamer.families.rows import Arena, Rows
-from streamer.families.settings import Finite, Settings
-from streamer.families.sheet import Sheet, SheetFamily
+from streamer.forecast.inputs import (
+    MAX_DIMENSIONS,
+    Label,
+    Number,
+    Observations,
+    Vector,
+    overlong_labels,
+)
+from streamer.forecast.numeric import screen_transform
+from streamer.forecast.settings import Finite, Settings
+from streamer.forecast.sheet import Sheet, SheetFamily
+from streamer.maths.dirichlet import Shares, summarise
+from streamer.maths.transform import Transform, to_model
+from streamer.state.labels import Entries, LabelLimit
+from streamer.state.nested import Groups, Members, Nested, Objects, to_python
+from streamer.state.rows import Arena, Rows
 
 
 class ClassifierSettings(Settings, frozen=True, kw_only=True):

@@ -14,7 +14,10 @@ from streamer.families.classifier.moments import (
     class_width,
     fade,
 )
-from streamer.families.labels import (
+from streamer.forecast.loop import REFUSED, compile_loop
+from streamer.forecast.sheet import SHEET_FULL, Sheet, choose_entry, has_space, write_entry
+from streamer.jit import inline_kernel, kernel
+from streamer.state.labels import (
     ABSENT,
     COUNT,
     FLOATS,
@@ -23,9 +26,6 @@ from streamer.families.labels import (
     insert_label,
     list_end,
 )
-from streamer.families.loop import REFUSED, compile_loop
-from streamer.families.sheet import SHEET_FULL, Sheet, choose_entry, has_space, write_entry
-from streamer.jit import inline_kernel, kernel
 
 # What `room` leaves in `found`.
 _RANK = 0

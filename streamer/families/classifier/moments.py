@@ -7,9 +7,9 @@ still teaches what it shows. With no gaps they are the usual mean and scatter ma
 import math
 
 from streamer.columns import Floats
-from streamer.families.labels import COUNT, ENTRIES, next_entry
-from streamer.families.rows import HEADER
 from streamer.jit import inline_kernel, kernel
+from streamer.state.labels import COUNT, ENTRIES, next_entry
+from streamer.state.rows import HEADER
 
 DIMENSIONS = HEADER  # 0 until the key has learned an event
 CLASSES = HEADER + 1  # a list of labels, in order of first appearance

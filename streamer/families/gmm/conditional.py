@@ -9,7 +9,7 @@ import numpy as np
 from streamer.columns import Floats
 from streamer.errors import ConfigError, suggest
 from streamer.families.gmm.predictive import Predictive
-from streamer.families.numeric import Transform, from_model, to_model
+from streamer.maths.transform import Transform, from_model, to_model
 
 
 def conditional(

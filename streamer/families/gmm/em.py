@@ -10,8 +10,8 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import rounding_variance
 from streamer.families.gmm.components import FARTHEST, LIGHTEST, regularise, whiten
 from streamer.families.gmm.layout import Scratch
-from streamer.families.simd import log
 from streamer.jit import inline_kernel, kernel, summing_kernel
+from streamer.maths.simd import log
 
 # Lanes. From CLUSTERS on come the fields of the slots, then their d offsets from the last mean.
 _CLAIMED = 0  # the weights that the last component took

@@ -8,28 +8,22 @@ import msgspec
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
-from streamer.families.base import Family
-from streamer.families.belief import Belief, StudentBelief, interval
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture
 from streamer.families.gmm.conditional import conditional
 from streamer.families.gmm.layout import Plan, Scratch
 from streamer.families.gmm.predictive import Predictive
 from streamer.families.gmm.snapshot import Snapshot
-from streamer.families.inputs import MAX_DIMENSIONS, Number, Observations, Vector
-from streamer.families.loop import REFUSED, compile_loop
-from streamer.families.nested import Nested, to_python
-from streamer.families.numeric import (
-    Transform,
-    from_model,
-    on_side,
-    screen_transform,
-    side_of,
-    to_model,
-)
-from streamer.families.rows import HEADER, Arena, Rows
-from streamer.families.settings import Settings
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
+from streamer.forecast.loop import REFUSED, compile_loop
+from streamer.forecast.numeric import on_side, screen_transform, side_of
+from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
+from streamer.maths.belief import Belief, StudentBelief, interval
+from streamer.maths.transform import Transform, from_model, to_model
+from streamer.state.nested import Nested, to_python
+from streamer.state.rows import HEADER, Arena, Rows
 
 MOST_CHOSEN = 8
 MOST_GIVEN = 32

@@ -8,8 +8,8 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.components import merge, regularise, whiten
 from streamer.families.gmm.layout import Scratch
-from streamer.families.simd import log
 from streamer.jit import inline_kernel, kernel, summing_kernel
+from streamer.maths.simd import log
 
 # Kinds of split. The feature is a crowded slot in one dimension, and a bimodal column in more.
 _NESTED, _ACROSS_AXIS, _AROUND_FEATURE, _ACROSS_SKEW = range(4)

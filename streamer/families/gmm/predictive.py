@@ -9,8 +9,8 @@ import numpy as np
 from streamer.columns import Floats, Ints
 from streamer.families.gmm.components import THINNEST
 from streamer.families.gmm.snapshot import Snapshot
-from streamer.families.rows import Rows
-from streamer.families.students import Part, quantile
+from streamer.maths.students import Part, quantile
+from streamer.state.rows import Rows
 
 _JOINT_DRAWS = 1 << 16
 

@@ -12,8 +12,8 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active
 from streamer.families.gmm.components import FARTHEST, absorb, merge
 from streamer.families.gmm.layout import Scratch
-from streamer.families.simd import log
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.simd import log
 
 _FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
 _PLACE_BITS = (1 << 32) - 1

@@ -12,9 +12,9 @@ from streamer.families.gmm.columns import is_active
 from streamer.families.gmm.components import merge
 from streamer.families.gmm.layout import Plan
 from streamer.families.gmm.mixture import new_scratch
-from streamer.families.nested import Groups, Members, Objects
-from streamer.families.rows import Rows
 from streamer.jit import kernel
+from streamer.state.nested import Groups, Members, Objects
+from streamer.state.rows import Rows
 
 
 class Snapshot(NamedTuple):

@@ -13,9 +13,9 @@ from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.components import FARTHEST, squared_distance
 from streamer.families.gmm.density import fall, log_density_at
-from streamer.families.inputs import MAX_DIMENSIONS
-from streamer.families.special import mahalanobis_tail
+from streamer.forecast.inputs import MAX_DIMENSIONS
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.special import mahalanobis_tail
 
 SHELLS = 14
 _AXES = 16  # each gives two opposite rays

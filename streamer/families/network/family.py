@@ -9,15 +9,15 @@ from msgspec import field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
 from streamer.errors import ConfigError, StreamerError, suggest
-from streamer.families.base import Family
-from streamer.families.belief import BetaBelief
-from streamer.families.inputs import Label, Observations
-from streamer.families.labels import ENTRIES, LabelLimit, overlong_labels
-from streamer.families.nested import Nested, to_python
 from streamer.families.network.kernels import LOOP, MAX_CELLS, TABLES, Call, Net
 from streamer.families.network.tables import listed, read_tables
-from streamer.families.rows import Arena, Rows
-from streamer.families.settings import Settings
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import Label, Observations, overlong_labels
+from streamer.forecast.settings import Settings
+from streamer.maths.belief import BetaBelief
+from streamer.state.labels import ENTRIES, LabelLimit
+from streamer.state.nested import Nested, to_python
+from streamer.state.rows import Arena, Rows
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):

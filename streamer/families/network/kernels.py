@@ -11,7 +11,9 @@ import math
 from typing import NamedTuple
 
 from streamer.columns import Floats, Ints, Texts
-from streamer.families.labels import (
+from streamer.forecast.loop import REFUSED, compile_loop
+from streamer.jit import inline_kernel, kernel
+from streamer.state.labels import (
     ABSENT,
     COUNT,
     ENTRIES,
@@ -21,9 +23,7 @@ from streamer.families.labels import (
     list_end,
     open_gap,
 )
-from streamer.families.loop import REFUSED, compile_loop
-from streamer.families.rows import HEADER
-from streamer.jit import inline_kernel, kernel
+from streamer.state.rows import HEADER
 
 CELLS = HEADER  # how many counts the tables hold
 TABLES = HEADER + 1

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, Texts
-from streamer.families.labels import ENTRIES, FLOATS, Entries
-from streamer.families.nested import Groups, Members, Objects
 from streamer.families.network.kernels import CELLS, TABLES
-from streamer.families.rows import Rows
+from streamer.state.labels import ENTRIES, FLOATS, Entries
+from streamer.state.nested import Groups, Members, Objects
+from streamer.state.rows import Rows
 
 
 class Table(NamedTuple):

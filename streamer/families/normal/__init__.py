@@ -6,16 +6,18 @@ from typing import Any, Literal
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families import gaussian, numeric
-from streamer.families.belief import StudentBelief, interval
-from streamer.families.gaussian import REFERENCE, Nig
-from streamer.families.inputs import Number, Observations
 from streamer.families.normal import exact, robust
-from streamer.families.poolable import Poolable
-from streamer.families.population import refit_normal
-from streamer.families.rows import HEADER, Arena, Rows
-from streamer.families.settings import Finite, Positive, Section, Settings
+from streamer.forecast import numeric
+from streamer.forecast.inputs import Number, Observations
+from streamer.forecast.poolable import Poolable
+from streamer.forecast.population import refit_normal
+from streamer.forecast.settings import Finite, Positive, Section, Settings
 from streamer.jit import kernel
+from streamer.maths import gaussian
+from streamer.maths.belief import StudentBelief, interval
+from streamer.maths.gaussian import REFERENCE, Nig
+from streamer.maths.transform import Transform, from_model, to_model
+from streamer.state.rows import HEADER, Arena, Rows
 
 
 class NormalPrior(Section, frozen=True, kw_only=True):
@@ -41,7 +43,7 @@ class NormalPrior(Section, frozen=True, kw_only=True):
 class NormalSettings(Settings, frozen=True, kw_only=True):
     prior: NormalPrior | Literal["pooled"] | None = None
     robust: bool = False
-    transform: numeric.Transform = None
+    transform: Transform = None
 
 
 @kernel
@@ -78,7 +80,7 @@ class Normal(Poolable[NormalSettings]):
     ) -> dict[str, Column]:
         settings = self.settings
         values = np.ascontiguousarray(observations.numbers[:, 0])
-        modelled = numeric.to_model(settings.transform, values)
+        modelled = to_model(settings.transform, values)
         columns = (np.empty(len(slots)) for _ in range(5))
         call = exact.Call(Nig(*self.prior(arena.shared)), arena.shared, modelled, *columns)
         counts = self._run(call, arena, slots, observations.times, learn)
@@ -89,7 +91,7 @@ class Normal(Poolable[NormalSettings]):
         return {
             "value": values,
             "n": counts,
-            "predicted": numeric.from_model(settings.transform, call.predicted),
+            "predicted": from_model(settings.transform, call.predicted),
             "log_prob": call.log_prob - modelled if settings.transform else call.log_prob,
             "p_value": call.p_value,
             "alert": alerts,

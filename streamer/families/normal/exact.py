@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints
-from streamer.families import gaussian, pooling, simd
-from streamer.families.loop import SMALLEST_P_VALUE, compile_loop, note_surprise
-from streamer.families.rows import HEADER, SURPRISE, Heap
+from streamer.forecast import pooling
+from streamer.forecast.loop import SMALLEST_P_VALUE, compile_loop, note_surprise
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian, simd
+from streamer.state.rows import HEADER, SURPRISE, Heap
 
 # A row: the header, the statistics of gaussian.py, and the key's ticket in the pool.
 TICKET = HEADER + gaussian.LENGTH

@@ -9,14 +9,14 @@ Hold: a constant key has no scale to clip by, so other values wait until there a
 import math
 
 from streamer.columns import Floats
-from streamer.families import gaussian
-from streamer.families.gaussian import MEAN, REFERENCE, STEP, TIED, WEIGHT
-from streamer.families.loop import compile_loop
 from streamer.families.normal import exact
 from streamer.families.normal.exact import Call
-from streamer.families.rows import HEADER
-from streamer.families.special import student_tail_inverse
+from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian
+from streamer.maths.gaussian import MEAN, REFERENCE, STEP, TIED, WEIGHT
+from streamer.maths.special import student_tail_inverse
+from streamer.state.rows import HEADER
 
 _YOUTH, _CORE, _RUN = 16, 12, 8
 _SCREEN_BELOW, _CLIP_BELOW, _ODD_BELOW = 1e-8, 1e-6, 1e-3

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.rows import N
 from streamer.jit import inline_kernel
+from streamer.state.rows import N
 
 TABLE_KEYS = 512
 

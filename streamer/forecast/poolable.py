@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from streamer.columns import Column, Floats, Ints
-from streamer.families import pooling
-from streamer.families.base import Family, S
-from streamer.families.inputs import Observations
-from streamer.families.rows import Arena
+from streamer.forecast import pooling
+from streamer.forecast.family import Family, S
+from streamer.forecast.inputs import Observations
+from streamer.state.rows import Arena
 
 _LONGEST_STRETCH = 16384
 

@@ -7,7 +7,8 @@ follows a leap only once every live key has had its chance to be heard.
 import math
 
 from streamer.columns import Floats
-from streamer.families.rows import (
+from streamer.jit import inline_kernel
+from streamer.state.rows import (
     AHEAD_SINCE,
     EXPIRY_MARK,
     LEAP_RUN,
@@ -15,7 +16,6 @@ from streamer.families.rows import (
     RECENT_TIMES,
     WATERMARK,
 )
-from streamer.jit import inline_kernel
 
 _UNDISPUTED_RUN = 64  # events
 

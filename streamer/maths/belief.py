@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from streamer.columns import Floats, Ints
-from streamer.families.numeric import Transform, from_model, to_model
+from streamer.maths.transform import Transform, from_model, to_model
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HASH_BITS = 14

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.special import student_tail
 from streamer.jit import kernel
+from streamer.maths.special import student_tail
 
 _LARGEST_RANK = int(np.float64(sys.float_info.max).view(np.int64))
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.gaussian import REFERENCE, Nig
-from streamer.families.pooling import FOLDED, LISTED, PRIOR, TABLE, TABLE_KEYS, TOTALS
+from streamer.forecast.pooling import FOLDED, LISTED, PRIOR, TABLE, TABLE_KEYS, TOTALS
+from streamer.maths.gaussian import REFERENCE, Nig
 
 _FEWEST_KEYS = 3
 _ROUNDS = 8

@@ -11,10 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Floats
-from streamer.families import simd
-from streamer.families.loop import Forgetting
-from streamer.families.numeric import on_side, side_of
-from streamer.families.rates import (
+from streamer.families.rates.row import (
     COUNT,
     CURRENT,
     DISPERSION,
@@ -28,10 +25,13 @@ from streamer.families.rates import (
     USUAL,
     slowly,
 )
-from streamer.families.rows import N
-from streamer.families.settings import Settings
-from streamer.families.special import log_rising
+from streamer.forecast.loop import Forgetting
+from streamer.forecast.numeric import on_side, side_of
+from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import simd
+from streamer.maths.special import log_rising
+from streamer.state.rows import N
 
 # Factors on the odds or the rate. Where one event has large counts they would be far too coarse,
 # so each is held to a number of that event's standard deviations. The last two only fill a vector.

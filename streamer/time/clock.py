@@ -8,8 +8,8 @@ watermark, back or far ahead; time then passes for it by whichever of the two ha
 import math
 
 from streamer.columns import Floats
-from streamer.families.rows import CLOCK, SEEN, STRAYS, N
 from streamer.jit import inline_kernel
+from streamer.state.rows import CLOCK, SEEN, STRAYS, N
 
 _EPOCH = 1e-300  # stands for time 0, since 0 means none
 _ADRIFT = 0.5

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Floats
-from streamer.families.special import HALF_LOG_2PI, deviance, incomplete_beta, stirling_error
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.special import HALF_LOG_2PI, deviance, incomplete_beta, stirling_error
 
 LARGEST_COUNT = 2.0**53  # past this, floats do not hold every whole number
 

@@ -10,22 +10,19 @@ A list that starts at row[at] is:
 Zeros are an empty list. No UTF-8 spells a NaN or an infinity, so such a row stays finite.
 """
 
-from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from streamer.columns import Bools, Floats, Ints, Texts, copy, same
-from streamer.families.inputs import Observations
-from streamer.families.nested import bounds_of
+from streamer.columns import Floats, Ints, Texts, copy, same
 from streamer.jit import inline_kernel, kernel
+from streamer.state.nested import bounds_of
 
 COUNT = 0
 FLOATS = 1
 ENTRIES = 2
 
-MAX_LABEL_BYTES = 1024
 ABSENT = -1
 
 LabelLimit = Annotated[int, Meta(ge=2, le=10_000)]
@@ -121,10 +118,3 @@ def _find_entries(
             places[found], starts[found] = entry, 8 * (entry + 1 + widths[i])
             ends[found] = starts[found] + int(data[entry])
             entry, found = next_entry(data, entry, widths[i]), found + 1
-
-
-def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:
-    too_long = observations.labels[0].lengths > MAX_LABEL_BYTES
-    for labels in observations.labels[1:]:
-        too_long |= labels.lengths > MAX_LABEL_BYTES
-    yield too_long, f"a label is longer than {MAX_LABEL_BYTES} bytes"

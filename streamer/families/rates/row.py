@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families import pooling
-from streamer.families.numeric import side_of
-from streamer.families.rows import HEADER, Rows
-from streamer.families.settings import Settings
+from streamer.forecast import pooling
+from streamer.forecast.numeric import side_of
+from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
+from streamer.state.rows import HEADER, Rows
 
 # A row. For `beta`, counts are successes and exposures are trials.
 COUNT = HEADER  # all that the posterior holds

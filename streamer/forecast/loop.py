@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, copy
-from streamer.families import clock, watermark
-from streamer.families.rows import (
+from streamer.forecast.settings import Settings, seconds
+from streamer.jit import inline_kernel, kernel, prefetch
+from streamer.state.rows import (
     HEADER,
     KEYS,
     SEEN,
@@ -18,8 +19,7 @@ from streamer.families.rows import (
     Rows,
     resize_row,
 )
-from streamer.families.settings import Settings, seconds
-from streamer.jit import inline_kernel, kernel, prefetch
+from streamer.time import clock, watermark
 
 REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
 SMALLEST_P_VALUE = 1e-300  # that surprise tells apart

@@ -3,13 +3,15 @@
 An event is skipped when a required input is absent, or when every input is.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from streamer.columns import Floats, Selection, Texts
-from streamer.families.settings import Where
+from streamer.columns import Bools, Floats, Selection, Texts
+from streamer.forecast.settings import Where
 
 MAX_DIMENSIONS = 32
+MAX_LABEL_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,10 @@ class Observations(NamedTuple):
     def take(self, which: Selection) -> "Observations":
         labels = tuple(column.take(which) for column in self.labels)
         return Observations(self.numbers[which], labels, self.times[which])
+
+
+def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:
+    too_long = observations.labels[0].lengths > MAX_LABEL_BYTES
+    for labels in observations.labels[1:]:
+        too_long |= labels.lengths > MAX_LABEL_BYTES
+    yield too_long, f"a label is longer than {MAX_LABEL_BYTES} bytes"

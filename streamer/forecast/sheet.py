@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, LabelProbs, Texts
-from streamer.families.base import Family, S
-from streamer.families.labels import next_entry
-from streamer.families.rows import Arena
+from streamer.forecast.family import Family, S
 from streamer.jit import inline_kernel
+from streamer.state.labels import next_entry
+from streamer.state.rows import Arena
 
 # From `room`: a length that no heap has, so the loop returns before it touches the event's row.
 SHEET_FULL = 1 << 60

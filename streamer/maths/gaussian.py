@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from streamer.columns import Floats
-from streamer.families.special import student_score
 from streamer.jit import inline_kernel
+from streamer.maths.special import student_score
 
 # The data's statistics, from the offset `at`.
 WEIGHT = 0  # values learned, less what has been forgotten

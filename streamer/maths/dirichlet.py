@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.belief import BetaBelief, interval
+from streamer.maths.belief import BetaBelief, interval
 
 
 class Shares(BetaBelief):

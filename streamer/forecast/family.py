@@ -10,12 +10,12 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.errors import ConfigError
-from streamer.families.belief import Belief, interval
-from streamer.families.inputs import Input, Observations
-from streamer.families.loop import Forgetting, Loop
-from streamer.families.nested import Nested
-from streamer.families.rows import Arena, Rows
-from streamer.families.settings import Settings
+from streamer.forecast.inputs import Input, Observations
+from streamer.forecast.loop import Forgetting, Loop
+from streamer.forecast.settings import Settings
+from streamer.maths.belief import Belief, interval
+from streamer.state.nested import Nested
+from streamer.state.rows import Arena, Rows
 
 S = TypeVar("S", bound=Settings)
 

@@ -1,18 +1,15 @@
 """What the families of real numbers share: `transform: log` and `alert_on`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from streamer.columns import Bools, Floats
-from streamer.families.settings import Settings
+from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
-
-Transform: TypeAlias = Literal["log"] | None
+from streamer.maths.transform import Transform
 
 _SIDES = {"both": 0.0, "high": 1.0, "low": -1.0}
-_LARGEST_LOG = 709.0
 
 
 def side_of(settings: Settings) -> float:
@@ -32,16 +29,3 @@ def screen_transform(transform: Transform, numbers: Floats) -> Iterator[tuple[Bo
             np.fmin.reduce(numbers, axis=1, initial=np.inf) <= 0,
             "`transform: log` needs a value above zero",
         )
-
-
-def to_model(transform: Transform, values: Any) -> Any:
-    """Put values on the scale that is modelled. Those at or below zero have a log of -inf."""
-    if transform is None:
-        return values
-    with np.errstate(divide="ignore"):
-        return np.log(np.maximum(values, 0))
-
-
-def from_model(transform: Transform, values: Any) -> Any:
-    """Put centres and quantiles back in the user's units."""
-    return values if transform is None else np.exp(np.minimum(values, _LARGEST_LOG))

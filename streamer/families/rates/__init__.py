@@ -1,0 +1,1 @@
+"""What `beta` and `poisson` share: a row of counts and exposures, and a test for changes."""

@@ -1,0 +1,1 @@
+"""What every family is built on: its interface, its settings and the loop that runs it."""

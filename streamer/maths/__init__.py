@@ -1,0 +1,1 @@
+"""Distributions and special functions, as kernels and as arrays."""

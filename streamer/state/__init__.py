@@ -1,0 +1,1 @@
+"""A key's state: rows of floats with named fields, in a heap."""

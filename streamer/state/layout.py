@@ -1,0 +1,123 @@
+"""Named fields over a stretch of floats.
+
+    class Moments(Layout):
+        weight = Float()
+        recent = Array(8)
+
+`Moments(row)` is a view of the start of `row`, whose fields are read and written by name. In a
+kernel it is a pointer to a numba record, and costs nothing. Outside kernels `Moments.weight` is the
+field's place in floats. A subclass's fields follow its parent's, so a row may be shorter than its
+layout as long as the missing fields are left alone.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar, overload
+
+import numba
+import numpy as np
+from numba import extending
+
+from streamer.columns import Floats
+
+T = TypeVar("T")
+L = TypeVar("L", bound="Layout")
+
+
+class _Field(Generic[T]):
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    offset = 0  # in bytes
+
+    @overload
+    def __get__(self, view: None, owner: type) -> int: ...
+    @overload
+    def __get__(self, view: "Layout", owner: type) -> T: ...
+    def __get__(self, view: "Layout | None", owner: type) -> Any:
+        return self.offset // 8 if view is None else self._read(self._cells(view))
+
+    def __set__(self, view: "Layout", value: T) -> None:
+        self._cells(view)[:] = value
+
+    def _cells(self, view: "Layout") -> Any:
+        stretch = view.floats.view(np.uint8)[self.offset :][: self.dtype.itemsize]
+        return stretch.view(self.dtype.base)
+
+    def _read(self, cells: Any) -> Any:
+        return cells[0]
+
+
+class Float(_Field[float]):
+    """One number."""
+
+
+class Short(_Field[int]):
+    """A 16-bit count or flag. Four in a row share a float's place."""
+
+    dtype = np.dtype(np.int16)
+
+
+class Array(_Field[Floats]):
+    """A fixed number of floats."""
+
+    def __init__(self, *shape: int) -> None:
+        self.dtype = np.dtype((np.float64, shape))
+
+    def _read(self, cells: Any) -> Any:
+        return cells.reshape(self.dtype.shape)
+
+
+class Part(_Field[L]):
+    """Another layout, inside this one."""
+
+    def __init__(self, layout: type[L]) -> None:
+        self._layout, self.dtype = layout, layout.dtype
+
+    def _cells(self, view: "Layout") -> Any:
+        return view.floats[self.offset // 8 :]
+
+    def _read(self, cells: Any) -> Any:
+        return self._layout(cells)
+
+
+class Layout:
+    """The base of every layout. Its subclasses list their fields, in stored order."""
+
+    dtype: ClassVar[np.dtype[Any]] = np.dtype([])
+
+    def __init__(self, floats: Floats) -> None:
+        self.floats = floats
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, _Field)}
+        inherited = [(name, cls.dtype[name]) for name in cls.dtype.names or ()]
+        cls.dtype = np.dtype(inherited + [(name, it.dtype) for name, it in own.items()], align=True)
+        places: Any = cls.dtype.fields
+        for name, field in own.items():
+            field.offset = places[name][1]
+        record = numba.from_dtype(cls.dtype)
+        extending.type_callable(cls)(lambda _: lambda floats: record)
+        extending.lower_builtin(cls, numba.types.Array)(_point_at)
+
+
+def _point_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    floats = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(floats.data, context.get_value_type(signature.return_type))
+
+
+def length_of(layout: type[Layout]) -> int:
+    """Return how many floats a layout takes. In a kernel it is a constant."""
+    return -(-layout.dtype.itemsize // 8)
+
+
+def _constant_length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.get_constant(numba.int64, length_of(signature.args[0].typing_key))
+
+
+extending.type_callable(length_of)(lambda _: lambda layout: numba.int64)
+extending.lower_builtin(length_of, numba.types.Function)(_constant_length)
+
+
+def fingerprint(layouts: Iterable[type[Layout]]) -> int:
+    """Return a number that changes with the name, type or place of any field."""
+    described = repr([layout.dtype.descr for layout in layouts]).encode()
+    return int.from_bytes(hashlib.sha256(described).digest()[:6])

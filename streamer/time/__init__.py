@@ -1,0 +1,1 @@
+"""What time it is: for a stream, for a key, and in a zone."""
