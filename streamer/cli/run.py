@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 )
 @click.option("--listen", metavar="[HOST:]PORT", help="Serve metrics, the API and the page.")
 @click.option("--follow", is_flag=True, help="Keep reading the file as it grows and rotates.")
+@click.option("--allow-edited", is_flag=True, help="Learn a file that was learned and then edited.")
 @click.option("--strict", is_flag=True, help="Stop at the first rejected record.")
 @click.option("--checkpoint-every", metavar="SPAN", help="[default: 5s]")
 @click.option("--memory", metavar="SIZE", help="Past this, cold keys wait on disk. [default: 2GB]")

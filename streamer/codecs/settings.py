@@ -23,6 +23,7 @@ class InputSettings(Section, frozen=True, kw_only=True):
     time_format: str | None = None  # as for strptime
     timezone: str = "UTC"  # of times that are written without one
     follow: bool = False
+    allow_edited: bool = False
 
     def __post_init__(self) -> None:
         try:

@@ -90,8 +90,8 @@ class RecordStream:
         _, newline, rest = text.rpartition(b"\n")
         if not (newline and self.started) or self._bare_returns or self._overlong:
             return False
-        quoted = isinstance(self.parser, CsvRows) and (b'"' in text or b'"' in self._held)
-        if quoted or len(rest) > _LONGEST_LINE:  # a quoted cell may hold newlines
+        # A quoted cell may hold newlines, and any row may be another header.
+        if isinstance(self.parser, CsvRows) or len(rest) > _LONGEST_LINE:
             return False
         self._line += text.count(b"\n")
         self._held = bytearray(rest)

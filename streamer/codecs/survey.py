@@ -10,7 +10,7 @@ import numpy as np
 
 from streamer.codecs.batch import Problem, Table, Wanted
 from streamer.codecs.cells import NUMBER, TEXT
-from streamer.codecs.faults import FINE
+from streamer.codecs.faults import FINE, NOT_NUMBER
 from streamer.codecs.settings import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
@@ -27,16 +27,17 @@ _MOST_CELLS = 1000
 _LEAST_EVIDENCE = 0.05  # of the cells in question: a typing slip must not decide for the rest
 _MOST_MENDABLE = 0.1
 _DAY_NUMBERS = 32_874, 54_789  # of 1990 and 2050
+_WITH_UNIT = re.compile(r"\s*-?(?:[$€£¥] ?[\d.,]+|\(?[\d.,]+\s?(?P<unit>[^\W\d]{1,5}|[%)$€£¥]))\s*")
+_SCALES = {"k", "K", "M", "G", "B", "T", "Ki", "Mi", "Gi", "Mil", "Bil", "Tri"}
 _RUN_TOGETHER = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
 
 def settle_spelling(table: CellTable, models: Sequence[Wanted]) -> Spelling:
     spelling = table.spelling
-    if not spelling.sure_of_decimal:
-        reads = (read for wanted in models for read in wanted.inputs)
-        fields = {read.field for read in reads if isinstance(read, Number | Vector | Comparison)}
-        if mark := _decimal_mark(_sample(table, fields, TEXT)):
-            spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
+    if not spelling.sure_of_decimal and (
+        mark := _decimal_mark(_sample(table, _number_fields(models), TEXT))
+    ):
+        spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
     if not spelling.time_format:
         times = _sample(table, _time_fields(models), NUMBER)
         spelling = spelling._replace(day_first=_day_first(times), time_format=_digits_format(times))
@@ -52,6 +53,25 @@ def refuse_if_mendable(name: str, table: CellTable, models: Sequence[Wanted]) ->
         if mendable and count > max(1, _MOST_MENDABLE * table.raw.size):
             raise StreamerError(
                 f"{name}: in {count:,} of the first {table.raw.size:,} records, {problem.message}"
+            )
+
+
+def refuse_units(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
+    """A dashboard writes 980 and then 1.02 K: to reject those would drop just the high values."""
+    values = (
+        read for wanted in models for read in wanted.inputs if isinstance(read, Number | Vector)
+    )
+    for field in {read.field for read in values} & table.cells.keys():
+        cells = table.cells[field]
+        faults = read_numbers(cells, table.spelling).faults
+        odd = cells.texts.take((faults == NOT_NUMBER) & (cells.kinds == TEXT)).to_strings()
+        units = [found["unit"] for found in map(_WITH_UNIT.fullmatch, odd) if found]
+        many = len(units) > max(1, _MOST_MENDABLE * table.raw.size)
+        if (many or _SCALES.intersection(units)) and (faults == FINE).any():
+            raise StreamerError(
+                f"{name}: field {field!r} has a unit or a sign of currency in {len(units):,} of the"
+                f" first {table.raw.size:,} records, and only the others could be learned;"
+                " export it as plain numbers"
             )
 
 
@@ -82,6 +102,11 @@ def chief_problem(table: Table, own: Sequence[Problem]) -> Problem | None:
     unreadable = sum(np.count_nonzero(problem.records) for problem in table.problems)
     problems = own or (table.problems if 2 * unreadable > table.raw.size else [])
     return max(problems, key=lambda problem: np.count_nonzero(problem.records), default=None)
+
+
+def _number_fields(models: Sequence[Wanted]) -> set[str]:
+    reads = (read for wanted in models for read in wanted.inputs)
+    return {read.field for read in reads if isinstance(read, Number | Vector | Comparison)}
 
 
 def _time_fields(models: Sequence[Wanted]) -> set[str]:

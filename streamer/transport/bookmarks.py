@@ -3,11 +3,12 @@
 A position's name is `file:N`, and its value holds `length` (bytes of UTF-8 read, after unpacking),
 `digest` (their XXH3), `head` (that of the first 4 KiB of them) and `ended` (whether the file
 stopped there). An ended position stays when the file grows, so an old copy is still known. It has
-`mid_line` too, if the model learned a last line that had no newline.
+`mid_line` too, if the model learned a last line that had no newline; and, since format 2, the
+`path` and `sketch` by which an edited file is known.
 """
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import count
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import xxhash
 
 from streamer.codecs.batch import Positions
+from streamer.transport.likeness import Likeness
 
 _PREFIX = "file:"
 _HEAD = 4096
@@ -24,7 +26,8 @@ _MOST_VERSIONS = 1000  # of one growing file, for one model
 class Prefix:
     """The start of a file's content, as far as it has been read."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored: Mapping[str, object]) -> None:
+        self._stored = stored
         self.length = 0
         self._hash = xxhash.xxh3_128()
         self._head = b""
@@ -45,7 +48,8 @@ class Prefix:
 
     def position(self, ended: bool) -> dict[str, Any]:
         head = xxhash.xxh3_64_hexdigest(self._head)
-        return {"length": self.length, "digest": self.digest, "head": head, "ended": ended}
+        place = {"length": self.length, "digest": self.digest, "head": head, "ended": ended}
+        return {**place, **self._stored}
 
 
 class Bookmarks:
@@ -60,13 +64,8 @@ class Bookmarks:
     def new_name(self) -> str:
         return f"{_PREFIX}{next(self._numbers)}"
 
-    def recognise(
-        self, blocks: Iterator[bytes]
-    ) -> Generator[None, None, tuple[dict[str, str], set[str]]]:
-        """Find each model's furthest position in this content, yielding after each block.
-
-        Return their names by model, and the models that have read only something that began alike.
-        """
+    def recognise(self, blocks: Iterator[bytes]) -> Generator[None, None, dict[str, list[str]]]:
+        """Name each model's positions in this content, furthest last. It yields at each block."""
         block = b""
         while len(block) < _HEAD and (more := next(blocks, b"")):
             block += more
@@ -76,7 +75,7 @@ class Bookmarks:
             if xxhash.xxh3_64_hexdigest(head) == position["head"]:
                 candidates[position["length"]].append(key)
 
-        prefix, found = Prefix(), {}
+        prefix, found = Prefix({}), defaultdict(list)
         for length in sorted(candidates):
             while prefix.length < length and (block := block or next(blocks, b"")):
                 cut = length - prefix.length
@@ -85,9 +84,20 @@ class Bookmarks:
                 yield
             for model, name in candidates[length]:
                 if self.positions[model, name]["digest"] == prefix.digest:
-                    found[model] = name
-        alike = {model for keys in candidates.values() for model, _ in keys}
-        return found, alike - found.keys()
+                    found[model].append(name)
+        return dict(found)
+
+    def has_read_otherwise(
+        self, model: str, found: Sequence[str], likeness: Likeness, opening: bytes, first_line: int
+    ) -> bool:
+        """Whether the model has read another version of this file since its positions in it."""
+        since = max((_number((model, name)) for name in found), default=0)
+        keys = [key for key in self.positions if key[0] == model and _number(key) > since]
+        others = [self.positions[key] for key in sorted(keys, key=_number)]
+        # A head that is all header, or one line over and over, is like that of any other file.
+        telling = len(set(opening[:_HEAD].splitlines()[first_line - 1 : -1])) > 1
+        head = xxhash.xxh3_64_hexdigest(opening[:_HEAD])
+        return (telling and any(at["head"] == head for at in others)) or likeness.is_edit_of(others)
 
     def move(self, keys: Iterable[tuple[str, str]], position: dict[str, Any]) -> Positions:
         """Record a position under these keys, and return the changes."""

@@ -1,8 +1,11 @@
 """A regular file's content as blocks of UTF-8, and what becomes of it under rotation."""
 
+import fcntl
 import gzip
 import io
 import os
+import signal
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -26,6 +29,7 @@ _FORMATS: dict[str, Format] = {
     ".ndjson": "jsonl",
 }
 _REMEMBERED = 1024  # bytes
+_QUIET_SECONDS = 1.0  # a file that has not changed for this long may end in mid line
 
 
 def format_of(path: Path, settings: InputSettings) -> Format:
@@ -36,6 +40,18 @@ def format_of(path: Path, settings: InputSettings) -> Format:
 
 def unreadable(path: Path, error: Exception) -> StreamerError:
     return StreamerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+
+
+def _is_open_for_writing(file: io.FileIO) -> bool:
+    """Linux tells a file's owner, by refusing a read lease. Elsewhere the answer is no."""
+    try:
+        # Whoever opens the file during the lease sends a signal, and the usual one would kill.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except (OSError, AttributeError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class Content:
@@ -67,6 +83,17 @@ class Content:
         """Yield it as a run with no `encoding` took it."""
         with closing(Content(self.path, InputSettings())) as plain, suppress(StreamerError):
             yield from plain.blocks()
+
+    def is_being_written(self) -> bool:
+        """Whether more may follow what has been read. It waits a moment for a fresh file."""
+        if self._compressed:  # gzip marks its own end
+            return False
+        age = time.time() - os.fstat(self._file.fileno()).st_mtime
+        time.sleep(min(max(_QUIET_SECONDS - age, 0), _QUIET_SECONDS))
+        return (
+            _is_open_for_writing(self._file)
+            or os.fstat(self._file.fileno()).st_size > self._file.tell()
+        )
 
     def is_open_on(self, path: Path) -> bool:
         try:

@@ -8,12 +8,18 @@ from streamer.codecs.batch import Batch, Wanted
 from streamer.codecs.charsets import is_utf8
 from streamer.codecs.csv.rows import CsvRows
 from streamer.codecs.settings import InputSettings
-from streamer.codecs.stream import RecordStream
-from streamer.codecs.survey import refuse_day_numbers, refuse_if_mendable, settle_spelling
+from streamer.codecs.stream import Records, RecordStream
+from streamer.codecs.survey import (
+    refuse_day_numbers,
+    refuse_if_mendable,
+    refuse_units,
+    settle_spelling,
+)
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
 from streamer.transport.content import Content, format_of
-from streamer.transport.pipes import by_lines
+from streamer.transport.likeness import Likeness
+from streamer.transport.pipes import READ_SIZE, by_lines
 from streamer.transport.visit import Visit
 
 log = logging.getLogger(__name__)
@@ -79,17 +85,21 @@ class FileReader:
             yield from self._read_content()
         self.finished = True
 
-    def _survey(self) -> None:
-        """Settle how numbers and dates are written, the same way wherever reading resumes."""
+    def _sample(self) -> tuple[bytes, Records | None]:
         stream = self._new_stream(self._path, self._settings)
         stream.want(self._models, [])
-        block = next(self._content.blocks(), b"")
-        if sample := stream.feed(next(by_lines(block, _SURVEYED_LINES, stream.line_ending(block)))):
+        head = next(self._content.blocks(), b"")
+        return head, stream.feed(next(by_lines(head, _SURVEYED_LINES, stream.line_ending(head))))
+
+    def _survey(self) -> None:
+        """Settle how numbers and dates are written, the same way wherever reading resumes."""
+        if sample := self._sample()[1]:
             models = list(self._models.values())
             spelling = self._stream.parser.spelling = settle_spelling(sample.table, models)
             table = sample.table.respelled(spelling)
-            if isinstance(stream.parser, CsvRows) and not self._settings.time_format:
+            if isinstance(self._stream.parser, CsvRows) and not self._settings.time_format:
                 refuse_day_numbers(str(self._path), table, models)
+            refuse_units(str(self._path), table, models)
             refuse_if_mendable(str(self._path), table, models)
 
     def _read_content(self) -> Iterator[Batch | None]:
@@ -100,18 +110,28 @@ class FileReader:
     def _visit(self) -> Generator[Batch | None, None, bool]:
         """Return whether it reached the end, with no change of models on the way."""
         self.idle = False
-        found, alike = yield from self._bookmarks.recognise(self._content.blocks())
+        matches = yield from self._bookmarks.recognise(self._content.blocks())
+        found = {model: names[-1] for model, names in matches.items()}
         if not is_utf8(self._settings.encoding):
             yield from self._refuse_second_reading(found)
         names = set(self._models)
-        visit = Visit(self._path, self._stream, self._bookmarks, found)
-        if alike := alike & self._models.keys():
-            log.warning(
-                "%s begins like a file that %s read before, but is shorter or has been edited; "
-                "it is learned as a new file",
-                self._path,
-                ", ".join(sorted(alike)),
-            )
+        opening, sample = self._sample()
+        likeness, edited = Likeness(self._path, self._content.followed), []
+        if sample and len(sample.lines):
+            likeness.add(sample.table.raw)
+            for name in names:
+                known = matches.get(name, []), likeness, opening, sample.lines[0]
+                edited += [name] * self._bookmarks.has_read_otherwise(name, *known)
+        visit = Visit(
+            self._path,
+            self._stream,
+            self._bookmarks,
+            found,
+            likeness,
+            edited,
+            self._settings.allow_edited,
+            range(len(opening), READ_SIZE),
+        )
         for block in self._content.blocks():
             self.idle = not block
             ending = self._stream.line_ending(block)
@@ -120,16 +140,21 @@ class FileReader:
                     yield batch
                     if names != self._models.keys():
                         return False
-        yield visit.finish(self._models, rotated=self._content.followed)
+        # Half a JSON object is plainly broken, but half a row can pass for a whole one.
+        in_doubt = self._stream.held and isinstance(self._stream.parser, CsvRows)
+        unfinished = in_doubt and not self._content.followed and self._content.is_being_written()
+        if unfinished:
+            log.warning("%s is being written, so its last row is left for the next run", self._path)
+        yield visit.finish(self._models, self._content.followed, whole=not unfinished)
         return True
 
     def _refuse_second_reading(self, found: Mapping[str, str]) -> Iterator[None]:
         """Positions count decoded bytes, so under a new encoding an old file would look new."""
-        undecoded, _ = yield from self._bookmarks.recognise(self._content.as_utf8())
+        undecoded = yield from self._bookmarks.recognise(self._content.as_utf8())
         positions = self._bookmarks.positions
         for model in sorted(undecoded.keys() & self._models.keys()):
             known = positions[model, found[model]]["length"] if model in found else 0
-            if positions[model, undecoded[model]]["length"] > known:
+            if positions[model, undecoded[model][-1]]["length"] > known:
                 raise StreamerError(
                     f"{model} has read {self._path} as UTF-8, and would learn most of it twice;"
                     f" start again after `streamer forget {model} --all`, or leave this file out"

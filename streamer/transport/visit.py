@@ -1,7 +1,7 @@
 """One pass over a file's content: which models each record is new to, and their positions."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,24 +11,39 @@ from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.codecs.stream import Records, RecordStream
 from streamer.codecs.survey import chief_problem
 from streamer.codecs.table import CellTable
+from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks, Prefix
+from streamer.transport.likeness import Likeness
 
 log = logging.getLogger(__name__)
 
 
 class Visit:
     def __init__(
-        self, path: Path, stream: RecordStream, bookmarks: Bookmarks, found: Mapping[str, str]
+        self,
+        path: Path,
+        stream: RecordStream,
+        bookmarks: Bookmarks,
+        found: Mapping[str, str],
+        likeness: Likeness,
+        edited: Collection[str],
+        allow_edited: bool,
+        unsampled: range,
     ) -> None:
-        """`found` names each model's furthest position in this content."""
+        """`found` names each model's furthest position in this content.
+
+        The `edited` models have read another version of it.
+        """
         self._path = path
+        self._edited, self._allow_edited = edited, allow_edited
         self._stream = stream
         self._bookmarks = bookmarks
         resumed = {model: bookmarks.positions[model, name] for model, name in found.items()}
         self._resume_at: dict[str, int] = {model: at["length"] for model, at in resumed.items()}
         self._names = {model: found[model] for model, at in resumed.items() if not at["ended"]}
         self._new_name = bookmarks.new_name()
-        self._prefix = Prefix()
+        self._prefix = Prefix(likeness.stored)
+        self._likeness, self._unsampled = likeness, unsampled
         self._held = b""
         self._reading: set[str] = set()
         self._took_last_line = {model for model, at in resumed.items() if at.get("mid_line")}
@@ -52,9 +67,10 @@ class Visit:
             skipped = is_old and self._stream.skip(piece)
             yield self._batch(None if skipped else self._stream.feed(piece, more), piece, models)
 
-    def finish(self, models: Mapping[str, Wanted], rotated: bool) -> Batch:
-        mid_line = bool(self._held.rpartition(self._stream.line_ending())[2].strip())
-        records = self._stream.rotate() if rotated else self._stream.finish()
+    def finish(self, models: Mapping[str, Wanted], rotated: bool, whole: bool) -> Batch:
+        """Unless the file is `whole`, an unfinished record is left for the next run."""
+        mid_line = whole and bool(self._held.rpartition(self._stream.line_ending())[2].strip())
+        records = self._stream.rotate() if rotated else self._stream.finish() if whole else None
         batch = self._batch(records, b"", models)
         if done := [m for m in models if m in self._resume_at and m not in self._reading]:
             log.info("%s: nothing new, as %s read all of it before", self._path, ", ".join(done))
@@ -79,12 +95,21 @@ class Visit:
         if not text[old:].strip():  # a line is not made new by the white space that later ends it
             return False
         if model in self._took_last_line:
-            log.warning(
-                "%s: %s learned line %d before all of it was written, and does not learn it twice;"
-                " use --follow on a file that is being written",
-                *(self._path, model, records.lines[0]),
+            self._refuse_edit(
+                f"{model} learned line {records.lines[0]} of {self._path} before all of it was"
+                " written",
+                model,
+                "to go on from the next line",
             )
         return model not in self._took_last_line
+
+    def _refuse_edit(self, cause: str, model: str, outcome: str) -> None:
+        if not self._allow_edited:
+            raise StreamerError(
+                f"{cause}; start again after `streamer forget {model} --all`,"
+                f" or pass --allow-edited {outcome}"
+            )
+        log.warning("%s", cause)
 
     def _watch_first_use(self, model: str, wanted: Wanted, table: CellTable) -> None:
         extract = table.extract(wanted)
@@ -104,10 +129,19 @@ class Visit:
         if records is None or not len(records.lines):
             return None
         text = text[:used]
+        if before.length in self._unsampled:
+            self._likeness.add(records.table.raw)
         readers = [m for m in models if self._is_new_to(m, text, before.length, records)]
         if not readers:
             return None
         for model in readers:
+            if model in self._edited and model not in self._reading:
+                self._refuse_edit(
+                    f"{self._path} has records that {model} has learned, but has been edited or"
+                    " cut, so they would count twice",
+                    model,
+                    "to learn it all the same",
+                )
             if model in self._resume_at and model not in self._reading:
                 log.info("%s: %s resumes at line %d", self._path, model, records.lines[0])
             self._reading.add(model)

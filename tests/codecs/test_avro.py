@@ -187,6 +187,21 @@ def test_logical_types_at_their_edges(schema, data, expected):
     assert list(map(parsed, each_alone(schema, [data]))) == [expected]
 
 
+def test_a_big_decimal_brings_its_own_scale():
+    pairs = [(12345, 2), (-12345, 7), (5, -3), (0, -2), (0, 0), (7, 300)]
+    inner = [datum("bytes", n.to_bytes(2, signed=True)) + long(scale) for n, scale in pairs]
+    data = [datum("bytes", each) for each in (*inner, b"", inner[0] + b"\0")]
+    got = list(map(parsed, each_alone(logical("bytes", "big-decimal"), data)))
+    assert [float(each) for each in got[:5]] == [123.45, -0.0012345, 5000, 0, 0]
+    assert got[5:] == ["invalid"] * 3
+
+
+def test_a_schema_may_have_nan_for_a_default():
+    schema = record("Event", value="double")
+    schema["fields"][0]["default"] = float("nan")
+    assert list(lines_of(container(schema, [{"value": 1.5}]))) == [b'{"value":1.5}']
+
+
 def test_a_few_bytes_that_stand_for_endless_json_are_refused():
     assert each_alone(NULLS, [long(2**62), long(-(2**63)) + long(0)]) == [b"", b""]
     assert each_alone(record("Loop", again="Loop"), [b""]) == [b""]

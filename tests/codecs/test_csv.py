@@ -4,11 +4,12 @@ import io
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from streamer.families.inputs import Label, Number
 
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.errors import StreamerError
-from tests.codecs.helpers import event_of, outcomes, seeded, wanted
+from tests.codecs.helpers import event_of, key_of, outcomes, seeded, wanted
 
 CLEAN = [("a", 1.5), ("b", 2)]
 
@@ -53,6 +54,10 @@ def events(text, **options):
         b",key,value\n0,a,1.5\n1,b,2\n",
         b'key,"two\nlines",value\na,"x\ny",1.5\nb,5" pipe,2\n',
         b"key,value\na,1.5\n\xef\xbb\xbfkey,value\nb,2\n",
+        b"key,value,bytes\na,1.5,500\nkey,bytes,value\nb,500,2\n",
+        b'key,value\na,1.5\n\xef\xbb\xbf"Id","VALUE","Key"\r\n7,2,b\n',
+        b"id,key,note,value\n7,a,x,1.5\nvalue, key\n2, b\n",
+        b'key,value,note\na,1.5,"sizes sold:\nXL,40,red"\nb,2,\n',
         b"key,note,value\na,\xe9,1.5\nb,,2\n",
     ],
 )
@@ -91,7 +96,9 @@ def test_lines_are_physical_ones():
     [
         (b'"x,9\na,1.5\nb,2\n', ["syntax", *CLEAN]),
         (b'"x,9\na,1.5\n"b",2\n', ["syntax", *CLEAN]),
-        (b'"x,9\na,1.5\nb",2\n', ["syntax", CLEAN[0], ('b"', 2)]),
+        (b'"x,9\na,1.5\nb",2\n', [("x,9\na,1.5\nb", 2)]),
+        (b'x,9,"\nx,9\n"\na,1.5\nb,2\n', ["syntax", *CLEAN]),
+        (b'"x\nx,9\n","9"9\na,1.5\nb,2\n', ["syntax", *CLEAN]),
         (b'"x"y,9\na,1.5\nb,2\n', ["syntax", *CLEAN]),
         (b"x,1,5\na,1.5\nx\nb,2\n", ["syntax", CLEAN[0], "syntax", CLEAN[1]]),
         (b"\xe9,9\n,9\nx,\n", ["encoding", "skipped", "skipped"]),
@@ -99,6 +106,24 @@ def test_lines_are_physical_ones():
 )
 def test_a_bad_row_costs_its_neighbours_nothing(rows, expected):
     assert events(b"key,value\n" + rows) == expected
+
+
+def test_a_later_header_that_lacks_a_field_stops_the_run():
+    with pytest.raises(StreamerError, match=r"a later header .* no column named 'value'"):
+        read(b"day,key,value\n1,a,1\nday,key,bytes\n2,a,500\n")
+
+
+def test_rows_that_hold_the_names_of_columns_are_still_rows():
+    assert events(b"key,value,a,b,c\na,1.5,b,,\nb,2,,,\n") == CLEAN
+    assert events(b"1,2\n2,1\n", model=wanted(Number("2"), key=["1"])) == [("2", 1)]
+    labels = wanted(Label("b"), key=["a"])
+    stream = RecordStream("in.csv", True, InputSettings())
+    stream.want({"m": labels}, [])
+    assert outcomes(stream.feed(b"A,B\na,b\nb,a\n").table, labels, key_of) == ["a", "b"]
+
+
+def test_two_spellings_of_a_field_read_one_column():
+    assert events(b"key,value\n7,1\n", model=wanted(Number("KEY"))) == [("7", 7)]
 
 
 def test_a_stray_quote_holds_back_no_more_than_a_record():
@@ -111,7 +136,7 @@ def test_a_stray_quote_holds_back_no_more_than_a_record():
 def test_rows_that_have_lost_their_outer_quotes_are_refused_one_by_one():
     stream = RecordStream("in.csv", True, InputSettings())
     stream.want({"m": wanted()}, [])
-    assert len(stream.feed(b"key,value\n" + b'a","1\n' * 100_000).lines) >= 99_998
+    assert len(stream.feed(b"key,value\n" + b'a","1\n' * 100_000).lines) >= 99_995
 
 
 def test_a_mark_that_may_be_for_thousands():

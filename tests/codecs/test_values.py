@@ -1,7 +1,10 @@
+import locale
 import math
 import re
 import struct
+import subprocess
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from streamer.forecast.inputs import Comparison, Flag, Label, Match, Number, Vector
 from tests.codecs.helpers import decode, key_of, read, wanted
 from tests.seeds import python_rng
+from tests.tools import unavailable
 
 
 def values(items, read_as, show=None, **settings):
@@ -18,7 +22,16 @@ def values(items, read_as, show=None, **settings):
 
 def test_numbers_are_rounded_as_python_rounds_them():
     rng = python_rng()
-    texts = ["0", "-0.0", "1e100", "5e-324", "1e-999", "0." + "0" * 400 + "1e400", "1e00000005"]
+    texts = [
+        "0",
+        "-0.0",
+        "1e100",
+        "5e-324",
+        "1e-999",
+        "0." + "0" * 400 + "1e400",
+        "1e00000005",
+        "1e-" + "9" * 30,
+    ]
     for _ in range(10_000):
         digits = str(rng.getrandbits(rng.randrange(1, 80)))
         cut = rng.randrange(1, len(digits) + 1)
@@ -28,6 +41,20 @@ def test_numbers_are_rounded_as_python_rounds_them():
         texts += [str((Decimal(low) + Decimal(math.nextafter(low, math.inf))) / 2)]
     got = read([b'{"key":1,"value":%b}' % text.encode() for text in texts], wanted())
     assert [struct.pack("d", x) for x in got] == [struct.pack("d", float(t)) for t in texts]
+
+
+def test_the_locale_s_decimal_mark_changes_nothing(tmp_path, monkeypatch):
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        unavailable("a German locale is made from Debian's package `locales`")
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de"], check=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    texts = ["3.25e-30", "0.12345678901234567890123", "-1.5e000000000000000000000000030"]
+    locale.setlocale(locale.LC_NUMERIC, "de")
+    try:
+        assert locale.localeconv()["decimal_point"] == ","
+        assert values(texts, Number("value")) == list(map(float, texts))
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, "C")
 
 
 def test_huge_numbers():

@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from streamer.codecs.settings import InputSettings
+from streamer.errors import StreamerError
 from streamer.transport.files import FileSource
 from testbed.running import ask, running, streamer
 from tests.codecs.helpers import Reader, wanted
@@ -66,6 +67,17 @@ def test_a_truncated_file_is_read_from_its_start(path, follow, regrown):
     assert keys(reader) == "a"
     path.write_text(regrown)
     assert keys(reader) == "a" + regrown[::4]
+
+
+def test_an_edit_to_a_file_that_was_followed_from_its_start_is_noticed(path, follow):
+    path.write_text("key,value\n")
+    reader = follow(path)
+    for number in range(30):
+        append(path, f"a,{number}\n")
+        reader.catch_up()
+    path.with_name("mended.csv").write_text(path.read_text().replace("a,3\n", ""))
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        follow(path.with_name("mended.csv"), positions=reader.positions).catch_up()
 
 
 def test_several_files_are_followed_at_once_and_may_start_empty(path, follow):

@@ -1,5 +1,6 @@
 import gzip
 import logging
+import sys
 
 import pytest
 
@@ -53,7 +54,6 @@ def test_a_second_run_learns_what_was_appended_and_says_so(run, reader, caplog):
     ("name", "header", "row", "most_decoded"),
     [
         ("a.jsonl", "", '{{"key":"a","value":{}}}\n', 50),
-        ("a.csv", "key,value\r\n", "a,{}\r\n", 150),
         ("a.csv", "key,value\n", '"a\nb",{}\n', 1100),
     ],
 )
@@ -76,6 +76,13 @@ def test_what_was_learned_is_passed_over_unless_quotes_may_join_lines(
     assert sum(decoded) < most_decoded
 
 
+def test_a_later_header_still_counts_when_a_run_resumes(run, monkeypatch):
+    monkeypatch.setattr(content, "READ_SIZE", 40)
+    text = "key,value,n\n" + "a,1,0\n" * 20 + "key,n,value\n" + "a,0,2\n" * 20
+    assert run(text, "a.csv") == [1] * 20 + [2] * 20
+    assert run(text + "a,0,3\n", "a.csv") == [3]
+
+
 def test_a_file_is_known_by_its_content(run):
     run(rows(0, 3))
     assert run(rows(0, 4), "moved.jsonl.gz") == [3]
@@ -83,10 +90,63 @@ def test_a_file_is_known_by_its_content(run):
     assert run(rows(7, 9)) == [7, 8]
 
 
-def test_an_edited_file_is_new_with_a_warning(run, caplog):
+EDITS = {
+    "first row mended": lambda lines: ['{"key":"b","value":0}\n', *lines[1:]],
+    "middle row mended": lambda lines: [
+        *lines[: len(lines) // 2],
+        '{"key":"b","value":0}\n',
+        *lines[len(lines) // 2 + 1 :],
+    ],
+    "row removed, rows added": lambda lines: [lines[0], *lines[2:], rows(10**6, 10**6 + 50)],
+    "cut short": lambda lines: lines[: len(lines) // 2],
+    "oldest rows dropped": lambda lines: [*lines[len(lines) // 4 :], rows(10**6, 10**6 + 1)],
+    "saved on Windows": lambda lines: [line.replace("\n", "\r\n") for line in lines],
+    "sorted": lambda lines: lines[::-1],
+}
+
+
+@pytest.mark.parametrize("count", [5, 100, 30_000])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_file_stops_the_run_until_it_is_allowed(run, reader, edit, count):
+    run(rows(0, count))
+    edited = "".join(EDITS[edit](rows(0, count).splitlines(keepends=True)))
+    with pytest.raises(StreamerError, match=r"forget m --all.*--allow-edited"):
+        run(edited)
+    assert reader.seen["m"] == []
+    assert len(run(edited, allow_edited=True)) == edited.count("\n")
+    assert run(edited + rows(-1, 0)) == [-1]
+
+
+def test_an_edit_is_noticed_under_another_name_and_after_an_older_version(run):
+    run(rows(0, 20))
+    run(rows(0, 60))
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run(rows(0, 40) + rows(41, 60), "mended.jsonl")
+
+
+def test_two_learned_files_joined_into_one_are_not_learned_again(run):
+    run(rows(0, 99), "monday.jsonl")
+    run(rows(100, 199), "tuesday.jsonl")
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run(rows(0, 99) + rows(100, 199), "week.jsonl")
+
+
+def test_an_edit_is_noticed_from_a_position_of_format_1(run, reader):
     run(rows(0, 500))
-    assert len(run(rows(0, 499) + rows(600, 602))) == 501
-    assert "has been edited" in caplog.text
+    for position in reader.positions.values():
+        del position["path"], position["sketch"]
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run(rows(0, 400) + rows(401, 500))
+    assert run(rows(0, 501)) == [500]
+
+
+@pytest.mark.parametrize("values", [2, 100, 1000, 5000])
+def test_other_days_with_the_same_few_values_and_a_long_header_are_new(run, values):
+    rng, header = python_rng(), "Title\n" * 50 + f"key,value,{'x' * 5000}\n"
+    for _ in range(5):
+        day = [rng.randrange(values) for _ in range(1000)]
+        text = header + "".join(f"a,{value},\n" for value in day)
+        assert run(text, f"{hash(text)}.csv") == day
 
 
 def test_the_same_content_twice_in_one_run_is_learned_once(tmp_path, reader):
@@ -155,11 +215,32 @@ def test_a_growing_file_keeps_a_bounded_number_of_positions(run, reader, monkeyp
     assert len(reader.positions) == 3
 
 
-def test_a_row_that_was_learned_half_written_is_not_learned_twice(run, caplog):
-    assert run("key,value,note\na,1,hal", "a.csv") == [1]
-    assert run("key,value,note\na,1,half", "a.csv") == []
-    assert run("key,value,note\na,1,half\na,2,x\n", "a.csv") == [2]
-    assert "line 2 before all of it was written" in caplog.text
+def test_a_row_that_was_learned_half_written_stops_the_next_run(run):
+    assert run("key,value\na,1", "a.csv") == [1]
+    with pytest.raises(StreamerError, match=r"line 2 of .* before all of it was written"):
+        run("key,value\na,12\na,2\n", "a.csv")
+    assert run("key,value\na,12\na,2\n", "a.csv", allow_edited=True) == [2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
+@pytest.mark.parametrize(("half", "rest"), [("a,2", "3\n"), ('"x\na,9\n', '",23\n')])
+def test_the_last_row_of_a_file_that_is_open_for_writing_waits(tmp_path, reader, half, rest):
+    def learned():
+        return reader.drain(FileSource([tmp_path / "a.csv"], InputSettings(), reader.positions))
+
+    with (tmp_path / "a.csv").open("w") as file:
+        print("key,value\na,1", half, sep="\n", end="", file=file, flush=True)
+        assert learned() == {"m": [1]}
+        file.write(rest)
+    assert learned() == {"m": [23]}
+
+
+def test_the_last_row_of_a_file_that_is_still_growing_waits(tmp_path, reader, monkeypatch):
+    path = tmp_path / "a.csv"
+    path.write_text("key,value\na,1\na,2")
+    monkeypatch.setattr(content.time, "sleep", lambda _: path.write_text("key,value\na,1\na,23\n"))
+    assert reader.drain(FileSource([path], InputSettings(), reader.positions)) == {"m": [1]}
+    assert reader.drain(FileSource([path], InputSettings(), reader.positions)) == {"m": [23]}
 
 
 def test_a_file_that_was_all_rejected_is_read_again_with_the_flag_that_mends_it(run):

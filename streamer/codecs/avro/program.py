@@ -1,5 +1,6 @@
 """A writer's schema, compiled to the steps that write its records as JSON."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ NEXT_ITEM = 4  # go on if an array or a map has another item, and otherwise to t
 # These read an integer; for a time, the argument is how many make a second.
 INTEGER, DATE, CLOCK, LOCAL_TIME, INSTANT = range(5, 10)
 # These read as many bytes as the argument says, or as the data says if it is VARIABLE.
-BOOLEAN, FLOAT, DURATION, STRING, BYTES, UUID, DECIMAL = range(10, 17)
+BOOLEAN, FLOAT, DURATION, STRING, BYTES, UUID, DECIMAL, BIG_DECIMAL = range(10, 18)
 VARIABLE = -1
 
 MAX_DIGITS = 256  # of a decimal
@@ -42,7 +43,7 @@ _TIMES = {
         for unit, per_second in (("millis", 10**3), ("micros", 10**6), ("nanos", 10**9))
     },
 }
-_FIXED = {("duration", 12): DURATION, ("uuid", 16): UUID}
+_OF_BYTES = {("duration", 12): DURATION, ("uuid", 16): UUID, ("big-decimal", VARIABLE): BIG_DECIMAL}
 
 
 class SchemaError(ValueError):
@@ -61,7 +62,7 @@ class Program(NamedTuple):
         try:
             for each in (*references, schema):
                 entry = compiler.here()
-                compiler.value(orjson.loads(each), "")
+                compiler.value(json.loads(each), "")  # orjson refuses a default of NaN
                 compiler.emit(RETURN)
             steps = np.array(compiler.steps, np.int64)
         except (ValueError, LookupError, TypeError, RecursionError):
@@ -169,7 +170,7 @@ class _Compiler:
         if logical == "decimal" and isinstance(scale, int) and 0 <= scale <= MAX_DIGITS:
             self.emit(DECIMAL, size, scale)
         else:
-            self.emit(_FIXED.get((logical, size), BYTES), size)
+            self.emit(_OF_BYTES.get((logical, size), BYTES), size)
 
 
 def _full_name(name: str, namespace: str | None) -> str:

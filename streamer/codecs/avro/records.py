@@ -8,7 +8,13 @@ import numpy as np
 
 from streamer.codecs.avro import program as do
 from streamer.codecs.avro.program import Program
-from streamer.codecs.avro.values import write_bytes, write_decimal, write_time, write_uuid
+from streamer.codecs.avro.values import (
+    write_bytes,
+    write_decimal,
+    write_invalid,
+    write_time,
+    write_uuid,
+)
 from streamer.codecs.cells import compact, with_room
 from streamer.codecs.digits import MAX_NUMBER, next_float, print_floats, write_integer
 from streamer.codecs.faults import MAX_RECORD
@@ -95,6 +101,18 @@ def _read_float(action: int, data: Bytes, start: int, size: int) -> float:
     return float(np.int64(bits).view(np.float64))
 
 
+@kernel
+def _write_big_decimal(data: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
+    """The bytes hold a decimal's bytes and then its scale, each as Avro writes them."""
+    size, start = _read_integer(data, start, end)
+    if not 0 < size < end - start:
+        return write_invalid(out, at)
+    scale, read = _read_integer(data, start + size, end)
+    if read != end:
+        return write_invalid(out, at)
+    return write_decimal(data, start, start + size, scale, out, at)
+
+
 @inline_kernel
 def _write_record(
     program: Program, data: Bytes, start: int, end: int, draft: _Draft, at: int, floats: int
@@ -143,8 +161,10 @@ def _write_record(
                 at = write_bytes(data, first, last, out, at)
             elif action == do.UUID:
                 at = write_uuid(data, first, out, at)
-            else:
+            elif action == do.DECIMAL:
                 at = write_decimal(data, first, read, steps[step, 4], out, at)
+            else:
+                at = _write_big_decimal(data, first, read, out, at)
         elif action >= do.INTEGER:
             number, read = _read_integer(data, read, end)
             if action == do.INTEGER:

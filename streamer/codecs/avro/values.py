@@ -50,7 +50,7 @@ def write_uuid(data: Bytes, start: int, out: Bytes, at: int) -> int:
 
 
 @inline_kernel
-def _write_invalid(out: Bytes, at: int) -> int:
+def write_invalid(out: Bytes, at: int) -> int:
     """Write text that is neither a number nor a time, so only a model that reads it rejects it."""
     put_byte(out, at, QUOTE)
     put_word(out, at + 1, _INVALID)
@@ -60,6 +60,8 @@ def _write_invalid(out: Bytes, at: int) -> int:
 @kernel
 def write_decimal(data: Bytes, start: int, end: int, scale: int, out: Bytes, at: int) -> int:
     """The bytes are a big-endian integer in two's complement."""
+    if not -MAX_DIGITS <= scale <= MAX_DIGITS:
+        return write_invalid(out, at)
     negative = start < end and byte_at(data, start) >= 0x80
     digits, count = at + 2 * MAX_DIGITS, 0  # are worked out further on, the lowest first
     for place in range(start, end):
@@ -73,11 +75,12 @@ def write_decimal(data: Bytes, start: int, end: int, scale: int, out: Bytes, at:
             carry, done = carry // 10, done + 1
         count = done
         if count > MAX_DIGITS:
-            return _write_invalid(out, at)
+            return write_invalid(out, at)
+    scale = scale if count else max(scale, 0)  # JSON has no 000
     put_byte(out, at, MINUS)
     at += negative
-    for power in range(max(count - 1, scale), -1, -1):
-        put_byte(out, at, ZERO + (byte_at(out, digits + power) if power < count else 0))
+    for power in range(max(count - 1, scale), min(scale, 0) - 1, -1):
+        put_byte(out, at, ZERO + (byte_at(out, digits + power) if 0 <= power < count else 0))
         put_byte(out, at + 1, POINT)
         at += 1 + (0 < power == scale)
     return at
@@ -112,7 +115,7 @@ def write_time(kind: int, count: int, per_second: int, out: Bytes, at: int) -> i
     nanoseconds = (count - seconds * per_second) * (10**9 // per_second)
     days, seconds = (count, 0) if kind == DATE else divmod(seconds, 86_400)
     if not _FIRST_DAY <= days <= _LAST_DAY or (kind == CLOCK and days != 0):
-        return _write_invalid(out, at)
+        return write_invalid(out, at)
     if kind != CLOCK:
         at = _write_date(days, out, at)
     if kind != DATE:

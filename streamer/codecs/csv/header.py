@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from streamer.codecs.batch import Wanted
 from streamer.errors import StreamerError, suggest
-from streamer.forecast.inputs import Match
+from streamer.forecast.inputs import Label, Match
 
 MOST_TITLE_LINES = 100
 
 _DELIMITERS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
 class Header(NamedTuple):
@@ -49,6 +50,25 @@ def find_header(text: bytes, models: Iterable[Wanted], delimiter: str | None) ->
     return lone_cell
 
 
+def later_header(
+    source: str, text: bytes, earlier: Header, models: Sequence[Wanted]
+) -> Header | None:
+    """Return a row as a header, if it is one, as where two exports lie end to end."""
+    for row in _rows(text, earlier.delimiter):
+        if any(not _lacking(row, wanted) for wanted in models):
+            return row
+        if 2 * len({*map(_plain, row.names)} & {*map(_plain, earlier.names)}) > len(row.names):
+            raise no_header(f"a later header in {source}", text, models, earlier.delimiter)
+        break
+    return None
+
+
+def telling_names(header: Header, models: Sequence[Wanted]) -> list[str]:
+    """Return the names that rows are unlikely to hold: no numbers, nor letters among labels."""
+    labels_only = all(isinstance(read, Label) for wanted in models for read in wanted.inputs)
+    return [n for n in header.names if len(n) > labels_only and not _NUMBER.fullmatch(n)]
+
+
 def no_header(
     source: str, text: bytes, models: Sequence[Wanted], delimiter: str | None
 ) -> StreamerError:
@@ -63,7 +83,7 @@ def no_header(
         mend = "it is not UTF-8, so name its encoding with --encoding"
     elif len(row.names) == 1 and len(lacking) > 1:
         mend = "if its cells are not divided by , ; | or a tab, pass --delimiter"
-    elif any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in row.names):
+    elif any(_NUMBER.fullmatch(name) for name in row.names):
         mend = "it needs a row of names above its data"
     else:
         mend = suggest(lacking[0], [name[:40] for name in row.names[:30] if name])

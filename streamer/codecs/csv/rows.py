@@ -5,9 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamer.codecs.batch import Wanted, wanted_fields
-from streamer.codecs.cells import Grid, with_room
-from streamer.codecs.csv.header import MOST_TITLE_LINES, Header, find_header, no_header
-from streamer.codecs.csv.scan import Layout, scan
+from streamer.codecs.cells import ABSENT, Grid, with_room
+from streamer.codecs.csv.header import (
+    MOST_TITLE_LINES,
+    Header,
+    find_header,
+    later_header,
+    no_header,
+    telling_names,
+)
+from streamer.codecs.csv.scan import Cursor, Layout, initials_of, scan
 from streamer.codecs.faults import MAX_RECORD
 from streamer.codecs.json.lines import Parsed
 from streamer.codecs.machine import SLACK
@@ -41,19 +48,28 @@ class CsvRows:
         skipped = self._read_header(data[:size].tobytes(), more) if self._awaits_header else (0, 0)
         if skipped is None or self.header is None:
             return None
-        first, first_line = skipped
-        data, size, spare = data[first:], size - first, spare - first
         most = count_of(data, 0, size, NEWLINE)
-        grid, faults = Grid.blank(len(self._columns), most), np.empty(most, np.uint8)
-        places = np.empty((3, most), np.int64)
-        count, used, lines, filled = scan(
-            data, size, spare, more, self._layout, places, *grid, faults
-        )
-        data = data[: filled + SLACK]
-        cells = {name: grid.column(data, row, count) for name, row in self._grid_rows.items()}
+        grid, faults = Grid.blank(len(self._fields), most), np.empty(most, np.uint8)
+        places, cursor = np.empty((3, most), np.int64), Cursor(*skipped, 0, spare)
+        while True:
+            first = cursor.row
+            cursor, names = scan(data, size, more, self._layout, cursor, places, *grid, faults)
+            for field, twin in self._twins.items():
+                for part in grid:
+                    part[field, first : cursor.row] = part[twin, first : cursor.row]
+            if not names:
+                break
+            text = data[places[0, cursor.row - 1] : cursor.at].tobytes()
+            if header := later_header(self._name, text, self.header, self._models):
+                self._lay_out(header)
+                cursor = cursor._replace(row=cursor.row - 1)
+                for part in grid:
+                    part[:, cursor.row] = ABSENT
+        data, count = data[: cursor.spare + SLACK], cursor.row
+        cells = {name: grid.column(data, field, count) for field, name in enumerate(self._fields)}
         raw = Texts(data, places[0, :count], places[1, :count])
         table = CellTable(raw, faults[:count], cells, self.spelling, self.header.names.copy)
-        return Parsed(table, places[2, :count] + first_line, first + used, first_line + lines)
+        return Parsed(table, places[2, :count], cursor.at, cursor.line)
 
     def _read_header(self, text: bytes, more: bool) -> tuple[int, int] | None:
         """Return the bytes and lines that come before the first row."""
@@ -68,19 +84,22 @@ class CsvRows:
             return 0, 0
         if header.delimiter == ";" and not self.spelling.sure_of_decimal:
             self.spelling = self.spelling._replace(decimal=",")
-        self.header = header
         self._lay_out(header)
         return header.bytes_used, header.lines_used
 
     def _lay_out(self, header: Header) -> None:
-        found = {name: header.column(name, self._name) for name in self._fields}
-        columns = {name: column for name, column in found.items() if column is not None}
-        self._columns = sorted(set(columns.values()))
-        self._grid_rows = {name: self._columns.index(column) for name, column in columns.items()}
         # Past the last name, a cell that holds anything shows that the row has shifted.
         width = max((i + 1 for i, name in enumerate(header.names) if name), default=1)
-        fields = np.full(width, -1)
-        fields[self._columns] = range(len(self._columns))
+        self.header, fields = header, np.full(width, -1)
+        self._twins: dict[int, int] = {}  # fields such as Host and host may name one column
+        for field, name in enumerate(self._fields):
+            if (column := header.column(name, self._name)) is not None and fields[column] >= 0:
+                self._twins[field] = fields[column]
+            elif column is not None:
+                fields[column] = field
         delimiter = ord(header.delimiter) if len(header.names) > 1 else NEWLINE
         text = with_room(np.frombuffer(header.text, np.uint8))
-        self._layout = Layout(delimiter, header.padded, fields, text, len(header.text))
+        names = Texts.of(telling_names(header, self._models))
+        self._layout = Layout(
+            delimiter, header.padded, fields, text, len(header.text), names, initials_of(names)
+        )

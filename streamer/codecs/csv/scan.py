@@ -8,6 +8,7 @@ from streamer.codecs.cells import ABSENT, TEXT
 from streamer.codecs.faults import FINE, MAX_RECORD, NOT_UTF8, RAGGED, STRAY_QUOTE, TOO_LONG
 from streamer.codecs.machine import BLOCK, byte_at, bytes_equal, put_byte, trailing_zeros
 from streamer.codecs.text import (
+    LOWER_CASE,
     NEWLINE,
     QUOTE,
     RETURN,
@@ -19,10 +20,20 @@ from streamer.codecs.text import (
     skip_bom,
     trim_end,
 )
-from streamer.columns import Bytes, Ints
+from streamer.columns import Bytes, Ints, Texts
 from streamer.jit import inline_kernel, kernel
 
 _BLANK, _UNCLOSED = -1, -2
+LEAST_NAMES = 2  # of columns, in a row that may be another header
+
+
+class Cursor(NamedTuple):
+    """How far a scan has come."""
+
+    at: int
+    line: int
+    row: int
+    spare: int  # where the room for cells with their quotes undoubled starts
 
 
 class Layout(NamedTuple):
@@ -31,6 +42,27 @@ class Layout(NamedTuple):
     fields: Ints  # for each column, its row of the grid, or -1
     header: Bytes  # as it was written, with slack
     header_length: int
+    names: Texts  # by which another header is known
+    initials: Ints  # for each byte, a bit for the length of each name that starts with it
+
+
+def initials_of(names: Texts) -> Ints:
+    """Return a filter that passes each of these names, in any case, and few other cells."""
+    initials = np.zeros(256, np.int64)
+    np.bitwise_or.at(initials, names.data[names.starts] | LOWER_CASE, 1 << (names.lengths & 63))
+    return initials
+
+
+@kernel
+def _is_name(data: Bytes, start: int, end: int, names: Texts) -> bool:
+    for name in range(len(names.starts)):
+        at, other = start, names.starts[name]
+        if names.ends[name] - other == end - start:
+            while at < end and not (byte_at(data, at) ^ byte_at(names.data, other)) & ~LOWER_CASE:
+                at, other = at + 1, other + 1
+            if at == end:
+                return True
+    return False
 
 
 @inline_kernel
@@ -57,17 +89,6 @@ def _undouble_quotes(data: Bytes, start: int, end: int, at: int) -> int:
     return at
 
 
-@kernel
-def _swallows_rows(data: Bytes, start: int, end: int, delimiter: int, cells: int) -> bool:
-    """Whether each of a row's lines looks like a row itself: then two stray quotes joined them."""
-    while start < end:
-        stop = find(data, start, end, NEWLINE)
-        if count_of(data, start, stop, delimiter) != cells - 1:
-            return False
-        start = stop + 1
-    return True
-
-
 @inline_kernel
 def _scan_row(
     data: Bytes,
@@ -79,9 +100,13 @@ def _scan_row(
     starts: Ints,
     ends: Ints,
     kinds: Bytes,
-) -> tuple[int, int, int, int]:
-    """Return a row's fault, the place of its newline, the newlines within it, and `spare`."""
-    at, column, inner_lines, fault, blank = row_start, 0, 0, FINE, True
+) -> tuple[int, int, int, int, int]:
+    """Return a row's fault, the place of its newline, the newlines within it, `spare`, and how many
+    of its cells name a column.
+
+    A row with a stray quote ends with the line on which that quote stands.
+    """
+    at, column, inner_lines, fault, blank, names = row_start, 0, 0, FINE, True, 0
     while True:
         start, doubled = _skip_padding(data, at), False
         if byte_at(data, start) == QUOTE:
@@ -90,13 +115,13 @@ def _scan_row(
             while end < size and byte_at(data, end + 1) == QUOTE:
                 end, doubled = find(data, end + 2, size, QUOTE), True
             if end == size:
-                return _UNCLOSED, size, 0, spare
+                return _UNCLOSED, find(data, start, size, NEWLINE), inner_lines, spare, names
             at = _cell_end(data, end + 1, layout.delimiter)
             if trim_end(data, end + 1, at) > end + 1:
-                return STRAY_QUOTE, at, 0, spare
+                return STRAY_QUOTE, find(data, start, size, NEWLINE), inner_lines, spare, names
             if find(data, start, end, NEWLINE) < end:
                 inner_lines += count_of(data, start, end, NEWLINE)
-            empty = start == end
+            text_start, empty = start, start == end
         else:
             text_start, start = start, start if layout.padded else at
             at = end = _cell_end(data, text_start, layout.delimiter)
@@ -107,6 +132,9 @@ def _scan_row(
                 end = trim_end(data, start, end)
 
         blank &= empty
+        lengths = layout.initials[np.uint64(byte_at(data, text_start) | LOWER_CASE)]
+        if lengths >> (end - text_start & 63) & 1:
+            names += _is_name(data, text_start, end, layout.names)
         if column >= len(layout.fields):
             fault = fault if empty else RAGGED
         elif layout.fields[np.uint64(column)] >= 0:
@@ -119,51 +147,46 @@ def _scan_row(
             starts[field, row], ends[field, row] = start, end
             kinds[field, row] = TEXT if end > start else ABSENT
         column += 1
-        if inner_lines and fault == RAGGED:  # at once: such rows can chain to the end of the data
-            return STRAY_QUOTE, at, 0, spare
+        # Rows that have lost their outer quotes chain like this to the end of the data.
+        if inner_lines and (column > 2 * len(layout.fields) or at - row_start > MAX_RECORD):
+            return STRAY_QUOTE, find(data, row_start, size, NEWLINE), 0, spare, names
         if byte_at(data, at) == NEWLINE:
             break
         at += 1
 
     if column < len(layout.fields):
         fault = RAGGED
-    if inner_lines and (
-        fault == RAGGED
-        or at - row_start > MAX_RECORD
-        or (column > 1 and _swallows_rows(data, row_start, at, layout.delimiter, column))
-    ):
-        return STRAY_QUOTE, at, 0, spare
-    return _BLANK if blank else fault, at, inner_lines, spare
+    return _BLANK if blank else fault, at, inner_lines, spare, names
 
 
 @kernel
 def scan(
     data: Bytes,
     size: int,
-    spare: int,
     more: bool,
     layout: Layout,
+    cursor: Cursor,
     places: Ints,
     starts: Ints,
     ends: Ints,
     kinds: Bytes,
     faults: Bytes,
-) -> tuple[int, int, int, int]:
+) -> tuple[Cursor, bool]:
     """Fill a grid from data[:size], which ends in a newline, and each row's start, end and line.
 
-    Return the rows found, the bytes and lines used, and how much of `data` is now in use. With
-    `more` to come it stops at a quote that is still open. A stray quote costs only its own line.
+    With `more` to come it stops at a quote that is still open. It also stops, and returns True,
+    after a row that may be another header.
     """
-    at = line = row = 0
+    at, line, row, spare = cursor
     while at < size:
         start = skip_bom(data, at, size)
-        fault, end, inner_lines, new_spare = _scan_row(
+        fault, end, inner_lines, new_spare, names = _scan_row(
             data, start, size, spare, layout, np.uint64(row), starts, ends, kinds
         )
-        if fault == _UNCLOSED and more and size - at <= MAX_RECORD:
-            break
-        if fault == _UNCLOSED or fault == STRAY_QUOTE:  # noqa: SIM109
-            fault, end = STRAY_QUOTE, find(data, start, size, NEWLINE)
+        if fault == _UNCLOSED:
+            if more and size - at <= MAX_RECORD:
+                break
+            fault = STRAY_QUOTE
         stop = end - (end > start and byte_at(data, end - 1) == RETURN)
         if stop - at > MAX_RECORD:
             fault = TOO_LONG
@@ -179,4 +202,6 @@ def scan(
             faults[row] = fault
             row += 1
         at, line = end + 1, line + inner_lines + 1
-    return row, at, line, spare
+        if names >= LEAST_NAMES and fault != _BLANK:
+            return Cursor(at, line, row, spare), True
+    return Cursor(at, line, row, spare), False

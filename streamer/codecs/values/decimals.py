@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
+from streamer.codecs.digits import write_integer
 from streamer.codecs.machine import SLACK, byte_at, multiply_add, put_byte, strtod
 from streamer.codecs.text import (
-    COMMA,
     LOWER_CASE,
     LOWER_E,
     MINUS,
     PLUS,
-    POINT,
     ZERO,
     is_digit,
     peek,
@@ -25,17 +24,20 @@ MAX_LENGTH = 1500  # any double, written out in full, is shorter
 
 
 def new_scratch() -> Bytes:
-    return np.empty(MAX_LENGTH + SLACK, np.uint8)
+    return np.empty(MAX_LENGTH + 2 * SLACK, np.uint8)
 
 
 @kernel
-def _parse_slowly(data: Bytes, start: int, end: int, scratch: Bytes) -> float:
+def _parse_slowly(data: Bytes, start: int, end: int, exponent: int, scratch: Bytes) -> float:
+    """Give strtod the digits and an exponent, and no point: that is whatever the locale says."""
     if end - start > MAX_LENGTH:
         return math.nan
-    for i in range(end - start):
-        byte = byte_at(data, start + i)
-        put_byte(scratch, i, POINT if byte == COMMA else byte)
-    put_byte(scratch, end - start, 0)
+    length = 0
+    for at in range(start, end):
+        put_byte(scratch, length, byte_at(data, at))
+        length += is_digit(byte_at(data, at))
+    put_byte(scratch, length, LOWER_E)
+    put_byte(scratch, write_integer(exponent, scratch, length + 1), 0)
     number: float = strtod(scratch.ctypes, 0)
     return number
 
@@ -85,13 +87,14 @@ def parse_number(data: Bytes, start: int, end: int, point: int, scratch: Bytes) 
         power_end, power = _take_digits(data, power_start, end, np.uint64(0))
         if byte_at(data, at) | LOWER_CASE != LOWER_E or power_start >= end or power_end != end:
             return math.nan
-        if end - power_start > 4:
-            return _parse_slowly(data, start, end, scratch)
+        for place in range(power_start, end - _MAX_DIGITS):
+            if byte_at(data, place) != ZERO:  # the power has overflowed, as the number will
+                power = np.uint64(10**_MAX_DIGITS)
         exponent += -int(np.int64(power)) if exponent_sign == MINUS else int(np.int64(power))
     while count > _MAX_DIGITS and (byte_at(data, first) == ZERO or byte_at(data, first) == point):
         count -= byte_at(data, first) == ZERO
         first += 1
     number = _scale(int(np.int64(digits)), exponent) if count <= _MAX_DIGITS else math.nan
     if math.isnan(number):
-        return _parse_slowly(data, start, end, scratch)
+        number = _parse_slowly(data, first, at, exponent, scratch)
     return -number if sign == MINUS else number
