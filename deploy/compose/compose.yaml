@@ -81,7 +81,7 @@ services:
       - ../prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
-  grafana:
+  grafana:  # keeps no volume: a database would hold on to the first password that it was given
     <<: *confined
     image: grafana/grafana:12.1.0
     environment:
@@ -92,10 +92,8 @@ services:
       - ../grafana/datasource.yaml:/etc/grafana/provisioning/datasources/streamer.yaml:ro
       - ../grafana/provider.yaml:/etc/grafana/provisioning/dashboards/streamer.yaml:ro
       - ../grafana/dashboard.json:/etc/grafana/dashboards/streamer.json:ro
-      - grafana:/var/lib/grafana
 
 volumes:
   kafka:
   state:
   prometheus:
-  grafana:

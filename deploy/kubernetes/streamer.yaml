@@ -43,6 +43,7 @@ metadata:
 spec:
   replicas: 1  # more need kafka.changelog_topic; without it, each would read every event
   serviceName: streamer
+  podManagementPolicy: Parallel  # or an update would wait for a pod that can never be ready
   selector:
     matchLabels: {app.kubernetes.io/name: streamer}
   template:

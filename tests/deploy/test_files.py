@@ -42,6 +42,15 @@ def test_unit_is_valid_and_confined():
     passes("systemd-analyze", "security", "--offline=true", "--threshold=15", unit)
 
 
+def test_a_restart_takes_new_settings_and_the_journal_keeps_every_alert():
+    grafana = yaml.safe_load(COMPOSE.read_text())["services"]["grafana"]
+    assert all(volume.endswith(":ro") for volume in grafana["volumes"])
+    *_, stateful_set = yaml.safe_load_all(MANIFESTS.read_text())
+    assert stateful_set["spec"]["podManagementPolicy"] == "Parallel"
+    unit = (DEPLOY / "systemd/streamer.service").read_text()
+    assert "\nLogRateLimitIntervalSec=1s\nLogRateLimitBurst=10000000\n" in unit
+
+
 def test_rules_pass_their_cases():
     folder = DEPLOY / "prometheus"
     passes("promtool", "check", "config", folder / "prometheus.yml")
