@@ -66,10 +66,11 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
 
 def _check_clients(settings: "KafkaSettings") -> None:
     from streamer.cluster.transactions import refuse_short_timeout
-    from streamer.transport.kafka.clients import client_options, lacking_for_login
+    from streamer.transport.kafka.clients import client_options
+    from streamer.transport.kafka.login import lacking_for_login
 
     # Only a warning, because a config is often checked where its credentials are not at hand.
-    if lacking := lacking_for_login(client_options(settings)):
+    if lacking := lacking_for_login(client_options(settings), settings.oauth):
         log.warning("`streamer run` could not log in: %s", lacking)
     if settings.changelog_topic:
         refuse_short_timeout(settings)

@@ -3,42 +3,44 @@
 import logging
 import time
 from contextlib import suppress
+from itertools import combinations
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, errors
 
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError
+from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.topics import (
     MissingTopicError,
     Topic,
     await_topics,
     describe,
+    made_again,
     topic_config,
 )
 
 log = logging.getLogger(__name__)
 
 _MINUTE_MS, _DAY_MS = 60_000, 86_400_000
-_COMPACTED: dict[str, object] = {"cleanup.policy": "compact"}
-_KEPT: dict[str, object] = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-}
-# For the changelog, the repartition topic and the ledger. Without the first of each, data is lost.
+_COMPACTED = {"cleanup.policy": "compact"}
+_KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# For the changelog, the repartition topic and the ledger. Without these, data is lost.
 _REQUIRED = (_COMPACTED, _KEPT, _COMPACTED)
-_PREFERRED: tuple[dict[str, object], ...] = (
-    {
-        "segment.bytes": 64 << 20,
-        "max.compaction.lag.ms": _DAY_MS,
-        "delete.retention.ms": 7 * _DAY_MS,
-    },
-    {"segment.bytes": 64 << 20},
-    {"segment.ms": 10 * _MINUTE_MS},
+# These save space and time, and a managed service may refuse any of them. The weightiest is first.
+_LARGE_RECORDS, _SMALL_SEGMENTS = {"max.message.bytes": 8 << 20}, {"segment.bytes": 64 << 20}
+_TOMBSTONES = {"max.compaction.lag.ms": _DAY_MS, "delete.retention.ms": 7 * _DAY_MS}
+_PREFERRED = (
+    _LARGE_RECORDS | _TOMBSTONES | _SMALL_SEGMENTS,
+    _LARGE_RECORDS | _SMALL_SEGMENTS,
+    _LARGE_RECORDS | {"segment.ms": 10 * _MINUTE_MS},
 )
-_LARGEST_RECORD = 8 << 20
+_REFUSALS = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 
 
 class Layout(NamedTuple):
@@ -56,6 +58,10 @@ class Layout(NamedTuple):
     def identity(self) -> str:
         return f"{self.changelog.identity} {self.repartition.identity}"
 
+    def made_again(self, identity: str) -> bool:
+        """Whether the topics are others than those that had this `identity`."""
+        return any(map(made_again, identity.split(), self.identity.split()))
+
 
 def topic_names(settings: KafkaSettings) -> list[str]:
     return [f"{settings.changelog_topic}{suffix}" for suffix in ("", "-repartition", "-ledger")]
@@ -70,11 +76,16 @@ def find_layout(admin: KafkaAdminClient, settings: KafkaSettings) -> Layout:
 def ensure_layout(
     admin: KafkaAdminClient, settings: KafkaSettings, input_sizes: list[int]
 ) -> Layout:
+    if not internals.groups_fence_transactions(admin):
+        raise ConfigError(
+            "a cluster needs the transactions of Kafka 2.5 or later, which these brokers (or "
+            "api_version in kafka.client) lack; without changelog_topic, one instance runs"
+        )
     names = topic_names(settings)
-    _create(admin, names[0], settings.shards or max(input_sizes), _REQUIRED[0] | _PREFERRED[0])
+    _create(admin, names[0], settings.shards or max(input_sizes), _REQUIRED[0], _PREFERRED[0])
     shards = await_topics(admin, names[:1])[names[0]].size  # another instance may have been first
-    _create(admin, names[1], shards, _REQUIRED[1] | _PREFERRED[1])
-    _create(admin, names[2], 1, _REQUIRED[2] | _PREFERRED[2])
+    _create(admin, names[1], shards, _REQUIRED[1], _PREFERRED[1])
+    _create(admin, names[2], 1, _REQUIRED[2], _PREFERRED[2])
     layout = find_layout(admin, settings)
     if settings.shards not in (None, shards):
         raise ConfigError(
@@ -117,12 +128,35 @@ def _await_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
     )
 
 
-def _create(admin: KafkaAdminClient, name: str, size: int, config: dict[str, object]) -> None:
+def _create(
+    admin: KafkaAdminClient,
+    name: str,
+    size: int,
+    required: dict[str, str],
+    preferred: dict[str, int],
+) -> None:
+    """Ask for ever fewer preferred settings: no two services word a refusal alike."""
     with suppress(MissingTopicError):
         describe(admin, [name])
         return
-    texts = {key: str(value) for key, value in config.items()}
-    texts["max.message.bytes"] = str(_LARGEST_RECORD)
-    with explained(f"create topic {name!r}"), suppress(errors.TopicAlreadyExistsError):
-        admin.create_topics({name: {"num_partitions": size, "configs": texts}})
-        log.info("created topic %s with %d partitions", name, size)
+    counts = range(len(preferred), -1, -1)
+    for chosen in (it for count in counts for it in combinations(preferred, count)):
+        configs = required | {key: str(preferred[key]) for key in chosen}
+        with explained(f"create topic {name!r}"):
+            asked = {name: {"num_partitions": size, "configs": configs}}
+            (answer,) = admin.create_topics(asked, raise_errors=False)["topics"]
+            error = errors.for_code(answer["error_code"])
+            if error in _REFUSALS:
+                continue
+            if error is errors.NoError:
+                log.info("created topic %s with %d partitions", name, size)
+                if refused := [key for key in preferred if key not in chosen]:
+                    log.warning("the brokers keep their own %s for %s", ", ".join(refused), name)
+            elif error is not errors.TopicAlreadyExistsError:
+                raise error(answer["error_message"])
+            return
+    settings = ", ".join(f"{key}={value}" for key, value in required.items())
+    raise ConfigError(
+        f"the brokers refuse to create topic {name!r}: {answer['error_message']}\n"
+        f"have it created with {size} partitions and {settings}"
+    )

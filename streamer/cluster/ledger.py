@@ -1,6 +1,6 @@
 """What instances must agree on, in a compacted topic of one partition. Values are JSON:
 
-    cluster                     {format, group_id, seeded, shards, topics}
+    cluster                     {format, group_id, id, seeded, shards, topics}
     model:NAME                  the model's definition
     position:TOPIC:PARTITION    [next offset, topic id, leader epoch]
 
@@ -9,6 +9,7 @@ reset by anyone, and then they no longer match the state.
 """
 
 import json
+import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -54,6 +55,14 @@ class Ledger:
     def seeded(self) -> bool:
         return bool(json.loads(self._entries[b"cluster"])["seeded"])
 
+    @property
+    def cluster_id(self) -> str:
+        """Tells clusters apart even where topics have no ids. Format 1 has only theirs."""
+        if not self.founded:
+            return str(uuid.uuid4())
+        facts = json.loads(self._entries[b"cluster"])
+        return str(facts.get("id", facts["topics"]))
+
     def has_reached(self, ends: Mapping[TopicPartition, int]) -> bool:
         positions = self.positions()
         return all(name in positions and positions[name].offset >= ends[name] for name in ends)
@@ -67,6 +76,7 @@ class Ledger:
 
     def found(self, transactions: Transactions, group_id: str, seeded: bool) -> None:
         facts = {"format": FORMAT_VERSION, "group_id": group_id, "seeded": seeded}
+        facts["id"] = str(uuid.uuid4())
         self._write(transactions, {"cluster": json.dumps(facts | self._topic_facts())})
 
     def define(self, transactions: Transactions, definitions: Iterable[Definition]) -> None:
@@ -95,7 +105,7 @@ class Ledger:
                 f"topic {layout.changelog.name!r} has format {facts['format']}, and this streamer "
                 f"reads up to {FORMAT_VERSION}; upgrade streamer"
             )
-        if not self._topic_facts().items() <= facts.items():
+        if facts["shards"] != layout.shards or layout.made_again(facts["topics"]):
             raise ConfigError(
                 f"topic {layout.changelog.name!r} or {layout.repartition.name!r} was resized, or "
                 "deleted and made again, so the cluster's state is not whole\nto start anew, "

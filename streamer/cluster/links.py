@@ -14,7 +14,7 @@ from streamer.cluster.tail import Tail
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.errors import StreamerError
-from streamer.transport.kafka.topics import describe
+from streamer.transport.kafka.topics import describe, made_again
 
 
 class Links:
@@ -36,13 +36,14 @@ class Links:
     def check_layout(self) -> None:
         found = describe(self.admin, [topic.name for topic in self.layout])
         for topic in self.layout:
-            if found[topic.name] != topic:
+            now = found[topic.name]
+            if now.size != topic.size or made_again(topic.identity, now.identity):
                 raise StreamerError(f"topic {topic.name!r} was resized, or deleted and made again")
 
     def open_copy(self, path: Path) -> LocalCopy:
         definitions = self.ledger.definitions().values()
         shelf_life = tombstone_seconds(self.admin, self.layout) / 2
-        copy = LocalCopy(path, self.layout.identity, definitions, shelf_life)
+        copy = LocalCopy(path, self.ledger.cluster_id, definitions, shelf_life)
         return self._stack.enter_context(closing(copy))
 
     def definition(self, model: str) -> Definition:

@@ -25,7 +25,7 @@ from streamer.errors import StreamerError
 from streamer.query.activity import Activity
 from streamer.transport.kafka.encode import group
 from streamer.transport.kafka.positions import Position
-from streamer.transport.kafka.writer import destinations, nulls
+from streamer.transport.kafka.writer import dead_letter_keys, destinations, nulls
 from streamer.transport.stdout import StdoutSink
 
 # Enough to go on learning while a commit waits for the brokers.
@@ -47,7 +47,9 @@ class _TopicSink:
         self._transactions.write(str(self._settings.output_topic), keys, lines)
 
     def reject(self, lines: Texts) -> None:
-        self._transactions.write(str(self._settings.dead_letter_topic), nulls(lines.size), lines)
+        self._transactions.write(
+            str(self._settings.dead_letter_topic), dead_letter_keys(lines), lines
+        )
 
     def flush(self) -> None:
         """The commit does that."""

@@ -13,6 +13,14 @@ _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d{1,5})?")
 
 
+def _check_url(name: str, url: str, login: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"`{name}` must start with http:// or https://")
+    if "@" in url:
+        raise ValueError(f"give credentials as {login}, not in `{name}`")
+
+
 class RegistrySettings(Section, frozen=True, kw_only=True):
     """A Confluent-style Schema Registry. With one, values are Avro."""
 
@@ -22,14 +30,37 @@ class RegistrySettings(Section, frozen=True, kw_only=True):
     ca_file: str | None = None
 
     def __post_init__(self) -> None:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("`url` must start with http:// or https://")
-        if "@" in self.url:
-            raise ValueError("give credentials as `username` and `password`, not in `url`")
+        _check_url("url", self.url, "`username` and `password`")
 
     def __repr__(self) -> str:
         return f"RegistrySettings(url={self.url!r})"
+
+
+class OAuthSettings(Section, frozen=True, kw_only=True):
+    """Where OAUTHBEARER's tokens come from: an endpoint, or a file that is kept current."""
+
+    token_url: str | None = None
+    client_id: str = ""
+    client_secret: str = ""
+    scope: str | None = None
+    audience: str | None = None
+    ca_file: str | None = None
+    token_file: str | None = None
+    extensions: dict[str, str] = field(default_factory=dict)  # sent to the brokers with the token
+
+    def __post_init__(self) -> None:
+        if bool(self.token_url) == bool(self.token_file):
+            raise ValueError("give either `token_url` or `token_file`")
+        if self.token_url:
+            _check_url("token_url", self.token_url, "`client_id` and `client_secret`")
+            if not (self.client_id and self.client_secret):
+                raise ValueError("`token_url` needs a client_id and a client_secret")
+
+    def __hash__(self) -> int:  # the default fails on `extensions`
+        return hash((self.token_url, self.token_file))
+
+    def __repr__(self) -> str:
+        return f"OAuthSettings({self.token_url or self.token_file!r})"
 
 
 class KafkaSettings(Section, frozen=True, kw_only=True):
@@ -42,6 +73,7 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
     stop_at_end: bool = False
     accept_gaps: bool = False  # go on when unread records are gone, or a topic was made again
     schema_registry: RegistrySettings | None = None
+    oauth: OAuthSettings | None = None
     client: dict[str, Any] = field(default_factory=dict)
 
     changelog_topic: str | None = None  # turns scale-out on; the settings below belong to it

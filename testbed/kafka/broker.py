@@ -60,7 +60,7 @@ org.apache.kafka.common.security.scram.ScramLoginModule required;
 
 
 def missing_tools():
-    return [tool for tool in ("java", "keytool", "mvn") if not shutil.which(tool)]
+    return [tool for tool in ("java", "javac", "keytool", "mvn") if not shutil.which(tool)]
 
 
 def class_path(pom):
@@ -99,7 +99,7 @@ class Broker:
         self.tls_address = f"127.0.0.1:{ports['tls']}"
         self.sasl_address = f"127.0.0.1:{ports['sasl']}"
         self.certificate = self.folder / "broker.pem"
-        self._java = ["java", *jvm, "-cp", class_path(pom)]
+        self._java = ["java", *jvm, "-cp", f"{class_path(pom)}:{self.folder}"]  # and any plug-ins
         self._properties = self.folder / "server.properties"
         text = PROPERTIES + SECURITY * secure
         text += "".join(f"{name}={value}\n" for name, value in (properties or {}).items())

@@ -1,18 +1,18 @@
 """Make kafka-python's clients from the settings, and put its failures into words."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from kafka.net.sasl import SASL_MECHANISMS
 
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError, suggest
 from streamer.transport.kafka import internals
+from streamer.transport.kafka.login import credentials_to_check, login_options
 
 _MIB = 1 << 20
 _DEFAULTS = {
@@ -37,12 +37,21 @@ _FIXED = {
     "key_deserializer": None,
     "key_serializer": None,
     "metrics_enabled": False,
+    "sasl_oauth_token_provider": None,
+    "ssl_context": None,
     "transactional_id": None,
     "value_deserializer": None,
     "value_serializer": None,
 }
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_LOGIN = ("sasl_plain_username", "sasl_plain_password")
+_RIGHTS = {
+    errors.TopicAuthorizationFailedError: "that right on the topic",
+    errors.GroupAuthorizationFailedError: "Read on the group",
+    errors.TransactionalIdAuthorizationFailedError: (
+        "Write on the transactional ids that begin with the changelog topic's name"
+    ),
+    errors.ClusterAuthorizationFailedError: "IdempotentWrite on the cluster",
+}
 _KNOWN: dict[str, Any] = (
     KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
 )
@@ -91,26 +100,14 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
     return options
 
 
-def lacking_for_login(options: Mapping[str, Any]) -> str | None:
-    """Say what `client_options` still need for their security protocol."""
-    protocol, mechanism = (
-        options.get("security_protocol", ""),
-        str(options.get("sasl_mechanism", "")),
-    )
-    if protocol.startswith("SASL") and mechanism not in SASL_MECHANISMS:
-        return f"{protocol} needs a sasl_mechanism; {suggest(mechanism, SASL_MECHANISMS)}"
-    if mechanism.startswith(("PLAIN", "SCRAM")) and not all(map(options.get, _LOGIN)):
-        return f"{mechanism} needs {' and '.join(_LOGIN)} in kafka.client"
-    return None
-
-
 @contextmanager
 def explained(doing: str) -> Iterator[None]:
     """Turn the library's errors into ours. The original stays as the cause."""
     try:
         yield
     except errors.AuthorizationError as error:
-        raise StreamerError(f"cannot {doing}: {error}; grant this Kafka user the right") from error
+        right = _RIGHTS.get(type(error), "that right")
+        raise StreamerError(f"cannot {doing}: {error}; grant this Kafka user {right}") from error
     except errors.FencedInstanceIdError as error:
         raise StreamerError(
             "another instance has this group_instance_id; give each its own"
@@ -121,9 +118,8 @@ def explained(doing: str) -> Iterator[None]:
 
 def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
     internals.check_version()
-    chosen = _DEFAULTS | _FIXED | options | client_options(settings)
-    if lacking := lacking_for_login(chosen):
-        raise ConfigError(lacking)
+    chosen: dict[str, Any] = _DEFAULTS | _FIXED | options | client_options(settings)
+    chosen |= login_options(chosen, settings.oauth)
     if chosen["group_id"] is None:
         chosen.pop("group_instance_id", None)
     known = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
@@ -134,10 +130,16 @@ def _connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
         return kind(bootstrap_servers=settings.bootstrap_servers, **known)
     except (errors.KafkaConfigurationError, ValueError, TypeError, AssertionError) as error:
         raise ConfigError(f"kafka.client: {error}") from None
-    except errors.SaslAuthenticationFailedError:
+    except errors.SaslAuthenticationFailedError as error:
+        reason = error.args[0].removeprefix(f"{type(error).__name__}: ")
         raise StreamerError(
-            f"Kafka at {servers} refused the login; check sasl_mechanism, sasl_plain_username "
-            "and sasl_plain_password in kafka.client"
+            f"Kafka at {servers} refused the login: {reason}\n"
+            f"check {credentials_to_check(chosen['sasl_mechanism'])}"
+        ) from None
+    except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
+        raise ConfigError(
+            f"Kafka at {servers} does not offer {chosen['sasl_mechanism']} on that port; "
+            "check the port, and sasl_mechanism in kafka.client"
         ) from None
     except errors.KafkaError as error:
         raise KafkaTroubleError(
@@ -155,10 +157,13 @@ def _convert(name: str, value: Any) -> Any:
         raise ConfigError(f"kafka.client.{name} is set by streamer itself; remove it")
     if name not in _KNOWN:
         raise ConfigError(f"kafka.client.{name} is unknown; {suggest(name, _KNOWN)}")
+    kind: type
     if isinstance(_KNOWN[name], bool):
         kind, wanted = bool, "true or false"
     elif isinstance(_KNOWN[name], int | float) or name.endswith("_bytes"):
-        kind, wanted = int, "a whole number"  # type: ignore[assignment]
+        kind, wanted = int, "a whole number"
+    elif name.startswith(("sasl_", "ssl_")) and value is not None:
+        kind, wanted = str, "text; put it in quotes"
     else:
         return value
     try:

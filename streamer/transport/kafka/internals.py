@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import kafka
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import (
+    IllegalSaslStateError,
     KafkaConnectionError,
     KafkaTimeoutError,
     ProducerFencedError,
     SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
 )
 from kafka.net.compat import KafkaNetClient
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol.api_key import ApiKey
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from streamer.columns import Bytes
@@ -24,6 +27,7 @@ from streamer.transport.kafka.decode import DamagedBatchError, decode
 from streamer.transport.kafka.records import Records
 
 VERSION = "3.0.13"
+_REFUSALS = SaslAuthenticationFailedError | UnsupportedSaslMechanismError | IllegalSaslStateError
 
 
 class Fetched(NamedTuple):
@@ -42,6 +46,15 @@ def check_version() -> None:
         )
 
 
+def groups_fence_transactions(admin: Any) -> bool:
+    """Whether a former member's commit is refused: KIP-447, in version 3 of TxnOffsetCommit.
+
+    The public `api_versions` fails on a broker that offers a request unknown to the library.
+    """
+    versions = admin._manager.broker_version_data.api_versions
+    return bool(versions.get(ApiKey.TxnOffsetCommit, (0, 0))[1] >= 3)
+
+
 def network_client(failures: list[Exception], **config: Any) -> KafkaNetClient:
     """Note why first connections fail, and give up after a refused login.
 
@@ -53,7 +66,7 @@ def network_client(failures: list[Exception], **config: Any) -> KafkaNetClient:
     def watched(*arguments: Any, **options: Any) -> Any:
         if manager.bootstrapped:
             return get_connection(*arguments, **options)
-        if failures and isinstance(failures[-1], SaslAuthenticationFailedError):
+        if failures and isinstance(failures[-1], _REFUSALS):
             raise failures[-1]
         connection = get_connection(*arguments, **options)
         connection.init_future.add_errback(failures.append)

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, TopicPartition
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import explained
-from streamer.transport.kafka.topics import TIMEOUT_MS, Topic
+from streamer.transport.kafka.topics import TIMEOUT_MS, Topic, made_again
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +43,10 @@ def within_log(
 ) -> Position:
     """Return where to go on from, in a log that now runs from `first` to `end`."""
     offset = position.offset
-    if position.topic_identity != first.topic_identity:
+    if made_again(position.topic_identity, first.topic_identity):
         report_gap(f"topic {name.topic!r} was deleted and made again", accept_gaps)
         return first
+    position = position._replace(topic_identity=first.topic_identity)
     if offset < first.offset:
         gap = (
             f"its log now starts at {first.offset}: {first.offset - offset} offsets are gone unread"

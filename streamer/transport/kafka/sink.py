@@ -7,7 +7,7 @@ from streamer.columns import Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import new_admin, new_producer
-from streamer.transport.kafka.writer import Writer, destinations, nulls
+from streamer.transport.kafka.writer import Writer, dead_letter_keys, destinations
 
 
 class KafkaSink:
@@ -25,7 +25,7 @@ class KafkaSink:
         self._send(self._settings.output_topic, keys, lines)
 
     def reject(self, lines: Texts) -> None:
-        self._send(self._settings.dead_letter_topic, nulls(lines.size), lines)
+        self._send(self._settings.dead_letter_topic, dead_letter_keys(lines), lines)
 
     def flush(self) -> None:
         with self._lock:

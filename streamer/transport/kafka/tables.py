@@ -10,12 +10,14 @@ from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
-from streamer.transport.kafka.avro import AvroDecoder
+from streamer.transport.kafka.avro import KEY, AvroDecoder
 from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.registry import Registry
 
 
 class RecordDecoder:
+    """Reads values as JSON, or as Avro where there is a registry."""
+
     def __init__(self, settings: KafkaSettings, input_settings: InputSettings) -> None:
         self._topics = settings.topics
         self._input_settings = input_settings
@@ -30,8 +32,12 @@ class RecordDecoder:
             self._registry = Registry(settings.schema_registry)
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
-        json = JsonDecoder(wanted_fields(models, keep), self._input_settings)
-        self._decoder = AvroDecoder(self._registry, json) if self._registry else json
+        fields, settings = wanted_fields(models, keep), self._input_settings
+        self._decoder = (
+            AvroDecoder(self._registry, fields, settings)
+            if self._registry
+            else JsonDecoder(fields, settings)
+        )
 
     def decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:
         """Return the records' fields, and where each came from."""
@@ -39,7 +45,7 @@ class RecordDecoder:
         topics = Texts.of(partition.topic for partition in taken.partitions).take(origins)
         table = self._decoder.decode(
             records.values,
-            extra={"$key": records.keys, "$topic": topics},
+            extra={KEY: records.keys, "$topic": topics},
             timestamps=np.where(records.timestamps < 0, np.nan, records.timestamps / 1000),
             absent=records.values.lengths == 0,
         )

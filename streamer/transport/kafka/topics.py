@@ -12,6 +12,7 @@ from streamer.errors import StreamerError, suggest
 from streamer.transport.kafka.clients import explained
 
 TIMEOUT_MS = 30_000
+NO_ID = str(None)  # the identity of every topic on brokers before 2.8
 
 
 class Topic(NamedTuple):
@@ -22,6 +23,11 @@ class Topic(NamedTuple):
     @property
     def partitions(self) -> list[TopicPartition]:
         return [TopicPartition(self.name, number) for number in range(self.size)]
+
+
+def made_again(identity: str, now: str) -> bool:
+    """An upgrade of the brokers gives an id to a topic that had none."""
+    return identity != now and NO_ID not in (identity, now)
 
 
 class MissingTopicError(StreamerError):
@@ -38,9 +44,14 @@ def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:
                 hint = suggest(name, others)
                 hint = f", or {hint}" if hint.endswith("?") else ""
                 raise MissingTopicError(f"Kafka has no topic {name!r}; create it{hint}")
+            if error is errors.TopicAuthorizationFailedError:
+                raise StreamerError(
+                    f"this Kafka user may not see topic {name!r}; check the name, or grant "
+                    "Read on input topics, Write on output topics, and both on a cluster's own"
+                )
             if error is not errors.NoError:
                 raise error(name)
-            topics[name] = Topic(name, str(found["topic_id"]), len(found["partitions"]))
+            topics[name] = Topic(name, str(found.get("topic_id")), len(found["partitions"]))
     return topics
 
 

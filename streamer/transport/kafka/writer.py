@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition, errors
 
 from streamer.columns import Ints, Texts
@@ -25,6 +26,7 @@ _HELD_BYTES = 4 << 20
 class Destination(NamedTuple):
     partitions: int
     batch_bytes: int
+    limit_known: bool = True
 
 
 class _Batch(NamedTuple):
@@ -37,13 +39,19 @@ class _Batch(NamedTuple):
 def destinations(admin: KafkaAdminClient, names: Iterable[str | None]) -> dict[str, Destination]:
     found = {}
     for name, topic in await_topics(admin, [name for name in names if name]).items():
-        limit = int(topic_config(admin, name).get("max.message.bytes", _BATCH_BYTES))
-        found[name] = Destination(topic.size, min(limit, _BATCH_BYTES) - HEADER_BYTES)
+        limit = topic_config(admin, name).get("max.message.bytes")
+        batch_bytes = min(int(limit or _BATCH_BYTES), _BATCH_BYTES) - HEADER_BYTES
+        found[name] = Destination(topic.size, batch_bytes, limit is not None)
     return found
 
 
 def nulls(count: int) -> Texts:
     return Texts.from_lengths(np.empty(0, np.uint8), np.zeros(count, np.int64))
+
+
+def dead_letter_keys(lines: Texts) -> Texts:
+    """A compacted topic refuses null keys. With a digest, it drops only a letter's repeats."""
+    return Texts.of(map(xxhash.xxh3_128_hexdigest, lines.to_bytes()))
 
 
 class Writer:
@@ -72,7 +80,7 @@ class Writer:
         """
         if not keys.size:
             return
-        count, batch_bytes = self._topics[topic]
+        count, batch_bytes, _ = self._topics[topic]
         if partitions is None:
             partitions = partitions_of(keys, count)
         for partition, which in group(partitions, count):
@@ -114,6 +122,9 @@ class Writer:
             except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
                 raise StreamerError(
                     f"a record is too large for topic {name.topic!r}; raise its max.message.bytes"
+                    if self._topics[name.topic].limit_known
+                    else f"a batch is too large for topic {name.topic!r}, whose max.message.bytes "
+                    "streamer may not see; grant this Kafka user DescribeConfigs on it"
                 ) from None
         self._pending.popleft()
         self._pending_in[name] -= 1
