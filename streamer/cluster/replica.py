@@ -31,7 +31,7 @@ class Replica:
         self.offsets: dict[int, int] = {}  # how far each owned shard has the changelog
         self._links, self._copy, self._activity = links, copy, activity
         self._memory = size_in_bytes(config.memory)
-        self._room = memory.room_for_keys(config)
+        self._room = config.budget.keys
         self._doomed: dict[tuple[str, int], set[str]] = {}
         # A model that only other instances have in their config is still learned here.
         for definition in links.ledger.definitions().values():

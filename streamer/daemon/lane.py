@@ -25,30 +25,32 @@ class Lane:
     ) -> None:
         self._backlog = backlog
         self.stopping, self._on_stall = stopping, on_stall
-        self._jobs: deque[Callable[[], object]] = deque()  # the first is the one being done
+        self._jobs: deque[tuple[Callable[[], object], float]] = deque()  # the first is under way
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
         # A daemon thread, because a write to a stalled pipe cannot be interrupted.
         threading.Thread(target=self._work, name="output", daemon=True).start()
 
-    def submit(self, job: Callable[[], object]) -> None:
+    def submit(self, job: Callable[[], object], weight: float = 0.0) -> None:
+        """`weight` is the share that the job holds of the memory that all may hold together."""
         with self._changed:
-            self._wait_for_backlog(self._backlog - 1)
-            self._jobs.append(job)
+            self._wait_while(lambda: len(self._jobs) >= self._backlog)
+            self._jobs.append((job, weight))
             self._changed.notify_all()
+            self._wait_while(lambda: sum(weight for _, weight in self._jobs) > 1)
 
     def drain(self) -> None:
         with self._changed:
-            self._wait_for_backlog(0)
+            self._wait_while(lambda: bool(self._jobs))
 
     def check(self) -> None:
         """Raise what made a job fail. No job is done after that one."""
         if self._failure:
             raise self._failure
 
-    def _wait_for_backlog(self, most: int) -> None:
+    def _wait_while(self, behind: Callable[[], bool]) -> None:
         since, warned = time.monotonic(), False
-        while len(self._jobs) > most and not self._failure:
+        while behind() and not self._failure:
             if self._changed.wait(0.2) or is_compiling():
                 since = time.monotonic()
             waited = time.monotonic() - since
@@ -69,7 +71,7 @@ class Lane:
             with self._changed:
                 self._changed.wait_for(lambda: self._jobs)
             try:
-                self._jobs[0]()
+                self._jobs[0][0]()
             except BaseException as failure:
                 self._failure = failure
             with self._changed:

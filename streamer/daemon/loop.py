@@ -12,13 +12,14 @@ from tempfile import TemporaryDirectory
 from streamer.codecs.batch import Batch
 from streamer.config.daemon import Config
 from streamer.daemon import memory, models
+from streamer.daemon.batching import pieces
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.daemon.ending import conclude
 from streamer.daemon.endpoints import open_sinks, open_source
 from streamer.daemon.expiry import Expiry
 from streamer.daemon.forgetting import forget
 from streamer.daemon.lane import Lane
-from streamer.daemon.output import Output
+from streamer.daemon.output import Output, weight_of
 from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
 from streamer.engine.engine import Engine
@@ -87,15 +88,24 @@ class Daemon:
                 self.activity.ready = False
                 self._source.stop()
             if batch := self._source.read(_TICK):
-                self._learn(batch)
+                self._learn_in_pieces(batch)
             self._lane.check()
             if self._writer:
                 self._checkpointer.tend(self._interval)
-            if self._engine.nbytes > self._room:
-                self._make_room()
             if time.monotonic() - tended > _TICK:
                 self._attend()
                 tended = time.monotonic()
+
+    def _learn_in_pieces(self, batch: Batch) -> None:
+        for piece in pieces(batch, self._engine.models.values(), self._allowance):
+            self._learn(piece)
+            if self._stopped_at:
+                break
+            self._make_room()
+
+    def _allowance(self) -> float:
+        """A batch may also use the room that keys have not yet filled."""
+        return self._budget.batch + max(0, self._budget.keys - self._engine.nbytes)
 
     def _learn(self, batch: Batch) -> None:
         began, config = time.monotonic(), self.config
@@ -108,7 +118,7 @@ class Daemon:
             self._checkpointer.positions |= outcome.positions
         if config.strict and outcome.rejections:
             self._stopped_at = describe(rejected_records(outcome)[0])
-        self._lane.submit(lambda: self._output.write(outcome, config))
+        self._lane.submit(lambda: self._output.write(outcome, config), weight_of(outcome, config))
 
     def _attend(self) -> None:
         """Do what is asked between batches."""
@@ -128,11 +138,13 @@ class Daemon:
                 self._expiry.sweep_ram(due)
 
     def _make_room(self) -> None:
+        if self._engine.nbytes <= (room := self._budget.keys):
+            return
         if self.config.learn:
-            memory.make_room(self._engine, self._checkpointer, self._room, self.activity)
+            memory.make_room(self._engine, self._checkpointer, room, self.activity)
         else:
             assert self.state.reader is not None
-            memory.evict(self._engine, self.state.reader, self._room, self.activity)
+            memory.evict(self._engine, self.state.reader, room, self.activity)
 
     def _connect(self, files: Sequence[Path]) -> None:
         config, writer = self.config, self._writer
@@ -168,7 +180,7 @@ class Daemon:
     def _configure(self, config: Config) -> None:
         models.install(config, self.state, self._writer)
         self.config = config
-        self._room = memory.room_for_keys(config)
+        self._budget = config.budget
         self._interval = seconds(config.checkpoint_every) if self._durable else math.inf
 
     def _want(self) -> None:

@@ -1,8 +1,8 @@
 """Holding the process within `memory`, by leaving its coldest keys on disk."""
 
 import logging
+import math
 
-from streamer.config.daemon import Config, size_in_bytes
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.engine.engine import Engine
 from streamer.query.activity import Activity
@@ -10,15 +10,7 @@ from streamer.store.reader import Reader
 
 log = logging.getLogger(__name__)
 
-_PROGRAM, _PROGRAM_ON_KAFKA = 280e6, 550e6  # libraries, kernels and the batches under way
-_KEYS_SHARE = 0.6  # of what is left; checkpoints, scans and eviction need some bytes for each key
-_LEAST_SHARE = 0.125  # of all, for a budget that the program alone would fill
-
-
-def room_for_keys(config: Config) -> float:
-    memory = size_in_bytes(config.memory)
-    program = _PROGRAM_ON_KAFKA if config.kafka else _PROGRAM
-    return max(_KEYS_SHARE * (memory - program), _LEAST_SHARE * memory)
+_NEARLY_FULL = 0.75
 
 
 def evict(engine: Engine, reader: Reader, room: float, activity: Activity) -> None:
@@ -26,17 +18,24 @@ def evict(engine: Engine, reader: Reader, room: float, activity: Activity) -> No
     if not activity.limits_reached["memory"]:
         log.info("memory is full: from now on the coldest keys wait on disk for their next event")
     activity.limits_reached["memory"] += 1
-    share = 1 - 0.5 * room / engine.nbytes
-    for model, _, shard in engine.shards():
-        with engine.lock:
-            shard.evict(share, reader.cold_rows(model.name))
+    resident = math.inf
+    # The coldest keys may be the smallest, so that dropping their share frees too little.
+    while engine.nbytes > _NEARLY_FULL * room and resident > (resident := _resident(engine)):
+        share = 1 - 0.5 * room / engine.nbytes
+        for model, _, shard in engine.shards():
+            with engine.lock:
+                shard.evict(share, reader.cold_rows(model.name))
 
 
 def make_room(engine: Engine, checkpointer: Checkpointer, room: float, activity: Activity) -> None:
     """Evict what earlier checkpoints saved, then save the rest while the room fills again."""
     checkpointer.wait()
     evict(engine, checkpointer.writer.reader, room, activity)
-    if engine.nbytes > 0.75 * room:  # few were saved
+    if engine.nbytes > _NEARLY_FULL * room:  # few were saved
         checkpointer.save_now()
         evict(engine, checkpointer.writer.reader, room, activity)
     checkpointer.begin()
+
+
+def _resident(engine: Engine) -> int:
+    return sum(shard.resident for _, _, shard in engine.shards())

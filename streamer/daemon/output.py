@@ -1,5 +1,6 @@
 """What leaves the process for each batch, in the order that makes a crash safe."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from streamer.columns import Texts
 from streamer.config.daemon import Config
 from streamer.daemon.rejections import Rejections
-from streamer.engine.engine import Outcome
+from streamer.engine.engine import Outcome, Scored
 from streamer.engine.render import origin_of, prediction_lines
+from streamer.engine.sizes import event_bytes, held_bytes, runs_within
 from streamer.query.activity import RECENT_ALERTS, Activity
 from streamer.store.journal import Journal
 from streamer.transport.base import Sink
+
+_TEXT_COPIES = 16  # numbers take more room in print, and text is copied on its way into lines
 
 
 class DeadLetters(Sink, Protocol):
@@ -40,9 +44,9 @@ class Output:
             events = {scored.model: scored.events for scored in outcome.scored}
             self.journal.append(events, outcome.positions)
         if outcome.rejections:
-            lines = self.rejections.report(outcome)
-            if self._dead_letters:
-                self._dead_letters.reject(lines)
+            self.rejections.report(
+                outcome, self._dead_letters.reject if self._dead_letters else None
+            )
         if not outcome.scored or (config.emit == "none" and not config.listen):
             return
         origin = origin_of(outcome.batch, config.time, config.keep)
@@ -55,4 +59,22 @@ class Output:
                 ).to_bytes()
             chosen = scored.alerts() if config.emit == "alerts" else scored
             if config.emit != "none" and len(chosen.records):
-                self._sink.write(chosen.events.keys, prediction_lines(chosen, origin, size))
+                for part in _parts(chosen, config.budget.batch / _TEXT_COPIES):
+                    self._sink.write(part.events.keys, prediction_lines(part, origin, size))
+
+
+def weight_of(outcome: Outcome, config: Config) -> float:
+    """Return how much of a batch's memory an outcome holds until it is written."""
+    predictions = sum(map(_held_bytes, outcome.scored)) / config.budget.batch
+    return predictions + outcome.batch.table.raw.size / config.batch_records
+
+
+def _held_bytes(scored: Scored) -> int:
+    return sum(map(held_bytes, scored.predictions.values()))
+
+
+def _parts(scored: Scored, limit: float) -> Iterable[Scored]:
+    if _held_bytes(scored) <= limit:
+        return [scored]
+    sizes = [event_bytes(column, len(scored.records)) for column in scored.predictions.values()]
+    return map(scored.take, runs_within(np.sum(sizes, axis=0), limit))

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _LOGGED_ONE_BY_ONE = 10
 _SUMMARY_SECONDS = 10.0
+_RECORDS_AT_ONCE = 4096  # an entry takes a kilobyte or more, however short its record
 _PLACE = ("file", "line", "topic", "partition", "offset")
 
 
@@ -35,12 +36,18 @@ class Rejections:
         self._latest: Mapping[str, Any] = {}
         self._summarised = time.monotonic()
 
-    def report(self, outcome: Outcome) -> Texts:
-        """Return the entries as JSON, for a dead-letter topic."""
-        entries = rejected_records(outcome)
-        lines = list(map(orjson.dumps, entries))
-        if self._file and lines:
-            self._file.append(b"\n".join([*lines, b""]))
+    def report(self, outcome: Outcome, send: Callable[[Texts], None] | None = None) -> None:
+        """`send` takes the entries as JSON, for a dead-letter topic."""
+        for start in range(0, outcome.handled, _RECORDS_AT_ONCE):
+            if entries := rejected_records(outcome, start, start + _RECORDS_AT_ONCE):
+                lines = list(map(orjson.dumps, entries))
+                if self._file:
+                    self._file.append(lines)
+                self._log(entries)
+                if send:
+                    send(Texts.of(lines))
+
+    def _log(self, entries: list[dict[str, Any]]) -> None:
         self._activity.rejected.update(entry["reason"] for entry in entries)
         shown = entries[: _LOGGED_ONE_BY_ONE - self._logged]
         for entry in shown:
@@ -51,7 +58,6 @@ class Rejections:
             self._latest = rest[-1]
         if time.monotonic() - self._summarised > _SUMMARY_SECONDS:
             self.summarise()
-        return Texts.of(lines)
 
     def summarise(self) -> None:
         if self._unlogged:

@@ -34,11 +34,15 @@ def prediction_lines(scored: Scored, origin: Mapping[str, Column], batch_size: i
     return encode_lines(columns | dict(scored.predictions), count)
 
 
-def rejected_records(outcome: Outcome) -> list[dict[str, Any]]:
+def rejected_records(
+    outcome: Outcome, start: int = 0, end: int | None = None
+) -> list[dict[str, Any]]:
     """Return an entry for each rejected record, in input order: place, reason and contents."""
     causes: dict[int, dict[str, Any]] = {}
     for model, problem in outcome.rejections:
-        for record in np.flatnonzero(problem.records[: outcome.handled]).tolist():
+        for record in (
+            start + np.flatnonzero(problem.records[: outcome.handled][start:end])
+        ).tolist():
             cause = causes.setdefault(record, {"reason": problem.reason, "error": problem.message})
             if model:
                 cause.setdefault("models", []).append(model)

@@ -37,6 +37,7 @@ class Shard:
         self._lock = threading.Lock()  # against the threads that read frozen rows
         self.tally = tally.Tally(totals.tally)
         self.changed = False
+        self.longest_row = 0  # in floats, of all that it has held
 
     @property
     def totals(self) -> Totals:
@@ -59,7 +60,7 @@ class Shard:
         self, family: Family[Any], keys: Texts, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         with self._lock:
-            known = len(self._keys)
+            known, used = len(self._keys), self._arena.heap.used.tolist()
             slots = self._slots(keys)
         if self._cold and len(self._keys) > known:
             self._fetch(self._cold, np.arange(known, len(self._keys)))
@@ -67,6 +68,8 @@ class Shard:
             if learn:
                 self._preserve(slots)
             predictions = family.feed(self._arena, slots, observations, learn)
+        if used != self._arena.heap.used.tolist():
+            self._note_lengths(slots)
         if learn and len(slots):
             self._status[slots] = _CHANGED
             self.changed = True
@@ -85,6 +88,7 @@ class Shard:
             slots = self._slots(keys)
             self._preserve(slots)
             self._arena.write(slots, rows)
+        self._note_lengths(slots)
 
     def find(self, keys: Texts) -> tuple[Ints, Rows]:
         """Return the indices of the keys that are in RAM, and their rows."""
@@ -146,6 +150,10 @@ class Shard:
         self._batches += 1
         self._last_used[slots] = self._batches
         return slots
+
+    def _note_lengths(self, slots: Ints) -> None:
+        lengths = self._arena.heap.spans.take(slots, axis=0)[:, 1]
+        self.longest_row = int(lengths.max(initial=self.longest_row))
 
     def _fetch(self, cold: ColdRows, slots: Ints) -> None:
         sort_roughly(self._keys.view(), slots)  # neighbours on disk are read together

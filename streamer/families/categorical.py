@@ -36,6 +36,7 @@ from streamer.state.labels import (
     find_label,
     insert_label,
     list_end,
+    longest_entry,
     next_entry,
     remove_label,
 )
@@ -195,6 +196,15 @@ class Categorical(SheetFamily[CategoricalSettings]):
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return overlong_labels(observations)
+
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        added: Floats = np.minimum(events, self.settings.max_labels, dtype=float)
+        return max(length, ROW_LENGTH) + added * longest_entry(observations.labels[0], WIDTH)
+
+    def prediction_size(self, observations: Observations, length: int) -> int:
+        shown = min(self.settings.max_probs, self.settings.max_labels)
+        probs = Sheet.size_of(shown, observations.labels[0], length)
+        return super().prediction_size(observations, length) + probs
 
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool

@@ -19,6 +19,10 @@ from streamer.state.rows import Arena, Rows
 
 S = TypeVar("S", bound=Settings)
 
+_SHORT_ROW = 64  # floats: enough for any conjugate family
+_FIELDS_SIZE = 128  # bytes: the numbers that every prediction has
+_INPUT_SIZE = 24  # bytes: an input as it came, as it is modelled, and as it was predicted
+
 
 class Estimates(NamedTuple):
     """Each key's posterior mean and equal-tailed credible interval; NaN where undefined."""
@@ -64,6 +68,17 @@ class Family(ABC, Generic[S]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         """Yield the events that this family cannot learn, with the reason."""
         yield from ()
+
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        """Bound the floats in a row, now of at most `length`, once it has learned so many events.
+
+        Batches are cut to fit in memory by this bound and the next.
+        """
+        return _SHORT_ROW
+
+    def prediction_size(self, observations: Observations, length: int) -> int:
+        """Bound the bytes that `feed` takes for each event, on rows of at most `length` floats."""
+        return _FIELDS_SIZE + _INPUT_SIZE * int(observations.numbers.shape[1])
 
     @abstractmethod
     def feed(

@@ -10,8 +10,9 @@ import numpy as np
 
 from streamer.columns import Floats, Ints, LabelProbs, Texts
 from streamer.forecast.family import Family, S
+from streamer.forecast.inputs import MAX_LABEL_BYTES
 from streamer.jit import inline_kernel
-from streamer.state.labels import next_entry
+from streamer.state.labels import longest_entry, next_entry
 from streamer.state.rows import Arena
 
 # From `room`: a length that no heap has, so the loop returns before it touches the event's row.
@@ -47,6 +48,12 @@ class Sheet(NamedTuple):
             np.zeros((2, events), np.int64),
             np.array([0, len(preface)]),
         )
+
+    @staticmethod
+    def size_of(entries: int, labels: Texts, row_length: int) -> int:
+        """Bound an event's bytes: each label is in its row already, or is one of `labels`."""
+        text = min(entries * MAX_LABEL_BYTES, 8 * (row_length + entries * longest_entry(labels, 0)))
+        return 2 * 5 * max(text // 2, 8 * entries)  # two words of text to three others; doubled
 
     def grow(self) -> None:
         for array in (self.text, self.starts, self.ends, self.probs):

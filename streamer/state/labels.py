@@ -118,3 +118,8 @@ def _find_entries(
             places[found], starts[found] = entry, 8 * (entry + 1 + widths[i])
             ends[found] = starts[found] + int(data[entry])
             entry, found = next_entry(data, entry, widths[i]), found + 1
+
+
+def longest_entry(labels: Texts, width: int) -> int:
+    """Return the most floats that one of these labels would add to a list."""
+    return 2 + width + int(labels.lengths.max(initial=0)) // 8

@@ -3,8 +3,10 @@
 import json
 import logging
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +24,23 @@ class RejectsFile:
         self.path = beside(state, "rejects.jsonl")
         self._older = beside(state, "rejects.1.jsonl")
 
-    def append(self, lines: bytes) -> None:
+    def append(self, entries: Sequence[bytes]) -> None:
         with writing(self.path):
-            with open_private(self.path, "a+b") as file:
-                if file.tell():  # a crash may have cut the last line short
-                    file.seek(-1, 2)
-                    lines = lines if file.read(1) == b"\n" else b"\n" + lines
-                file.write(lines)
-                full = file.tell() >= SIZE_LIMIT
-            if full:
+            while entries := entries[self._fill(entries) :]:
                 self.path.replace(self._older)
                 log.warning("%s reached its size limit, and replaced %s", self.path, self._older)
+
+    def _fill(self, entries: Sequence[bytes]) -> int:
+        """Write as many as fit, and return their number. An empty file takes one of any size."""
+        with open_private(self.path, "a+b") as file:
+            if size := file.tell():
+                file.seek(-1, 2)
+                if file.read(1) != b"\n":  # a crash has cut the last line short
+                    size += file.write(b"\n")
+            ends = list(accumulate(len(entry) + 1 for entry in entries))
+            count = max(bisect_right(ends, SIZE_LIMIT - size), size == 0)
+            file.write(b"\n".join([*entries[:count], b""]))
+        return count
 
     def forget_keys(self, keys: Sequence[Sequence[str]]) -> None:
         """Remove each record that holds all the parts of one of these keys.

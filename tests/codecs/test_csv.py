@@ -4,11 +4,11 @@ import io
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from streamer.families.inputs import Label, Number
 
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.stream import RecordStream
 from streamer.errors import StreamerError
+from streamer.forecast.inputs import Label, Number
 from tests.codecs.helpers import event_of, key_of, outcomes, seeded, wanted
 
 CLEAN = [("a", 1.5), ("b", 2)]

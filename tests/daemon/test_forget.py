@@ -20,7 +20,7 @@ STATE = Path("streamer.db")
 def writer():
     with closing(Writer(STATE)) as writer:
         writer.define(load(None, {}, {"family": "normal"}).definitions)
-        RejectsFile(STATE).append(b'{"record": "a, \\"\\""}\n')
+        RejectsFile(STATE).append([b'{"record": "a, \\"\\""}'])
         yield writer
 
 

@@ -145,6 +145,6 @@ def test_times_in_2099_do_not_erase_a_key_s_history():
 def test_the_rejects_file_is_bounded(monkeypatch):
     monkeypatch.setattr(rejects, "SIZE_LIMIT", 100)
     file = rejects.RejectsFile(Path("state"))
-    for _ in range(50):
-        file.append(b"x" * 29 + b"\n")
-    assert sorted(path.stat().st_size for path in Path().iterdir()) == [60, 120]
+    for count in (1, 1, 1, 1, 46):
+        file.append([b"x" * 29] * count)
+    assert sorted(path.stat().st_size for path in Path().iterdir()) == [60, 90]

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from streamer.engine.sizes import event_bytes
 from streamer.families import FAMILIES
 from streamer.state.rows import HEADER, N, Rows
 from testbed.driving import Driver, joined, observations
@@ -99,6 +100,20 @@ def test_an_event_is_predicted_before_it_is_learned(stream, half_life):
         unlearned = stream.feed(model, slice(i, i + 1), learn=False)
         assert_same(stream.feed(model, slice(i, i + 1)), unlearned)
         done = i + 1
+
+
+def test_rows_and_predictions_keep_to_the_bounds_that_batches_are_cut_by(stream):
+    model, longest = stream.model(), 0
+    for start, end in itertools.pairwise([0, 1, 2, 5, 40, stream.size]):
+        events, keys = stream.events.take(slice(start, end)), stream.keys[start:end]
+        bound = model.family.longest_row(events, longest, np.bincount(keys, minlength=KEYS))
+        size = model.family.prediction_size(events, longest)
+        predictions = model.family.feed(model.arena, keys, events, True)
+        lengths = model.rows(range(KEYS)).lengths
+        assert (lengths <= bound).all()
+        own = [it for name, it in predictions.items() if name not in ("value", "label")]
+        assert sum(event_bytes(column, len(keys)).sum() for column in own) <= size * len(keys)
+        longest = lengths.max()
 
 
 def test_scoring_without_learning_changes_nothing(stream):

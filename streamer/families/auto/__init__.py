@@ -63,6 +63,9 @@ class Auto(Poolable[AutoSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return self._normal.screen(observations)
 
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        return at.WEEKLY_LENGTH
+
     def _refit(self, shared: Floats) -> None:
         refit_normal(shared[: at.LOG_POOL])
         refit_normal(shared[at.LOG_POOL : at.VOTES])

@@ -25,7 +25,7 @@ from streamer.forecast.settings import Finite, Settings
 from streamer.forecast.sheet import Sheet, SheetFamily
 from streamer.maths.dirichlet import Shares, summarise
 from streamer.maths.transform import Transform, to_model
-from streamer.state.labels import Entries, LabelLimit
+from streamer.state.labels import Entries, LabelLimit, longest_entry
 from streamer.state.nested import Groups, Members, Nested, Objects, to_python
 from streamer.state.rows import Arena, Rows
 
@@ -62,6 +62,15 @@ class Classifier(SheetFamily[ClassifierSettings]):
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         yield from overlong_labels(observations)
         yield from screen_transform(self.settings.transform, observations.numbers)
+
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        width = moments.class_width(observations.numbers.shape[1])
+        added: Floats = np.minimum(events, self.settings.max_labels, dtype=float)
+        return max(length, self.row_length) + added * longest_entry(observations.labels[0], width)
+
+    def prediction_size(self, observations: Observations, length: int) -> int:
+        probs = Sheet.size_of(self.settings.max_labels, observations.labels[0], length)
+        return super().prediction_size(observations, length) + probs
 
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool

@@ -135,6 +135,9 @@ class Gmm(Family[GmmSettings]):
             least = np.fmin.reduce(observations.numbers, axis=1, keepdims=True)
             yield from screen_transform(self.settings.transform, least)
 
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        return max(length, HEADER + mixture.full_length(self._plan, observations.numbers.shape[1]))
+
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:

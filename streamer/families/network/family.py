@@ -15,7 +15,7 @@ from streamer.forecast.family import Family
 from streamer.forecast.inputs import Label, Observations, overlong_labels
 from streamer.forecast.settings import Settings
 from streamer.maths.belief import BetaBelief
-from streamer.state.labels import ENTRIES, LabelLimit
+from streamer.state.labels import ENTRIES, LabelLimit, longest_entry
 from streamer.state.nested import Nested, to_python
 from streamer.state.rows import Arena, Rows
 
@@ -49,6 +49,13 @@ class Network(Family[NetworkSettings]):
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return overlong_labels(observations)
+
+    def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
+        """Each event may add a label to each axis of a table."""
+        added: Floats = np.minimum(events, self.settings.max_labels, dtype=float)
+        length, axes = max(length, self.row_length), 1 + max(map(len, self._parents.values()))
+        entries = sum(longest_entry(labels, 0) for labels in observations.labels)
+        return length + added * entries + np.minimum(length * (1 + added) ** axes, MAX_CELLS)
 
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool

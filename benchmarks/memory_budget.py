@@ -1,0 +1,217 @@
+"""Peak memory on inputs that are small to read and large to learn, against the `memory` budget.
+
+Each run has its address space capped by prlimit, so that a miss ends the run and not the machine.
+Name some inputs to run only those.
+"""
+
+import gzip
+import io
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import fastavro
+import zstandard
+
+from benchmarks.processes import STREAMER, watch_memory
+from streamer.config.daemon import size_in_bytes
+from streamer.store.rejects import SIZE_LIMIT
+from testbed.running import free_port, until
+
+ADDRESS_SPACE = 3 << 30  # threads and libraries reserve far more than they use
+TOLERANCE = 1.1
+chance = random.Random(0)
+
+
+class Case(NamedTuple):
+    flags: str
+    records: int = 0  # that must be read
+    refusal: str = ""  # or what the error must say
+    memory: str = "600MB"
+    clients: Callable[[int], None] | None = None
+
+
+def written(name: str, header: str, lines: Iterable[str]) -> str:
+    with Path(name).open("w") as file:
+        file.write(header)
+        file.writelines(f"{line}\n" for line in lines)
+    return name
+
+
+def names(prefix: str, count: int) -> str:
+    return ",".join(f"{prefix}{i}" for i in range(count))
+
+
+def numbers(count: int) -> str:
+    return ",".join(str(chance.randrange(100)) for _ in range(count))
+
+
+def agents(length: int = 150, quiet: int = 0) -> Case:
+    known = [f"Mozilla/{i}".ljust(length, "x") for i in range(25)]
+    rows = (
+        f"k,{chance.choice(known) if i >= quiet and chance.random() < 0.02 else 'a'}"
+        for i in range(600_000)
+    )
+    return Case(written("in.csv", "key,value\n", rows) + " --family categorical", 600_000)
+
+
+def classes() -> Case:
+    rows = (f"k,{numbers(1)},{chance.randrange(100)}" for _ in range(600_000))
+    return Case(written("in.csv", "key,value,label\n", rows) + " --family classifier", 600_000)
+
+
+def junk(flags: str = "") -> Case:
+    lines = ['{"key":"a","value":1}', *["x"] * 1_500_000]
+    return Case(f"{written('in.jsonl', '', lines)} --family normal {flags}", len(lines))
+
+
+def avro_bomb() -> Case:
+    schema = {"type": "record", "name": "r", "fields": [{"name": "value", "type": "int"}]}
+    header, marker = io.BytesIO(), bytes(range(16))
+    fastavro.writer(header, schema, [], sync_marker=marker)
+    packer = zstandard.ZstdCompressor().compressobj()
+    body = b"".join([*(packer.compress(bytes(1 << 20)) for _ in range(1024)), packer.flush()])
+    with Path("in.avro").open("wb") as file:
+        file.write(header.getvalue().replace(b"\x08null", b"\x12zstandard"))
+        fastavro.schemaless_writer(file, "long", 1 << 30)
+        fastavro.schemaless_writer(file, "bytes", body)
+        file.write(marker)
+    return Case("in.avro --family normal", refusal="--memory")
+
+
+def gzip_bomb() -> Case:
+    with gzip.open("in.jsonl.gz", "wb", compresslevel=1) as file:
+        file.writelines([b'{"key":"a","value":1}\n', *[b"x" * (1 << 20)] * 1024, b"\n"])
+    return Case("in.jsonl.gz --family normal", 2)
+
+
+def mixtures(flags: str = "") -> Case:
+    rows = (f"k{i % 3000},{numbers(32)}" for i in range(60_000))
+    path = written("in.csv", f"key,{names('x', 32)}\n", rows)
+    return Case(f"{path} --family gmm --value {names('x', 32)} {flags}", 60_000)
+
+
+def networks() -> Case:
+    rows = (f"k{i % 1000}" + f",{i // 1000}" * 3 for i in range(60_000))
+    model = {"family": "network", "nodes": {"a": [], "b": ["a"], "c": ["a", "b"]}}
+    Path("config.json").write_text(json.dumps({"models": {"m": model}}))
+    return Case(written("in.csv", "key,a,b,c\n", rows) + " --config config.json", 60_000)
+
+
+def old_keys() -> Case:
+    count = 60_000 * 140
+    rows = (f"{i % 60_000},{numbers(1)},{1_700_000_000 + i // 60_000 * 3600}" for i in range(count))
+    path = written("in.csv", "key,value,t\n", rows)
+    return Case(f"{path} --time t --emit none", count, memory="512MB")
+
+
+def long_keys() -> Case:
+    rows = (f"{i:x<1000},1" for i in range(500_000))
+    return Case(written("in.csv", "key,value\n", rows) + " --family normal", 500_000)
+
+
+def many_models() -> Case:
+    models = {f"m{i}": {"family": "normal"} for i in range(100)}
+    Path("config.json").write_text(json.dumps({"models": models}))
+    rows = (f"{i % 9},1" for i in range(300_000))
+    return Case(written("in.csv", "key,value\n", rows) + " --config config.json", 300_000)
+
+
+def wide_keep() -> Case:
+    path = written("in.jsonl", "", ['{"key":1,"value":1}'] * 200_000)
+    return Case(f"{path} --family normal --keep {names('a_field_with_a_long_name_', 300)}", 200_000)
+
+
+def clients(count: int, request: bytes) -> Case:
+    def send_and_never_read(port: int) -> None:
+        with ExitStack() as stack:
+            for _ in range(count):
+                client = stack.enter_context(socket.create_connection(("127.0.0.1", port), 0.2))
+                with suppress(OSError):
+                    client.sendall(request)
+            for _ in range(10):
+                time.sleep(0.5)
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz", timeout=1).close()
+
+    return Case("--family normal", clients=send_and_never_read)
+
+
+_SCRAPE = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
+_BODY = b"POST /v1/models/value/top HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2000000\r\n\r\n"
+INPUTS: dict[str, Callable[[], Case]] = {
+    "user-agents": agents,
+    "late-long-labels": lambda: agents(1000, quiet=500_000),
+    "100-classes": classes,
+    "junk": junk,
+    "junk-wide-keep": lambda: junk(f"--keep {names('f', 300)}"),
+    "avro-bomb": avro_bomb,
+    "gzip-bomb": gzip_bomb,
+    "mixtures": mixtures,
+    "mixtures-no-state": lambda: mixtures("--no-state"),
+    "networks": networks,
+    "old-auto-keys": old_keys,
+    "long-keys": long_keys,
+    "100-models": many_models,
+    "wide-keep": wide_keep,
+    "pipelined-scrapes": lambda: clients(20, _SCRAPE * 20_000),
+    "unfinished-bodies": lambda: clients(200, _BODY + b" " * 1_999_000),
+}
+
+
+def measure(case: Case) -> tuple[int, float, str]:
+    """Return the peak in bytes, the CPU seconds, and what became of the input."""
+    port, peaks, log = free_port(), [0], Path("log")
+    flags = [*case.flags.split(), "--memory", case.memory]
+    flags += ["--listen", str(port)] if case.clients else []
+    command = ["prlimit", f"--as={ADDRESS_SPACE}", *STREAMER, "run", *flags]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    with log.open("wb") as errors, subprocess.Popen(command, stderr=errors, **pipes) as process:
+        threading.Thread(target=watch_memory, args=(process.pid, peaks), daemon=True).start()
+        if case.clients:
+            until(lambda: "serving on" in log.read_text())
+            case.clients(port)
+        process.stdin.close()
+        _, status, usage = os.wait4(process.pid, 0)
+    said = log.read_text()
+    if "compiling" in said:
+        outcome = "MISSED: it compiled kernels, so run it again"
+    elif any(path.stat().st_size > SIZE_LIMIT for path in Path().glob("*.rejects.*")):
+        outcome = "MISSED: the rejects file is over its bound"
+    elif case.refusal and status and case.refusal in said and "Traceback" not in said:
+        outcome = "refused"
+    elif not (case.refusal or status) and f"read {case.records:,} records" in said:
+        outcome = "probes answered" if case.clients else "read whole"
+    else:
+        outcome = f"MISSED: {said[-300:]!r}"
+    return peaks[-1], usage.ru_utime + usage.ru_stime, outcome
+
+
+def main() -> None:
+    print("| input | budget | peak MB | CPU s | outcome |\n|---|--:|--:|--:|---|")
+    missed, home = False, Path.cwd()
+    for name in sys.argv[1:] or INPUTS:
+        with TemporaryDirectory() as folder:
+            os.chdir(folder)
+            case = INPUTS[name]()
+            peak, cpu, outcome = measure(case)
+            os.chdir(home)
+        if peak > TOLERANCE * size_in_bytes(case.memory):
+            outcome += "; MISSED its budget"
+        missed |= "MISSED" in outcome
+        print(f"| {name} | {case.memory} | {peak >> 20} | {cpu:.1f} | {outcome} |", flush=True)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

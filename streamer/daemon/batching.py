@@ -1,0 +1,89 @@
+"""Cutting a batch so that learning it cannot take more memory than there is.
+
+A few bytes of input can bring a large row into RAM, make it grow, or be answered with a long list
+of probabilities. Each family bounds those, so the cut is made before anything is learned. Results
+never depend on it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from streamer.codecs.batch import Batch, Extract
+from streamer.columns import Ints
+from streamer.engine.keys import KeyTable
+from streamer.engine.model import Model
+
+_KEY_BYTES = 64  # a key's place in the key table and the heap, apart from its text
+_ROW_COPIES = 1.5  # a row that grows leaves its old place behind, until the heap is compacted
+
+
+def pieces(
+    batch: Batch, models: Iterable[Model], allowance: Callable[[], float]
+) -> Iterator[Batch]:
+    """Yield the batch in order, in pieces that each need no more bytes than are allowed just then.
+
+    A piece has at least one record, whatever that needs.
+    """
+    size, start = batch.table.raw.size, 0
+    if size <= 1:
+        yield batch
+        return
+    demands = [
+        _Demand(model, batch.table.extract(model.wanted))
+        for model in models
+        if batch.models is None or model.name in batch.models
+    ]
+    if sum(demand.if_all_keys_differ() for demand in demands) <= allowance():
+        yield batch
+        return
+    while start < size:
+        end = _furthest_end(demands, start, size, allowance())
+        yield batch.cut(start, end)
+        start = end
+
+
+def _furthest_end(demands: list["_Demand"], start: int, size: int, allowance: float) -> int:
+    """To within a factor of two: each try costs a pass over the records."""
+    ends = [min(start + (1 << power), size) for power in range((size - start).bit_length() + 1)]
+
+    def too_much(end: int) -> bool:
+        return sum(demand.of(slice(start, end)) for demand in demands) > allowance
+
+    return ends[max(bisect_left(ends, True, key=too_much) - 1, 0)] if too_much(size) else size
+
+
+class _Demand:
+    """The most bytes that one model can need for some of a batch's records."""
+
+    def __init__(self, model: Model, extract: Extract) -> None:
+        self._model, self._extract = model, extract
+
+    def if_all_keys_differ(self) -> float:
+        """A looser bound on the whole batch, which spares most batches a look at their keys."""
+        count = int(np.count_nonzero(self._extract.usable))
+        return count * (self._row_bytes(np.array([count])) + self._prediction_bytes(slice(None)))
+
+    def of(self, records: slice) -> float:
+        keys = self._key_numbers[records][self._extract.usable[records]]
+        events = np.bincount(keys)
+        return self._row_bytes(events[events > 0]) + len(keys) * self._prediction_bytes(records)
+
+    @cached_property
+    def _key_numbers(self) -> Ints:
+        return KeyTable().add(self._extract.keys)
+
+    @property
+    def _longest_row(self) -> int:
+        return max((shard.longest_row for shard in self._model.shards.values()), default=0)
+
+    def _row_bytes(self, events: Ints) -> float:
+        """Of keys that have these numbers of events. Their texts are no longer than the batch."""
+        row = self._model.family.longest_row(self._extract.observations, self._longest_row, events)
+        return float(np.broadcast_to(8 * _ROW_COPIES * row + _KEY_BYTES, len(events)).sum())
+
+    def _prediction_bytes(self, records: slice) -> int:
+        observations = self._extract.observations.take(records)
+        return self._model.family.prediction_size(observations, self._longest_row)
