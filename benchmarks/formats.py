@@ -49,7 +49,7 @@ def nanoseconds(work: Callable[[], object]) -> float:
 
 
 def decoder(text: bytes, header: bytes = b"") -> Callable[[], object]:
-    stream = RecordStream("sample", bool(header), InputSettings())
+    stream = RecordStream("sample", InputSettings(format="csv" if header else "jsonl"))
     stream.want({"model": WANTED}, [])
     stream.feed(header)
     pieces = [text[at : at + READ_SIZE] for at in range(0, len(text), READ_SIZE)]
@@ -88,7 +88,7 @@ def csv_row(events: list[dict]) -> tuple:
 def avro_row(events: list[dict]) -> tuple:
     pl.DataFrame(events).write_avro(file := io.BytesIO())
     content = file.getvalue()
-    stream = RecordStream("sample", False, InputSettings())
+    stream = RecordStream("sample", InputSettings())
     stream.want({"model": WANTED}, [])
 
     def decode() -> None:

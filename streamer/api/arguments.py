@@ -19,6 +19,8 @@ def named_columns(
     for name in fields:
         if name not in read:
             raise ConfigError(f"the model reads no field {name!r}; {suggest(name, read)}")
+    if type(keys).__name__ == "LazyFrame":
+        keys = keys.collect()
     if values is None and _is_frame(keys):
         present = [name for name in _names(keys) if isinstance(name, str)]
         columns = {name: keys[name] for name in read if name in present}

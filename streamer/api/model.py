@@ -12,7 +12,8 @@ import numpy as np
 from streamer.api.arguments import named_columns
 from streamer.api.posteriors import Posteriors
 from streamer.api.predictions import Part, Predictions, RejectedWarning
-from streamer.api.table import ArrayTable
+from streamer.codecs.spelling import Spelling
+from streamer.codecs.table import CellTable
 from streamer.columns import take
 from streamer.config.daemon import load as load_config
 from streamer.config.models import DEFAULT_FAMILY
@@ -30,7 +31,8 @@ _BATCH = 32768  # small enough that its columns stay in the processor's cache
 
 
 class Model(Posteriors):
-    """Takes the settings of a model in a config file. `time` names the field with event times.
+    """Takes the settings of a model in a config file. `time` names the field with event times,
+    and `timezone` is the zone of those that have none.
 
     It is also a mapping from key to `Posterior`. Any thread may use it.
     """
@@ -41,15 +43,21 @@ class Model(Posteriors):
         *,
         name: str | None = None,
         time: str | None = None,
+        timezone: str = "UTC",
         **settings: Any,
     ) -> None:
         if isinstance(settings.get("value"), str):
             settings["value"] = [settings["value"]]
         try:
-            config = load_config(None, {"time": time}, {"family": family, "name": name, **settings})
+            config = load_config(
+                None,
+                {"time": time, "timezone": timezone},
+                {"family": family, "name": name, **settings},
+            )
         except ConfigError as error:
             raise ConfigError(str(error).removeprefix("the flags: ")) from None
         (definition,) = config.definitions
+        self._spelling = Spelling.of(config)
         self._model = engine_model.Model(definition, {0: Shard(Totals.new(definition.family))})
         super().__init__(State(Engine(), None), definition.name)
         self._state.engine.models[self.name] = self._model
@@ -110,7 +118,7 @@ class Model(Posteriors):
         with self._state.engine.lock:
             for start in range(0, max(size, 1), _BATCH):
                 batch = {name: column[start : start + _BATCH] for name, column in columns.items()}
-                table = ArrayTable(batch, min(_BATCH, size - start))
+                table = CellTable.of_columns(batch, min(_BATCH, size - start), self._spelling)
                 parts.append(self._run_batch(table, start, learn, rejected))
         if rejected:
             first = min(rejected)
@@ -121,7 +129,7 @@ class Model(Posteriors):
         return Predictions(size, parts, dict(sorted(rejected.items())))
 
     def _run_batch(
-        self, table: ArrayTable, start: int, learn: bool, rejected: dict[int, str]
+        self, table: CellTable, start: int, learn: bool, rejected: dict[int, str]
     ) -> Part:
         model = self._model
         records, events, _, problems = model.read(table)

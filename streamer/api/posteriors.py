@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from streamer.api.posterior import Posterior
-from streamer.api.table import ArrayTable
 from streamer.codecs.batch import Wanted
+from streamer.codecs.table import CellTable
 from streamer.errors import NotFoundError
 from streamer.query.export import plain
 from streamer.query.ranking import top
@@ -76,7 +76,7 @@ def _key_text(key: Any) -> str:
     if isinstance(key, str) and key.isascii():
         return key
     columns = {str(index): [part] for index, part in enumerate(parts)}
-    read = ArrayTable(columns, 1).extract(Wanted(list(columns), [], {}, None, False))
+    read = CellTable.of_columns(columns, 1).extract(Wanted(list(columns), [], {}, None, False))
     return read.keys.to_strings()[0] if read.usable[0] else ""
 
 

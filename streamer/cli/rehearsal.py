@@ -11,9 +11,9 @@ import numpy as np
 import orjson
 from kafka.record import MemoryRecordsBuilder
 
-from streamer.api.fields import as_cells, as_field
 from streamer.codecs.avro.program import Program
 from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.frames import as_cells, as_column
 from streamer.codecs.values.labels import text_cells
 from streamer.columns import Texts
 from streamer.config.daemon import Config, load
@@ -74,7 +74,7 @@ def rehearse(folder: Path) -> None:
     _use_kafka_format()
     _use_avro()
     for keys in (["a"], [1]):
-        as_cells(as_field(keys))
+        as_cells(as_column(keys))
 
 
 def _write_samples(folder: Path) -> list[Path]:

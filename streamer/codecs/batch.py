@@ -76,12 +76,15 @@ class Table(Protocol):
     def echo(self, name: str) -> Json:
         """Return a field as it came, to be copied into predictions."""
 
-    def field_names(self) -> list[str]:
+    @property
+    def field_names(self) -> Callable[[], list[str]]:
         """Return the fields that the first few records have, wanted or not."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Records that are learned together, and what learning them does to the positions."""
+
     table: Table
     place: Mapping[str, Column]  # line (and file), or topic, partition and offset
     # The positions that change once this batch is learned.

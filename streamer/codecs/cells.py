@@ -1,8 +1,9 @@
-"""What every decoder fills in: a typed span of text for each wanted field of each record."""
+"""The columns that codecs give: spans of text with a kind for each, or typed arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.codecs.machine import SLACK
 from streamer.columns import Bytes, Ints, Texts
@@ -28,6 +29,19 @@ class Cells(NamedTuple):
     @property
     def texts(self) -> Texts:
         return Texts(self.data, self.starts, self.ends)
+
+    def take(self, which: slice) -> "Cells":
+        return Cells(self.data, self.starts[which], self.ends[which], self.kinds[which])
+
+
+class Typed(NamedTuple):
+    """One field as an array of numbers, booleans or times, or a matrix of row vectors."""
+
+    values: NDArray[Any]  # NaN and NaT are absent
+    in_utc: bool = False  # if not, times are those of a wall clock
+
+    def take(self, which: slice) -> "Typed":
+        return Typed(self.values[which], self.in_utc)
 
 
 class Grid(NamedTuple):

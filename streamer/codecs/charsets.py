@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 
 from streamer.errors import StreamerError
 
@@ -29,6 +30,8 @@ def is_utf8(encoding: str) -> bool:
 class Transcoder:
     """Converts a stream piece by piece, and refuses one that is plainly not in the encoding."""
 
+    held = 0
+
     def __init__(self, name: str, encoding: str) -> None:
         self._name = name
         self._encoding = encoding
@@ -37,11 +40,11 @@ class Transcoder:
         if not is_utf8(encoding):
             self._decoder = codecs.getincrementaldecoder(encoding)("streamer.spoil")
 
-    def convert(self, raw: bytes, last: bool = False) -> bytes:
+    def lines(self, raw: bytes) -> Iterator[bytes]:
         text = raw
         if self._decoder:
             try:
-                text = self._decoder.decode(raw, last).encode(errors="surrogateescape")
+                text = self._decoder.decode(raw, not raw).encode(errors="surrogateescape")
             except UnicodeError as error:
                 raise StreamerError(
                     f"{self._name} is not {self._encoding} ({error}); check --encoding"
@@ -49,7 +52,8 @@ class Transcoder:
         if len(self._head) < _SIGNATURE_LENGTH:
             self._head += raw[:_SIGNATURE_LENGTH]
             self._check_signature(self._head)
-        return text
+        if text:
+            yield text
 
     def _check_signature(self, head: bytes) -> None:
         if self._decoder and head.startswith(codecs.BOM_UTF8):

@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
+from streamer.codecs import CODECS
 from streamer.forecast.settings import Section
 
 # Values of `time_format` for times that are counts, which strptime lacks.
@@ -16,7 +19,7 @@ SPREADSHEET_FORMAT = "excel"
 class InputSettings(Section, frozen=True, kw_only=True):
     """Each is a top-level setting, and a flag of the same name."""
 
-    format: Literal["jsonl", "csv", "avro"] | None = None  # by extension, else jsonl
+    format: str | None = None  # by extension, else jsonl
     encoding: str = "utf-8"
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -26,6 +29,9 @@ class InputSettings(Section, frozen=True, kw_only=True):
     allow_edited: bool = False
 
     def __post_init__(self) -> None:
+        if self.format and self.format.lower() not in CODECS:
+            raise ValueError(f"`format` must be {' or '.join(map(repr, CODECS))}")
+        structs.force_setattr(self, "format", self.format and self.format.lower())
         try:
             b"\n".decode(self.encoding, "ignore")
             codecs.getincrementaldecoder(self.encoding)

@@ -6,13 +6,15 @@ from streamer.codecs.settings import InputSettings
 
 
 class Spelling(NamedTuple):
+    """It starts from the settings; a file's first records may settle the rest."""
+
     decimal: str = "."
     sure_of_decimal: bool = False  # if not, 1,234 is refused where `decimal` is a point
     time_format: str | None = None
     day_first: bool | None = None  # with None, 01/02/2024 is refused
+    timezone: str = "UTC"
 
     @staticmethod
-    def of(settings: InputSettings, usual_decimal: str = ".") -> "Spelling":
-        return Spelling(
-            settings.decimal or usual_decimal, settings.decimal is not None, settings.time_format
-        )
+    def of(settings: InputSettings) -> "Spelling":
+        mark = settings.decimal
+        return Spelling(mark or ".", bool(mark), settings.time_format, None, settings.timezone)

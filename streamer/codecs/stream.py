@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.codecs.batch import Wanted
-from streamer.codecs.csv.rows import CsvRows
+from streamer.codecs import codec_class
+from streamer.codecs.batch import Wanted, wanted_fields
 from streamer.codecs.faults import CUT_SHORT, MAX_RECORD
-from streamer.codecs.json.lines import JsonLines
 from streamer.codecs.machine import SLACK
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.table import CellTable
@@ -19,6 +18,8 @@ _LONGEST_LINE = MAX_RECORD + len(b"\r")
 
 
 class Records(NamedTuple):
+    """Whole records, and their places in the stream."""
+
     table: CellTable
     lines: Ints  # on which each starts, from 1
     next_line: int
@@ -27,11 +28,13 @@ class Records(NamedTuple):
 class RecordStream:
     """Holds back an unfinished record, and never more than a record's limit of it."""
 
-    def __init__(self, name: str, is_csv: bool, settings: InputSettings) -> None:
-        self.parser = CsvRows(name, settings) if is_csv else JsonLines(name, settings)
-        self._start()
+    def __init__(self, name: str, settings: InputSettings) -> None:
+        self.codec = codec_class(settings.format)([], settings, name)
+        self.restart()
 
-    def _start(self) -> None:
+    def restart(self) -> None:
+        """Drop what is held, and expect the start of a file."""
+        self.codec.restart()
         self._held = bytearray()
         self._line = 1
         self._overlong = False
@@ -53,7 +56,7 @@ class RecordStream:
         return b"\r" if self._bare_returns else b"\n"
 
     def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
-        self.parser.want(models, keep)
+        self.codec.want(wanted_fields(models, keep), list(models.values()))
 
     def feed(self, text: bytes, more: bool = True) -> Records | None:
         """Return the records that this UTF-8 completes.
@@ -77,7 +80,7 @@ class RecordStream:
         spare = end + len(_PADDING)
         data = np.empty(2 * spare, np.uint8)
         data.data[:start], data.data[start:end], data.data[end:spare] = self._held, text, _PADDING
-        parsed = self.parser.parse(data, size, spare, more) if size else None
+        parsed = self.codec.parse(data, size, spare, more) if size else None
         self._held = bytearray(data.data[parsed.bytes_used if parsed else 0 : end])
         if parsed is None:
             return None
@@ -90,8 +93,7 @@ class RecordStream:
         _, newline, rest = text.rpartition(b"\n")
         if not (newline and self.started) or self._bare_returns or self._overlong:
             return False
-        # A quoted cell may hold newlines, and any row may be another header.
-        if isinstance(self.parser, CsvRows) or len(rest) > _LONGEST_LINE:
+        if not self.codec.lines_stand_alone or len(rest) > _LONGEST_LINE:
             return False
         self._line += text.count(b"\n")
         self._held = bytearray(rest)
@@ -107,17 +109,10 @@ class RecordStream:
         """Return what is left of a followed file, and begin on the one that replaced it."""
         unfinished = not self._held.endswith(b"\n") and self._held.rpartition(b"\n")[2].strip()
         records = self.finish()
-        # Half a JSON object is plainly broken, but half a row can pass for a whole one.
-        if isinstance(self.parser, CsvRows) and records and unfinished:
+        if records and unfinished and not self.codec.shows_cuts:
             records.table.faults[-1:] = CUT_SHORT
         self.restart()
         return records
-
-    def restart(self) -> None:
-        """Drop what is held, and expect the start of a file."""
-        if isinstance(self.parser, CsvRows):
-            self.parser.restart()
-        self._start()
 
     def _settle_line_ending(self, text: bytes) -> None:
         """Old Macs end each line with a return alone."""

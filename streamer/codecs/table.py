@@ -2,14 +2,14 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from streamer.codecs.batch import Extract, Problem, Wanted
-from streamer.codecs.cells import Cells
+from streamer.codecs.cells import Cells, Typed
 from streamer.codecs.faults import (
     FINE,
     LONG_KEY,
@@ -19,10 +19,11 @@ from streamer.codecs.faults import (
     NOT_NUMBER,
     problems_of,
 )
+from streamer.codecs.field import Field
+from streamer.codecs.frames import as_column
 from streamer.codecs.spelling import Spelling
-from streamer.codecs.values.labels import as_json, compare_text, join_keys, read_labels, repeated
-from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
-from streamer.codecs.values.times import read_times
+from streamer.codecs.values.labels import compare_text, join_keys, repeated
+from streamer.codecs.values.numbers import Reading
 from streamer.columns import Bools, Bytes, Floats, Json, Texts
 from streamer.forecast.inputs import (
     Comparison,
@@ -36,10 +37,9 @@ from streamer.forecast.inputs import (
 )
 from streamer.forecast.settings import Where
 
-T = TypeVar("T")
-
 WHOLE_STREAM_KEY = "all"
 
+_PLAIN = Spelling()
 _OPERATORS = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -53,49 +53,54 @@ _CODE = re.compile(r"0\d+|[-+]?\d{16,}")  # unlike codes, such as 007 and 7, can
 
 
 class CellTable:
-    """A `Table`. Each field is read once in each way, however many models ask."""
+    """A `Table` over the columns that a codec gave. It holds the rules for what is an event."""
 
     def __init__(
         self,
         raw: Texts,
         faults: Bytes,
-        cells: dict[str, Cells],
+        cells: Mapping[str, Cells | Typed],
         spelling: Spelling,
         field_names: Callable[[], list[str]],
     ) -> None:
         self.raw = raw
         self.faults = faults
-        self.cells = cells
+        self.cells = dict(cells)
         self.spelling = spelling
-        self._field_names = field_names
+        self.field_names = field_names
         self.timestamps: Floats | None = None  # from the transport
-        self._readings: dict[tuple[object, str], Any] = {}
+        self._fields: dict[str, Field] = {}
         self._extracts: dict[int, tuple[Wanted, Extract]] = {}
 
     @staticmethod
-    def empty() -> "CellTable":
-        return CellTable(Texts.of([]), np.zeros(0, np.uint8), {}, Spelling(), list)
+    def of_columns(
+        columns: Mapping[str, Any], size: int, spelling: Spelling = _PLAIN
+    ) -> "CellTable":
+        """Take lists, arrays or a data frame's columns, which come from no records."""
+        cells = {name: as_column(column) for name, column in columns.items()}
+        raw = Cells.absent(size).texts
+        return CellTable(raw, np.zeros(size, np.uint8), cells, spelling, lambda: list(columns))
 
     @cached_property
     def problems(self) -> list[Problem]:
         return problems_of(self.faults) if np.count_nonzero(self.faults) else []
 
-    def field_names(self) -> list[str]:
-        return self._field_names()
+    def field(self, name: str) -> Field:
+        if name not in self._fields:
+            column = self.cells.get(name) or Cells.absent(self.raw.size)
+            self._fields[name] = Field(column, self.spelling)
+        return self._fields[name]
 
     def echo(self, name: str) -> Json:
-        return self._read(as_json, name)
+        return self.field(name).json
 
     def respelled(self, spelling: Spelling) -> "CellTable":
-        return CellTable(self.raw, self.faults, self.cells, spelling, self._field_names)
+        return CellTable(self.raw, self.faults, self.cells, spelling, self.field_names)
 
     def take(self, which: slice) -> "CellTable":
-        cells = {
-            name: Cells(data, starts[which], ends[which], kinds[which])
-            for name, (data, starts, ends, kinds) in self.cells.items()
-        }
+        cells = {name: column.take(which) for name, column in self.cells.items()}
         raw, faults = self.raw.take(which), self.faults[which]
-        table = CellTable(raw, faults, cells, self.spelling, self._field_names)
+        table = CellTable(raw, faults, cells, self.spelling, self.field_names)
         table.timestamps = None if self.timestamps is None else self.timestamps[which]
         return table
 
@@ -114,17 +119,10 @@ class CellTable:
         observations = Observations(numbers, labels, self._times(wanted, verdicts))
         return Extract(keys, observations, *verdicts.settle())
 
-    def _read(self, reader: Callable[..., T], name: str, *arguments: object) -> T:
-        if (reader, name) not in self._readings:
-            cells = self.cells.get(name) or Cells.absent(self.raw.size)
-            self._readings[reader, name] = reader(cells, *arguments)
-        reading: T = self._readings[reader, name]
-        return reading
-
     def _keys(self, fields: Sequence[str], verdicts: "_Verdicts") -> Texts:
         parts = []
         for name in fields:
-            texts, faults = self._read(read_labels, name)
+            texts, faults = self.field(name).labels
             verdicts.note(name, faults, required=True)
             parts.append(texts)
         if len(parts) <= 1:
@@ -139,7 +137,7 @@ class CellTable:
         columns, labels, all_faults = [], [], []
         for wanted in inputs:
             if isinstance(wanted, Label):
-                texts, faults = self._read(read_labels, wanted.field)
+                texts, faults = self.field(wanted.field).labels
                 labels.append(texts)
             else:
                 values, faults = self._numeric(wanted)
@@ -154,11 +152,11 @@ class CellTable:
     def _numeric(self, wanted: Number | Vector | Flag | Comparison | Match) -> Reading:
         match wanted:
             case Number(name):
-                return self._read(read_numbers, name, self.spelling)
+                return self.field(name).numbers
             case Vector(name):
-                return self._read(read_vectors, name, self._numeric(Number(name)))
+                return self.field(name).vectors
             case Flag(name):
-                return self._read(read_flags, name, self.spelling)
+                return self.field(name).flags
             case Comparison(name, relation, literal):
                 holds, faults = self._compare(name, relation, literal)
                 return Reading(np.where(faults == FINE, holds, np.nan), faults)
@@ -168,7 +166,7 @@ class CellTable:
 
     def _times(self, wanted: Wanted, verdicts: "_Verdicts") -> Floats:
         if wanted.time:
-            times, faults = self._read(read_times, wanted.time, self.spelling)
+            times, faults = self.field(wanted.time).times
             verdicts.note(wanted.time, faults)
         elif wanted.needs_time and self.timestamps is not None:
             times = self.timestamps
@@ -193,17 +191,16 @@ class CellTable:
         holds = _OPERATORS[relation]
         ordered = relation not in ("==", "!=")
         if _NUMBER.fullmatch(literal) and (ordered or not _CODE.fullmatch(literal)):
-            values, faults = self._numeric(Number(name))
+            values, faults = self.field(name).numbers
             if not ordered:  # a word is simply unequal to a number
-                faults = np.where(faults == NOT_NUMBER, self._read(read_labels, name)[1], faults)
+                faults = np.where(faults == NOT_NUMBER, self.field(name).labels[1], faults)
             return holds(values, float(literal)), faults
-        faults = self._read(read_labels, name)[1]
+        faults = self.field(name).labels[1]
         if literal.lower() in ("true", "false"):
-            values, flag_faults = self._numeric(Flag(name))
+            values, flag_faults = self.field(name).flags
             faults = np.where(flag_faults == MISSING, flag_faults, faults)
             return holds(values, literal.lower() == "true"), faults
-        cells = self.cells.get(name) or Cells.absent(self.raw.size)
-        return holds(compare_text(cells.texts, literal), 0), faults
+        return holds(compare_text(self.field(name).cells.texts, literal), 0), faults
 
 
 class _Verdicts:

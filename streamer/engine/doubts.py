@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from streamer.codecs.batch import Problem, Table
-from streamer.codecs.survey import chief_problem
+from streamer.codecs.sniff import chief_problem
 from streamer.columns import Ints
 from streamer.config.models import Definition
 from streamer.forecast.inputs import Observations

@@ -10,32 +10,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO, cast
 
-from streamer.codecs.avro.container import Container
-from streamer.codecs.charsets import Transcoder
+from streamer.codecs.codec import Codec
 from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.pipes import READ_SIZE
 
-Format = Literal["jsonl", "csv", "avro"]
-
-_FORMATS: dict[str, Format] = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".avro": "avro",
-    ".json": "jsonl",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-}
 _REMEMBERED = 1024  # bytes
 _QUIET_SECONDS = 1.0  # a file that has not changed for this long may end in mid line
-
-
-def format_of(path: Path, settings: InputSettings) -> Format:
-    """Go by the last extension that names a format, so that `day.csv.1.gz` is CSV."""
-    named = [_FORMATS[suffix] for suffix in map(str.lower, path.suffixes) if suffix in _FORMATS]
-    return settings.format or (named[-1] if named else "jsonl")
 
 
 def unreadable(path: Path, error: Exception) -> StreamerError:
@@ -55,13 +38,15 @@ def _is_open_for_writing(file: io.FileIO) -> bool:
 
 
 class Content:
-    def __init__(self, path: Path, settings: InputSettings) -> None:
+    """An open file, unpacked and decoded by its codec. It can be read from the start many times."""
+
+    def __init__(self, path: Path, codec: Codec) -> None:
         self.path = path
         self.bytes_read = 0
-        self._settings = settings
+        self._codec = codec
+        self._size = int(READ_SIZE * codec.settings.batch_share)
         self._compressed = path.suffix.lower() == ".gz"
-        self._is_avro = format_of(path, settings) == "avro"
-        self.followed = settings.follow and not self._compressed and not self._is_avro
+        self.followed = codec.settings.follow and codec.followable and not self._compressed
         try:
             self._file = io.FileIO(path)
             self._status = os.fstat(self._file.fileno())
@@ -73,7 +58,7 @@ class Content:
         try:
             self.bytes_read = self._file.seek(0)
             file = cast(IO[bytes], gzip.open(self._file) if self._compressed else self._file)  # noqa: SIM115
-            for block in self._avro(file) if self._is_avro else self._text(file):
+            for block in self._unpack(file):
                 self.bytes_read = self._file.tell()
                 yield block
         except (OSError, EOFError, zlib.error) as error:
@@ -81,7 +66,10 @@ class Content:
 
     def as_utf8(self) -> Iterator[bytes]:
         """Yield it as a run with no `encoding` took it."""
-        with closing(Content(self.path, InputSettings())) as plain, suppress(StreamerError):
+        with (
+            closing(Content(self.path, Codec([], InputSettings()))) as plain,
+            suppress(StreamerError),
+        ):
             yield from plain.blocks()
 
     def is_being_written(self) -> bool:
@@ -104,21 +92,13 @@ class Content:
     def close(self) -> None:
         self._file.close()
 
-    def _avro(self, file: IO[bytes]) -> Iterator[bytes]:
-        container = Container(str(self.path), int(READ_SIZE * self._settings.batch_share))
-        while raw := file.read(READ_SIZE):
-            yield from container.lines(raw)
-        yield from container.lines(b"")
-
-    def _text(self, file: IO[bytes]) -> Iterator[bytes]:
-        transcoder = Transcoder(str(self.path), self._settings.encoding)
+    def _unpack(self, file: IO[bytes]) -> Iterator[bytes]:
+        unpacker = self._codec.unpacker(self._size)
         for raw in (
-            self._tail() if self.followed else iter(lambda: file.read(self._read_size()), b"")
+            self._tail() if self.followed else iter(lambda: file.read(self._next_size()), b"")
         ):
-            if (text := transcoder.convert(raw)) or not raw:
-                yield text
-        if text := transcoder.convert(b"", last=True):
-            yield text
+            yield from unpacker.lines(raw) if raw else [b""]
+        yield from unpacker.lines(b"")
 
     def _tail(self) -> Iterator[bytes]:
         last = b""
@@ -126,15 +106,15 @@ class Content:
             replaced = self._is_replaced()
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             self._file.seek(-len(last), os.SEEK_CUR)
-            raw = self._file.read(len(last) + self._read_size())
+            raw = self._file.read(len(last) + self._next_size())
             if not raw.startswith(last) or (replaced and raw == last):
                 return
             yield raw[len(last) :]
             last = raw[-_REMEMBERED:]
 
-    def _read_size(self) -> int:
+    def _next_size(self) -> int:
         """The first block is whole, because it shows how numbers and dates are written."""
-        return int(READ_SIZE * self._settings.batch_share) if self.bytes_read else READ_SIZE
+        return self._size if self.bytes_read else READ_SIZE
 
     def _is_replaced(self) -> bool:
         """Whether the writer has moved on to a new file of this name."""

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from msgspec import structs
 
+from streamer.codecs import format_by_extension
 from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
-from streamer.transport.content import format_of, unreadable
+from streamer.transport.content import unreadable
 from streamer.transport.file_reader import FileReader
 from streamer.transport.stdin import StdinSource
 
@@ -28,6 +29,8 @@ _POLL_SECONDS = 0.05
 
 
 class FileSource:
+    """A `Source` over named files and pipes. It takes a batch from each open one in turn."""
+
     def __init__(
         self, paths: Sequence[Path], settings: InputSettings, positions: Positions | None
     ) -> None:
@@ -98,7 +101,8 @@ class FileSource:
 
     def _open_next(self) -> None:
         path = self._waiting.popleft()
-        settings = structs.replace(self._settings, format=format_of(path, self._settings))
+        named = self._settings.format or format_by_extension(path.suffixes)
+        settings = structs.replace(self._settings, format=named)
         reader: FileReader | StdinSource
         if path == STDIN:
             reader = StdinSource(settings)

@@ -5,12 +5,10 @@ import os
 import select
 from collections.abc import Iterator, Mapping
 
-from streamer.codecs.avro.container import Container
 from streamer.codecs.batch import Batch, Wanted
-from streamer.codecs.charsets import Transcoder
 from streamer.codecs.settings import InputSettings
+from streamer.codecs.sniff import sniff_stream
 from streamer.codecs.stream import RecordStream
-from streamer.codecs.survey import refuse_day_numbers, refuse_digit_dates
 from streamer.errors import StreamerError
 from streamer.transport.pipes import READ_SIZE, by_lines, enlarge
 
@@ -18,26 +16,24 @@ log = logging.getLogger(__name__)
 
 
 class StdinSource:
+    """A `Source` over a pipe. It hands out whatever whole records have arrived."""
+
     replayable = False
 
     def __init__(self, settings: InputSettings, descriptor: int = 0, name: str = "stdin") -> None:
         self.finished = self.idle = False
-        self._is_csv = settings.format == "csv"
-        self._times_in_doubt = not settings.time_format
-        self._stream = RecordStream(name, self._is_csv, settings)
+        self._stream = RecordStream(name, settings)
         self._descriptor = descriptor
         self._name = name
-        self._transcoder = Transcoder(name, settings.encoding)
         self._bytes_read = 0
         self._read_size = int(READ_SIZE * settings.batch_share)
         self._most_records = settings.batch_records
-        self._avro = Container(name, self._read_size) if settings.format == "avro" else None
+        self._unpacker = self._stream.codec.unpacker(self._read_size)
         self._unpacked: Iterator[bytes] = iter(())  # what was received may be many batches
-        self._stopping = self._ended = False
+        self._stopping = self._ended = self._sniffed = False
         enlarge(descriptor)
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
-        self._models = list(models.values())
         self._stream.want(models, keep)
 
     def read(self, timeout: float) -> Batch | None:
@@ -50,7 +46,7 @@ class StdinSource:
         elif self._stopping:
             self.finished = True
             records = self._stream.feed(b"", more=False) if self._stream.started else None
-            if self._avro and self._avro.held:
+            if self._unpacker.held:
                 log.warning("%s was in mid block when it stopped; that is dropped", self._name)
             if self._stream.held:
                 log.warning("%s was in mid line when it stopped; that line is dropped", self._name)
@@ -63,11 +59,9 @@ class StdinSource:
             self._ended = not raw
             self._unpacked = self._batches_of(raw)
             records = self._stream.feed(next(self._unpacked, b""))
-        if records and len(records.lines) and self._times_in_doubt:
-            self._times_in_doubt = False
-            if self._is_csv:
-                refuse_day_numbers(self._name, records.table, self._models)
-            refuse_digit_dates(self._name, records.table, self._models)
+        if records and len(records.lines) and not self._sniffed:
+            self._sniffed = True
+            sniff_stream(self._stream.codec, records.table)
         return Batch(records.table, {"line": records.lines}) if records else None
 
     def stop(self) -> None:
@@ -84,8 +78,7 @@ class StdinSource:
             os.close(self._descriptor)
 
     def _batches_of(self, raw: bytes) -> Iterator[bytes]:
-        avro = self._avro
-        for text in avro.lines(raw) if avro else [self._transcoder.convert(raw, last=self._ended)]:
+        for text in self._unpacker.lines(raw):
             yield from by_lines(text, self._most_records, self._stream.line_ending(text))
 
     def _receive(self, timeout: float) -> bytes | None:

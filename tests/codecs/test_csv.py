@@ -14,10 +14,10 @@ from tests.codecs.helpers import event_of, key_of, outcomes, seeded, wanted
 CLEAN = [("a", 1.5), ("b", 2)]
 
 
-def read(text, piece=None, model=None, is_csv=True, **settings):
+def read(text, piece=None, model=None, **settings):
     """Return each record's line and outcome, with the text fed in pieces of this size."""
     model = model or wanted()
-    stream = RecordStream("in.csv", is_csv, InputSettings(**settings))
+    stream = RecordStream("in.csv", InputSettings(format="csv", **settings))
     stream.want({"m": model}, [])
     piece = piece or len(text) + 1
     fed = [stream.feed(text[at : at + piece]) for at in range(0, len(text), piece)]
@@ -117,7 +117,7 @@ def test_rows_that_hold_the_names_of_columns_are_still_rows():
     assert events(b"key,value,a,b,c\na,1.5,b,,\nb,2,,,\n") == CLEAN
     assert events(b"1,2\n2,1\n", model=wanted(Number("2"), key=["1"])) == [("2", 1)]
     labels = wanted(Label("b"), key=["a"])
-    stream = RecordStream("in.csv", True, InputSettings())
+    stream = RecordStream("in.csv", InputSettings(format="csv"))
     stream.want({"m": labels}, [])
     assert outcomes(stream.feed(b"A,B\na,b\nb,a\n").table, labels, key_of) == ["a", "b"]
 
@@ -127,14 +127,14 @@ def test_two_spellings_of_a_field_read_one_column():
 
 
 def test_a_stray_quote_holds_back_no_more_than_a_record():
-    stream = RecordStream("in.csv", True, InputSettings())
+    stream = RecordStream("in.csv", InputSettings(format="csv"))
     stream.want({"m": wanted()}, [])
     stream.feed(b'key,value\n"x,9\n')
     assert len(stream.feed(b"a,1\n" * 300_000).lines) == 300_001
 
 
 def test_rows_that_have_lost_their_outer_quotes_are_refused_one_by_one():
-    stream = RecordStream("in.csv", True, InputSettings())
+    stream = RecordStream("in.csv", InputSettings(format="csv"))
     stream.want({"m": wanted()}, [])
     assert len(stream.feed(b"key,value\n" + b'a","1\n' * 100_000).lines) >= 99_995
 

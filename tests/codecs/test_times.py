@@ -1,12 +1,15 @@
 from datetime import UTC, datetime, timedelta, timezone
 from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.codecs.settings import InputSettings
+from streamer.codecs.values.spelled import read_spelled
 from tests.codecs.helpers import read, seeded, time_of, wanted
+from tests.seeds import python_rng
 
 MOMENT = datetime(2024, 2, 13, 15, 4, 5, tzinfo=UTC).timestamp()
 
@@ -31,12 +34,11 @@ def test_iso_times_agree_with_the_standard_library(naive, minutes, separator):
     st.sampled_from(["", " %H:%M", ":%H:%M:%S %z", ", %I:%M:%S %p"]),
     st.sampled_from([str, str.upper, str.lower]),
 )
-def test_named_months_are_read_with_no_python_as_strptime_reads_them(time, day, date, clock, case):
+def test_named_months_are_read_as_strptime_reads_them(time, day, date, clock, case):
     spelling = day + date + clock
     text = case(time.replace(tzinfo=timezone(timedelta(hours=-5))).strftime(spelling))
     expected = datetime.strptime(text, spelling)
-    with patch("streamer.codecs.values.times._read_odd_time", side_effect=AssertionError):
-        assert times([text]) == [expected.replace(tzinfo=expected.tzinfo or UTC).timestamp()]
+    assert times([text]) == [expected.replace(tzinfo=expected.tzinfo or UTC).timestamp()]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +60,12 @@ def test_named_months_are_read_with_no_python_as_strptime_reads_them(time, day, 
         "Feb 13, 2024 3:04:05 pm",
         "13/Feb/2024:16:04:05 +0100",
         "2024-02-13 15:04:05 +0000 UTC",
+        "2024-02-13 16:04:05.000 +0100 CET",
+        "2024-02-13T16:04:05+01:00[Europe/Paris]",
+        "2024-02-13T15:04:05Z[UTC]",
+        "Feb 13, 2024 @ 15:04:05.000",
+        "Tue Feb 13 15:04:05 UTC 2024",
+        "15:04:05 13.02.2024",
     ],
 )
 def test_usual_spellings(spelled):
@@ -80,6 +88,37 @@ def test_what_could_be_misread_is_refused(expected, items):
     assert times(items) == [expected] * len(items)
 
 
+@pytest.mark.parametrize(
+    ("spelling", "named"),
+    [("%d/%b/%Y:%H:%M:%S", False), ("%d.%m.%Y %H:%M:%S", False), ("%y %j %H:%M:%S", True)],
+)
+def test_a_library_reads_each_date_once_however_many_times_it_has(spelling, named):
+    rng = python_rng()
+    moments = [MOMENT + rng.randrange(5 * 86400) for _ in range(2000)]
+    texts = [datetime.fromtimestamp(moment, UTC).strftime(spelling) for moment in moments]
+    with patch("streamer.codecs.values.times.read_spelled", wraps=read_spelled) as library:
+        assert times(texts, time_format=spelling if named else None) == moments
+    assert library.call_count <= 6
+
+
+@seeded
+@given(
+    st.sampled_from(["America/New_York", "Europe/London", "Australia/Lord_Howe", "Asia/Kathmandu"]),
+    st.sampled_from(["2024-03-10", "2024-03-31", "2024-04-07", "2024-10-27", "2024-11-03"]),
+    st.sampled_from(["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%a %b %d %H:%M:%S %Y"]),
+)
+def test_times_with_no_zone_are_in_the_timezone_through_its_changes(zone, day, spelling):
+    walls = [datetime.fromisoformat(day) + timedelta(seconds=449 * n) for n in range(40)]
+    expected = [wall.replace(tzinfo=ZoneInfo(zone)).timestamp() for wall in walls]
+    assert times([wall.strftime(spelling) for wall in walls], timezone=zone) == expected
+
+
+def test_the_timezone_leaves_times_with_a_zone_alone():
+    zoned = [MOMENT, "2024-02-13T15:04:05Z", "13/Feb/2024:16:04:05 +0100", "20240213T150405Z"]
+    assert times([*zoned, "Tue Feb 13 15:04:05 UTC 2024"], timezone="Asia/Tokyo") == [MOMENT] * 5
+    assert times([45335], time_format="excel", timezone="Asia/Tokyo") == [1707782400 - 9 * 3600]
+
+
 def test_a_missing_time_matters_only_to_a_model_that_needs_it():
     assert str(times([None], needs_time=False)[0]) == "nan"
 
@@ -89,7 +128,7 @@ def test_time_format_decides():
     assert times(["01/02/2024", "01/13/2024"], time_format="%d/%m/%Y") == [february, "time"]
     assert times(["01/02/2024"], time_format="%m/%d/%Y") == [january]
     assert times(["2024-01-02"], time_format="%Y-%d-%m") == [february]
-    assert times(["1/Feb/2024", "01/02/2024"], time_format="%d/%b/%Y") == [february, "ambiguous"]
+    assert times(["1/Feb/2024", "01/02/2024"], time_format="%d/%b/%Y") == [february, "time"]
     assert times([20240201], time_format="%Y%m%d") == [february]
     assert times(["20240201"], time_format="%s") == [20240201]
 
@@ -103,7 +142,14 @@ def test_no_text_crashes(text):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"time_format": "dd/mm"}, {"time_format": "%Q"}, {"encoding": "hex"}, {"delimiter": "ab"}],
+    [
+        {"time_format": "dd/mm"},
+        {"time_format": "%Q"},
+        {"encoding": "hex"},
+        {"delimiter": "ab"},
+        {"timezone": "Mars"},
+        {"timezone": "../x"},
+    ],
 )
 def test_bad_settings_are_refused(bad):
     with pytest.raises(ValueError, match=r"such as|try"):

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamer.codecs.avro.program import Program, SchemaError
 from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.json.records import JsonDecoder
 from streamer.columns import Texts
 from streamer.errors import StreamerError
 
@@ -23,6 +24,15 @@ _PIECE = 1 << 17
 
 class _UnfinishedError(Exception):
     """More bytes must come."""
+
+
+class AvroFile(JsonDecoder):
+    """Avro's container files. Their records are written as JSON Lines, and read as such."""
+
+    followable = False
+
+    def unpacker(self, size: int) -> "Container":
+        return Container(self.name, size)
 
 
 class Container:

@@ -1,11 +1,12 @@
 """CSV to tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamer.codecs.batch import Wanted, wanted_fields
+from streamer.codecs.batch import Wanted
 from streamer.codecs.cells import ABSENT, Grid, with_room
+from streamer.codecs.codec import Codec, Parsed
 from streamer.codecs.csv.header import (
     MOST_TITLE_LINES,
     Header,
@@ -16,40 +17,31 @@ from streamer.codecs.csv.header import (
 )
 from streamer.codecs.csv.scan import Cursor, Layout, initials_of, scan
 from streamer.codecs.faults import MAX_RECORD
-from streamer.codecs.json.lines import Parsed
 from streamer.codecs.machine import SLACK
-from streamer.codecs.settings import InputSettings
-from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.text import NEWLINE, count_of
 from streamer.columns import Bytes, Texts
 
 
-class CsvRows:
-    def __init__(self, name: str, settings: InputSettings) -> None:
-        self.spelling = Spelling.of(settings)
-        self.header: Header | None = None
-        self._name = name
-        self._settings = settings
-        self._awaits_header = True
+class CsvRows(Codec):
+    """CSV (RFC 4180) under a header. A file that a rotation brings may go on under the last one."""
 
-    def want(self, models: Mapping[str, Wanted], keep: Sequence[str]) -> None:
-        self._models = list(models.values())
-        self._fields = wanted_fields(models, keep)
+    lines_stand_alone = False
+    from_spreadsheets = True
+    header: Header | None = None
+
+    def want(self, fields: Sequence[str], models: Sequence[Wanted] = ()) -> None:
+        super().want(fields, models)
         if self.header:
             self._lay_out(self.header)
 
-    def restart(self) -> None:
-        """Begin on the file that a rotation put in this one's place. It may lack a header."""
-        self._awaits_header = True
-
     def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
         """Decode the whole rows in data[:size]; None until the header has come."""
-        skipped = self._read_header(data[:size].tobytes(), more) if self._awaits_header else (0, 0)
+        skipped = self._read_header(data[:size].tobytes(), more) if self.at_start else (0, 0)
         if skipped is None or self.header is None:
             return None
         most = count_of(data, 0, size, NEWLINE)
-        grid, faults = Grid.blank(len(self._fields), most), np.empty(most, np.uint8)
+        grid, faults = Grid.blank(len(self.fields), most), np.empty(most, np.uint8)
         places, cursor = np.empty((3, most), np.int64), Cursor(*skipped, 0, spare)
         while True:
             first = cursor.row
@@ -60,26 +52,26 @@ class CsvRows:
             if not names:
                 break
             text = data[places[0, cursor.row - 1] : cursor.at].tobytes()
-            if header := later_header(self._name, text, self.header, self._models):
+            if header := later_header(self.name, text, self.header, self.models):
                 self._lay_out(header)
                 cursor = cursor._replace(row=cursor.row - 1)
                 for part in grid:
                     part[:, cursor.row] = ABSENT
         data, count = data[: cursor.spare + SLACK], cursor.row
-        cells = {name: grid.column(data, field, count) for field, name in enumerate(self._fields)}
+        cells = {name: grid.column(data, field, count) for field, name in enumerate(self.fields)}
         raw = Texts(data, places[0, :count], places[1, :count])
         table = CellTable(raw, faults[:count], cells, self.spelling, self.header.names.copy)
         return Parsed(table, places[2, :count], cursor.at, cursor.line)
 
     def _read_header(self, text: bytes, more: bool) -> tuple[int, int] | None:
         """Return the bytes and lines that come before the first row."""
-        header = find_header(text, self._models, self._settings.delimiter_character)
+        header = find_header(text, self.models, self.settings.delimiter_character)
         if header is None and self.header is None:
             hopeless = text.count(b"\n") >= MOST_TITLE_LINES or len(text) > MAX_RECORD
             if hopeless or (not more and text.strip(b"\xef\xbb\xbf \t\r\n")):
-                raise no_header(self._name, text, self._models, self._settings.delimiter_character)
+                raise no_header(self.name, text, self.models, self.settings.delimiter_character)
             return None
-        self._awaits_header = False
+        self.at_start = False
         if header is None:
             return 0, 0
         if header.delimiter == ";" and not self.spelling.sure_of_decimal:
@@ -92,14 +84,14 @@ class CsvRows:
         width = max((i + 1 for i, name in enumerate(header.names) if name), default=1)
         self.header, fields = header, np.full(width, -1)
         self._twins: dict[int, int] = {}  # fields such as Host and host may name one column
-        for field, name in enumerate(self._fields):
-            if (column := header.column(name, self._name)) is not None and fields[column] >= 0:
+        for field, name in enumerate(self.fields):
+            if (column := header.column(name, self.name)) is not None and fields[column] >= 0:
                 self._twins[field] = fields[column]
             elif column is not None:
                 fields[column] = field
         delimiter = ord(header.delimiter) if len(header.names) > 1 else NEWLINE
         text = with_room(np.frombuffer(header.text, np.uint8))
-        names = Texts.of(telling_names(header, self._models))
+        names = Texts.of(telling_names(header, self.models))
         self._layout = Layout(
             delimiter, header.padded, fields, text, len(header.text), names, initials_of(names)
         )

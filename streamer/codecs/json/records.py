@@ -1,74 +1,63 @@
 """JSON records to tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import orjson
 
-from streamer.codecs.cells import Grid, compact, with_room
+from streamer.codecs.batch import Wanted
+from streamer.codecs.cells import Grid
+from streamer.codecs.codec import Codec, Parsed
 from streamer.codecs.json.paths import Paths
 from streamer.codecs.json.scan import find_stops, new_stack, scan
 from streamer.codecs.machine import SLACK
-from streamer.codecs.settings import InputSettings
-from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
-from streamer.codecs.values.labels import repeated, text_cells
-from streamer.columns import Bools, Floats, Texts
+from streamer.columns import Bytes, Texts
+from streamer.errors import StreamerError
 
 _SAMPLED_RECORDS = 20
 _MOST_NAMES = 100
+# Some lines of such a document are objects, so reading it by the line would learn a few of them.
+_DOCUMENT = re.compile(
+    rb"""(?:\xef\xbb\xbf)?\s*(?:
+        \[\s*\n\s*\{                  # an array that opens on a line of its own
+      | \[\s*\{[^\n]*[,{][ \r]*\n    # or goes on past its first line
+      | \[\s*\{[^\n]{1000000}        # or is too long to be a record
+      | \{[ \r]*\n[ \t]+"            # an indented object
+    )""",
+    re.VERBOSE,
+)
 
 
-class JsonDecoder:
-    def __init__(self, fields: Sequence[str], settings: InputSettings) -> None:
-        self.spelling = Spelling.of(settings)
-        self._fields = list(dict.fromkeys(fields))
-        self._paths = Paths.of(self._fields)
+class JsonDecoder(Codec):
+    """JSON objects (RFC 8259), checked and searched for the wanted paths in one pass."""
 
-    def decode(
-        self,
-        records: Texts,
-        *,
-        extra: Mapping[str, Texts | str] = MappingProxyType({}),
-        timestamps: Floats | None = None,
-        absent: Bools | None = None,
-    ) -> CellTable:
-        """Decode one object from each span. The table holds its own copy of them.
+    shows_cuts = True
 
-        `extra` gives fields from outside the records, and `absent` marks records to be skipped.
-        """
-        if absent is not None:
-            records = Texts(records.data, records.starts * ~absent, records.ends * ~absent)
-        source, starts, ends = compact(records)
-        data = with_room(source, int((ends - starts).sum()))
-        table = self.decode_in_place(Texts(data, starts, ends), len(source) + SLACK)
-        table.timestamps = timestamps
-        for name in extra.keys() & table.cells.keys():
-            texts = extra[name]
-            texts = repeated(texts, records.size) if isinstance(texts, str) else texts
-            table.cells[name] = text_cells(texts)
-        return table
+    def want(self, fields: Sequence[str], models: Sequence[Wanted] = ()) -> None:
+        super().want(fields, models)
+        self._paths = Paths.of(self.fields)
+
+    def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
+        if self.at_start and _DOCUMENT.match(data[:size].data):
+            raise StreamerError(
+                f"{self.name} is a JSON array or indented JSON, but one object a line is due; "
+                "convert an array with `jq -c '.[]'`, and indented objects with `jq -c .`"
+            )
+        return super().parse(data, size, spare, more)
 
     def decode_in_place(self, records: Texts, spare: int) -> CellTable:
-        """Decode from a buffer with `SLACK` before `spare`, and then room for the records again."""
-        count, stack = records.size, new_stack(len(self._fields))
-        grid, faults = Grid.blank(len(self._fields), count), np.empty(count, np.uint8)
-        used = scan(
-            *records,
-            find_stops(records.data, spare - SLACK),
-            spare,
-            self._paths,
-            stack,
-            *grid,
-            faults,
-        )
+        count, stack = records.size, new_stack(len(self.fields))
+        grid, faults = Grid.blank(len(self.fields), count), np.empty(count, np.uint8)
+        stops = find_stops(records.data, spare - SLACK)
+        used = scan(*records, stops, spare, self._paths, stack, *grid, faults)
         raw = records._replace(data=records.data[: used + SLACK])
-        cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self._fields)}
+        cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self.fields)}
         return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw))
 
 

@@ -1,6 +1,7 @@
 """Cells as numbers, arrays of numbers, and true or false."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +55,17 @@ class Reading(NamedTuple):
 
 
 def read_numbers(cells: Cells, spelling: Spelling) -> Reading:
-    reading = blank_reading(cells)
+    reading = _blank_reading(cells)
     _read_numbers(cells, ord(spelling.decimal), spelling.sure_of_decimal, new_scratch(), reading)
     return reading
 
 
-def read_vectors(cells: Cells, scalars: Reading) -> Reading:
+def read_vectors(get_cells: Callable[[], Cells], scalars: Reading) -> Reading:
     """Return a row for each record, given the cells' reading as single numbers."""
     odd = np.flatnonzero(scalars.faults == NOT_NUMBER)
     if not len(odd):
         return Reading(scalars.values[:, None], scalars.faults)
+    cells = get_cells()
     width = _widest(cells, odd)
     values, faults = np.full((len(cells.kinds), width), np.inf), scalars.faults.copy()
     values[:, 0] = scalars.values
@@ -72,12 +74,12 @@ def read_vectors(cells: Cells, scalars: Reading) -> Reading:
 
 
 def read_flags(cells: Cells, spelling: Spelling) -> Reading:
-    reading = blank_reading(cells)
+    reading = _blank_reading(cells)
     _read_flags(cells, ord(spelling.decimal), new_scratch(), reading)
     return reading
 
 
-def blank_reading(cells: Cells) -> Reading:
+def _blank_reading(cells: Cells) -> Reading:
     return Reading(np.empty(len(cells.kinds)), np.empty(len(cells.kinds), np.uint8))
 
 

@@ -1,10 +1,15 @@
-"""Cells as Unix seconds."""
+"""Cells as Unix seconds.
+
+A kernel reads ISO 8601, Unix time, and the time of day after any other date. Such a date goes to a
+library, which costs little, since a stream's date changes once a day.
+"""
 
 import math
 import re
-import warnings
-from datetime import UTC, datetime
-from functools import lru_cache
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -12,104 +17,79 @@ from streamer.codecs.cells import NUMBER, TEXT, Cells
 from streamer.codecs.faults import AMBIGUOUS_TIME, FINE, MISSING, NOT_TIME
 from streamer.codecs.settings import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.codecs.spelling import Spelling
-from streamer.codecs.text import trimmed
-from streamer.codecs.values.dates import ORDERS, days_to, parse_clock, parse_date
+from streamer.codecs.text import equal, trimmed
+from streamer.codecs.values.dates import days_to, find_clock, parse_clock, parse_date
 from streamer.codecs.values.decimals import new_scratch, parse_number
-from streamer.codecs.values.numbers import (
-    Reading,
-    blank_reading,
-    point_in,
-    read_numbers,
-    says_missing,
-)
-from streamer.columns import Bytes
+from streamer.codecs.values.numbers import Reading, point_in, read_numbers, says_missing
+from streamer.codecs.values.spelled import read_spelled
+from streamer.columns import Bools, Bytes, Floats, Ints, Texts
 from streamer.jit import inline_kernel, kernel
 
-NUMERIC_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
-
 _DAY_NUMBER_OF_1970, _LAST_DAY_NUMBER = 25_569, 2_958_466  # as spreadsheets count
-_LONGEST = 64
-# Formats that tell the kernel nothing but the order of day and month.
-_PLAIN_FORMAT = re.compile(
-    r"(%d[-/.]%m[-/.]|%m[-/.]%d[-/.]|(%[aA], )?(%d[-/ ]%[bB][-/ ]|%[bB] %d,? ))%Y"
-    r"([ T:]%[HI]:%M(:%S(\.%f)?)?( ?%[pz])?)?"
-)
-_UNLIKE_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
+_QUARTER = 900  # seconds: zones change their offsets on a quarter of an hour
+_YEARS_2_TO_9998 = -6.2e10, 2.5e11
+_CLOCK_FORMAT = re.compile(r"[ T:]%[HI]:%M(:%S([.,]%f)?)?( ?%[pz]|Z)?$")
+
+
+class _Parts(NamedTuple):
+    """What the kernel makes of each cell."""
+
+    seconds: Floats
+    fractions: Floats
+    in_utc: Bools
+    faults: Bytes
+    dates: Ints  # which of the spans is its date, if that is left to the library; else -1
+    spans: Ints  # their starts, and their ends
 
 
 def read_times(cells: Cells, spelling: Spelling) -> Reading:
     if spelling.time_format == SPREADSHEET_FORMAT:
-        return _read_day_numbers(cells, spelling)
-    values, faults = reading = blank_reading(cells)
-    time_format, day_first = spelling.time_format, spelling.day_first
-    overrules_kernel = time_format not in (None, UNIX_FORMAT)
-    if time_format and _PLAIN_FORMAT.fullmatch(time_format):
-        overrules_kernel = False
-        day_first = time_format.startswith("%d") if "%m" in time_format else None
-    style = ord(spelling.decimal), ORDERS[day_first], time_format == UNIX_FORMAT
-    odd = _read_times(cells, *style, new_scratch(), reading)
-    if time_format == UNIX_FORMAT or not (odd or overrules_kernel):
-        return reading
-    left = faults != MISSING if overrules_kernel else faults == NOT_TIME
-    records = np.flatnonzero(left & (cells.kinds <= NUMBER))
-    for record, text in zip(records.tolist(), cells.texts.take(records).to_strings(), strict=True):
-        spelled = _read_odd_time(text.strip()[: _LONGEST + 1], time_format, day_first)
-        values[record], faults[record] = spelled
-    return reading
+        days, faults = read_numbers(cells, spelling)
+        faults[(faults > MISSING) | (days < 0) | (days > _LAST_DAY_NUMBER)] = NOT_TIME
+        seconds = np.where(
+            faults == FINE, np.round((days - _DAY_NUMBER_OF_1970) * 86400, 3), np.nan
+        )
+        return Reading(from_wall_clock(seconds, spelling.timezone), faults)
 
-
-def _read_day_numbers(cells: Cells, spelling: Spelling) -> Reading:
-    days, faults = read_numbers(cells, spelling)
-    faults[(faults > MISSING) | (days < 0) | (days > _LAST_DAY_NUMBER)] = NOT_TIME
-    seconds = np.round((days - _DAY_NUMBER_OF_1970) * 86400, 3)
+    named = spelling.time_format or ""
+    unix, date_format = named == UNIX_FORMAT, _CLOCK_FORMAT.sub("", named)
+    splits = not re.search("%[HIMSXcpz]", date_format)
+    kinds = np.float64, np.float64, np.bool_, np.uint8, np.int64
+    size = len(cells.kinds)
+    parts = _Parts._make([*(np.empty(size, kind) for kind in kinds), np.empty((2, size), np.int64)])
+    accepts = not named.startswith(("%Y", "%y")), unix or not named, unix, splits
+    count = _read_times(cells, ord(spelling.decimal), *accepts, new_scratch(), parts)
+    seconds, fractions, in_utc, faults, dates, spans = parts
+    if count and not unix:
+        read = partial(read_spelled, date_format if splits else named, spelling.day_first)
+        texts = Texts(cells.data, *spans[:, :count]).to_bytes()
+        distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        which = np.fromiter(map(distinct.__getitem__, texts), np.int64, count)
+        left = np.flatnonzero(dates >= 0)
+        found = np.array(list(map(read, distinct))).T.take(which[dates[left]], axis=1)
+        seconds[left] += found[0]
+        in_utc[left] |= found[1] > 0
+        faults[left] = found[2]
+    seconds += fractions
+    if spelling.timezone != "UTC":
+        seconds[~in_utc] = from_wall_clock(seconds[~in_utc], spelling.timezone)
     return Reading(np.where(faults == FINE, seconds, np.nan), faults)
 
 
-@lru_cache(maxsize=4096)
-def _read_odd_time(text: str, time_format: str | None, day_first: bool | None) -> tuple[float, int]:
-    try:
-        if len(text) > _LONGEST:
-            return math.nan, NOT_TIME
-        found = {datetime.strptime(text, time_format)} if time_format else _guess(text, day_first)
-        times = {time.replace(tzinfo=time.tzinfo or UTC).timestamp() for time in found}
-    except (ValueError, ArithmeticError, Warning):
-        return math.nan, NOT_TIME
-    return (times.pop(), FINE) if len(times) == 1 else (math.nan, AMBIGUOUS_TIME)
+def from_wall_clock(seconds: Floats, timezone: str) -> Floats:
+    """Return when a zone's clocks show these times: the first time, if they do so twice."""
+    if timezone == "UTC":
+        return seconds
+    known = np.clip(np.nan_to_num(seconds), *_YEARS_2_TO_9998)
+    quarters, which = np.unique(np.floor(known / _QUARTER), return_inverse=True)
+    offsets: Floats = np.fromiter(map(partial(_offset, timezone), quarters.tolist()), np.float64)
+    return seconds - offsets[which]
 
 
-def _guess(text: str, day_first: bool | None) -> set[datetime]:
-    """Return every time that a text may mean."""
-    from dateutil import parser, tz
-
-    def zone(name: str | None, offset: int | None) -> object:
-        # A name such as CST means different things in different places; and dateutil reads
-        # GMT+1 as POSIX does, an hour behind.
-        if (name and offset is None) or re.search(r"[A-Z]{3}[-+]\d", text):
-            raise ValueError(name)
-        return tz.tzoffset(None, offset or 0)
-
-    if re.match(r"\d{8}T|\d{4}-?W", text):
-        return {datetime.fromisoformat(text)}
-    if not re.search(r"\d{4}|\d\d?[-/. ]\w+[-/. ]\d\d", text):
-        raise ValueError("no year")
-    if NUMERIC_DATE.match(text):
-        raise ValueError("the kernel has refused it, and dateutil would swap day and month")
-    text = re.sub(r"( [-+]\d{4}) [A-Z]{3,5}$", r"\1", text)  # Go names the zone as well
-    if re.match(r"\d{4}", text):
-        orders = [(False, True)]
-    elif re.search(r"[A-Za-z]{3}[-/. ]+(\d\d?,? )?(19|20)\d\d", text):
-        orders = [(False, False)]  # a month's name and a whole year leave no doubt
-    elif day_first is not None:
-        orders = [(day_first, False)]
-    else:
-        orders = [(True, False), (False, False), (False, True)]
-    with warnings.catch_warnings(action="error"):
-        # Unlike defaults show whether the text leaves out part of the date.
-        return {
-            parser.parse(text, default=default, dayfirst=day, yearfirst=year, tzinfos=zone)  # type: ignore[arg-type]
-            for day, year in orders
-            for default in _UNLIKE_DEFAULTS
-        }
+@lru_cache(maxsize=1 << 16)  # the quarters of two years
+def _offset(timezone: str, quarter: float) -> float:
+    time = datetime(1970, 1, 1, tzinfo=ZoneInfo(timezone)) + timedelta(seconds=quarter * _QUARTER)
+    return quarter * _QUARTER - time.timestamp()
 
 
 @inline_kernel
@@ -130,28 +110,43 @@ def _is_run_together_date(number: float) -> bool:
 
 @kernel
 def _read_times(
-    cells: Cells, point: int, order: int, surely_unix: bool, scratch: Bytes, reading: Reading
-) -> bool:
-    """Return whether any cell was in a spelling that this does not know."""
-    (data, starts, ends, kinds), (values, faults) = cells, reading
-    odd = False
+    cells: Cells,
+    point: int,
+    iso: bool,
+    unix: bool,
+    only_unix: bool,
+    splits: bool,
+    scratch: Bytes,
+    parts: _Parts,
+) -> int:
+    """Return how many spans are left to the library. A run of cells with one date shares one."""
+    data, starts, ends, kinds = cells
+    count = last = last_length = 0
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
-        time, ambiguous = math.nan, False
-        if kinds[i] == TEXT:
-            days, at, ambiguous = parse_date(data, start, end, order)
+        seconds, fraction, in_utc, fault, date = math.nan, 0.0, True, FINE, -1
+        if iso and kinds[i] == TEXT:
+            days, at = parse_date(data, start, end)
             if not math.isnan(days):
-                seconds, fraction = parse_clock(data, at, end)
-                time = days * 86400 + seconds + fraction
-        if math.isnan(time) and kinds[i] <= NUMBER:
+                seconds, fraction, in_utc = parse_clock(data, at, end)
+                seconds += days * 86400
+        if unix and math.isnan(seconds) and kinds[i] <= NUMBER:
             number = parse_number(data, start, end, point_in(kinds[i], point), scratch)
-            time = _unix_seconds(number)
+            seconds, in_utc = _unix_seconds(number), True
             # A JSON number of eight digits is more often a count of seconds from zero.
-            doubted = not surely_unix and (kinds[i] == TEXT or number > 1e13)
-            ambiguous = doubted and _is_run_together_date(number)
-        fault = AMBIGUOUS_TIME if ambiguous else FINE
-        if math.isnan(time):
+            if not only_unix and (kinds[i] == TEXT or number > 1e13):
+                fault = AMBIGUOUS_TIME if _is_run_together_date(number) else FINE
+        if math.isnan(seconds):
             fault = MISSING if kinds[i] <= TEXT and says_missing(data, start, end) else NOT_TIME
-        values[i], faults[i] = time if fault == FINE else math.nan, fault
-        odd |= fault == NOT_TIME
-    return odd
+        if fault == NOT_TIME and kinds[i] <= NUMBER:
+            at = find_clock(data, start, end) if splits else end
+            seconds, fraction, in_utc = parse_clock(data, at, end)
+            if math.isnan(seconds):
+                at, seconds, fraction, in_utc = end, 0.0, 0.0, False
+            if at - start != last_length or not equal(data, start, data, last, last_length):
+                parts.spans[0, count], parts.spans[1, count] = start, at
+                count, last, last_length = count + 1, start, at - start
+            date = count - 1
+        parts.seconds[i], parts.fractions[i], parts.in_utc[i] = seconds, fraction, in_utc
+        parts.faults[i], parts.dates[i] = fault, date
+    return count

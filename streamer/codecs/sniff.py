@@ -8,15 +8,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamer.codecs.batch import Problem, Table, Wanted
+from streamer.codecs.batch import Problem, Table
 from streamer.codecs.cells import NUMBER, TEXT
+from streamer.codecs.codec import Codec
 from streamer.codecs.faults import FINE, NOT_NUMBER
 from streamer.codecs.settings import SPREADSHEET_FORMAT, UNIX_FORMAT
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.codecs.values.labels import text_cells
 from streamer.codecs.values.numbers import read_numbers
-from streamer.codecs.values.times import NUMERIC_DATE
+from streamer.codecs.values.spelled import NUMERIC_DATE
 from streamer.columns import Texts
 from streamer.errors import StreamerError
 from streamer.forecast.inputs import Comparison, Number, Vector
@@ -32,67 +33,37 @@ _SCALES = {"k", "K", "M", "G", "B", "T", "Ki", "Mi", "Gi", "Mil", "Bil", "Tri"}
 _RUN_TOGETHER = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
 
-def settle_spelling(table: CellTable, models: Sequence[Wanted]) -> Spelling:
+def sniff_file(codec: Codec, table: CellTable) -> Spelling:
+    """Settle how a file is spelled. Stop if only a part of it could be learned as it stands."""
     spelling = table.spelling
-    if not spelling.sure_of_decimal and (
-        mark := _decimal_mark(_sample(table, _number_fields(models), TEXT))
-    ):
-        spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
+    if not spelling.sure_of_decimal:
+        numbers = _sample(table, _fields(codec, Number, Vector, Comparison), TEXT)
+        if mark := _decimal_mark(numbers):
+            spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
     if not spelling.time_format:
-        times = _sample(table, _time_fields(models), NUMBER)
+        times = _sample(table, _time_fields(codec), NUMBER)
         spelling = spelling._replace(day_first=_day_first(times), time_format=_digits_format(times))
+    table = table.respelled(spelling)
+    _refuse_day_numbers(codec, table)
+    _refuse_units(codec, table)
+    problems = [problem for wanted in codec.models for problem in table.extract(wanted).problems]
+    for problem in table.problems + problems:
+        count, size = np.count_nonzero(problem.records), table.raw.size
+        mendable = problem.reason == "ambiguous" or "--encoding" in problem.message
+        if mendable and count > max(1, _MOST_MENDABLE * size):
+            raise StreamerError(
+                f"{codec.name}: in {count:,} of the first {size:,} records, {problem.message}"
+            )
     return spelling
 
 
-def refuse_if_mendable(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
-    """Stop before a part of a file is learned, if one flag would let all of it be."""
-    problems = table.problems + [p for wanted in models for p in table.extract(wanted).problems]
-    for problem in problems:
-        count = np.count_nonzero(problem.records)
-        mendable = problem.reason == "ambiguous" or "--encoding" in problem.message
-        if mendable and count > max(1, _MOST_MENDABLE * table.raw.size):
-            raise StreamerError(
-                f"{name}: in {count:,} of the first {table.raw.size:,} records, {problem.message}"
-            )
-
-
-def refuse_units(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
-    """A dashboard writes 980 and then 1.02 K: to reject those would drop just the high values."""
-    values = (
-        read for wanted in models for read in wanted.inputs if isinstance(read, Number | Vector)
-    )
-    for field in {read.field for read in values} & table.cells.keys():
-        cells = table.cells[field]
-        faults = read_numbers(cells, table.spelling).faults
-        odd = cells.texts.take((faults == NOT_NUMBER) & (cells.kinds == TEXT)).to_strings()
-        units = [found["unit"] for found in map(_WITH_UNIT.fullmatch, odd) if found]
-        many = len(units) > max(1, _MOST_MENDABLE * table.raw.size)
-        if (many or _SCALES.intersection(units)) and (faults == FINE).any():
-            raise StreamerError(
-                f"{name}: field {field!r} has a unit or a sign of currency in {len(units):,} of the"
-                f" first {table.raw.size:,} records, and only the others could be learned;"
-                " export it as plain numbers"
-            )
-
-
-def refuse_day_numbers(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
-    """A spreadsheet saves a date that has lost its format as a count of days."""
-    for field in _time_fields(models) & table.cells.keys():
-        numbers = read_numbers(table.cells[field], table.spelling).values
-        numbers = numbers[~np.isnan(numbers)]
-        if len(numbers) and _DAY_NUMBERS[0] <= numbers.min() and numbers.max() < _DAY_NUMBERS[1]:
-            raise StreamerError(
-                f"{name}: field {field!r} may count a spreadsheet's days, or seconds; "
-                f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
-            )
-
-
-def refuse_digit_dates(name: str, table: CellTable, models: Sequence[Wanted]) -> None:
-    """For a stream, whose first batch is too much a matter of timing to settle a spelling."""
-    time_format = _digits_format(_sample(table, _time_fields(models), NUMBER))
+def sniff_stream(codec: Codec, table: CellTable) -> None:
+    """A stream's first batch is too much a matter of timing to settle anything, but can stop it."""
+    _refuse_day_numbers(codec, table)
+    time_format = _digits_format(_sample(table, _time_fields(codec), NUMBER))
     if time_format not in (None, UNIX_FORMAT):
         raise StreamerError(
-            f"{name}: its times may be dates without dashes, or Unix times; "
+            f"{codec.name}: its times may be dates without dashes, or Unix times; "
             f"pass --time-format {time_format} or --time-format {UNIX_FORMAT}"
         )
 
@@ -104,18 +75,44 @@ def chief_problem(table: Table, own: Sequence[Problem]) -> Problem | None:
     return max(problems, key=lambda problem: np.count_nonzero(problem.records), default=None)
 
 
-def _number_fields(models: Sequence[Wanted]) -> set[str]:
-    reads = (read for wanted in models for read in wanted.inputs)
-    return {read.field for read in reads if isinstance(read, Number | Vector | Comparison)}
+def _refuse_units(codec: Codec, table: CellTable) -> None:
+    """A dashboard writes 980 and then 1.02 K: to reject those would drop just the high values."""
+    for name in _fields(codec, Number, Vector):
+        field = table.field(name)
+        if (odd := field.numbers.faults == NOT_NUMBER).any() and FINE in field.numbers.faults:
+            texts = field.cells.texts.take(odd & (field.cells.kinds == TEXT)).to_strings()
+            units = [found["unit"] for found in map(_WITH_UNIT.fullmatch, texts) if found]
+            if len(units) > max(1, _MOST_MENDABLE * table.raw.size) or _SCALES.intersection(units):
+                raise StreamerError(
+                    f"{codec.name}: field {name!r} has a unit or a sign of currency in"
+                    f" {len(units):,} of the first {table.raw.size:,} records, and only the others"
+                    " could be learned; export it as plain numbers"
+                )
 
 
-def _time_fields(models: Sequence[Wanted]) -> set[str]:
-    return {wanted.time for wanted in models if wanted.time}
+def _refuse_day_numbers(codec: Codec, table: CellTable) -> None:
+    for name in _time_fields(codec) if codec.from_spreadsheets else ():
+        numbers = table.field(name).numbers.values
+        numbers = numbers[~np.isnan(numbers)]
+        if len(numbers) and _DAY_NUMBERS[0] <= numbers.min() and numbers.max() < _DAY_NUMBERS[1]:
+            raise StreamerError(
+                f"{codec.name}: field {name!r} may count a spreadsheet's days, or seconds; "
+                f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
+            )
+
+
+def _fields(codec: Codec, *kinds: type[Number | Vector | Comparison]) -> set[str]:
+    return {read.field for m in codec.models for read in m.inputs if isinstance(read, kinds)}
+
+
+def _time_fields(codec: Codec) -> set[str]:
+    """Return those whose spelling is still open."""
+    return {m.time for m in codec.models if m.time and not codec.settings.time_format}
 
 
 def _sample(table: CellTable, fields: Iterable[str], last_kind: int) -> list[str]:
     texts = []
-    for cells in (table.cells[field] for field in fields if field in table.cells):
+    for cells in (table.field(name).cells for name in fields):
         records = np.flatnonzero((cells.kinds >= TEXT) & (cells.kinds <= last_kind))
         texts += cells.texts.take(records[:: len(records) // _MOST_CELLS + 1]).to_strings()
     return [text.strip() for text in texts]

@@ -1,54 +1,59 @@
 """One pass over a file's content: which models each record is new to, and their positions."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from streamer.codecs.batch import Batch, Positions, Wanted
+from streamer.codecs.sniff import chief_problem
 from streamer.codecs.stream import Records, RecordStream
-from streamer.codecs.survey import chief_problem
 from streamer.codecs.table import CellTable
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks, Prefix
+from streamer.transport.content import Content
 from streamer.transport.likeness import Likeness
+from streamer.transport.pipes import READ_SIZE
 
 log = logging.getLogger(__name__)
 
 
-class Visit:
+class FileScan:
+    """Cuts a file's blocks into batches, and moves each model's position as it goes."""
+
     def __init__(
         self,
-        path: Path,
+        content: Content,
         stream: RecordStream,
         bookmarks: Bookmarks,
-        found: Mapping[str, str],
-        likeness: Likeness,
-        edited: Collection[str],
-        allow_edited: bool,
-        unsampled: range,
+        matches: Mapping[str, list[str]],
     ) -> None:
-        """`found` names each model's furthest position in this content.
-
-        The `edited` models have read another version of it.
-        """
-        self._path = path
-        self._edited, self._allow_edited = edited, allow_edited
+        """`matches` names each model's positions in this content, the furthest last."""
+        found = {model: names[-1] for model, names in matches.items()}
+        self._content, self._path, self._matches = content, content.path, matches
         self._stream = stream
         self._bookmarks = bookmarks
         resumed = {model: bookmarks.positions[model, name] for model, name in found.items()}
         self._resume_at: dict[str, int] = {model: at["length"] for model, at in resumed.items()}
         self._names = {model: found[model] for model, at in resumed.items() if not at["ended"]}
         self._new_name = bookmarks.new_name()
-        self._prefix = Prefix(likeness.stored)
-        self._likeness, self._unsampled = likeness, unsampled
+        self._likeness = Likeness(content.path, content.followed)
+        self._prefix = Prefix(self._likeness.stored)
         self._held = b""
         self._reading: set[str] = set()
         self._took_last_line = {model for model, at in resumed.items() if at.get("mid_line")}
         self._has_used = set(resumed)
         self._only_rejected: set[str] = set()  # these leave no position, as a flag may mend it
+
+    def look_for_edits(self, models: Iterable[str], opening: bytes, sample: Records | None) -> None:
+        """Note which models have read another version of the file that starts with this block."""
+        self._unsampled, self._edited = range(len(opening), READ_SIZE), []
+        if sample and len(sample.lines):
+            self._likeness.add(sample.table.raw)
+            start = self._likeness, opening, int(sample.lines[0])
+            read = self._bookmarks.has_read_otherwise
+            self._edited = [m for m in models if read(m, self._matches.get(m, []), *start)]
 
     def read(self, block: bytes, models: Mapping[str, Wanted]) -> Iterator[Batch | None]:
         """Cut a block so that each batch's records are all old or all new to each model."""
@@ -67,8 +72,12 @@ class Visit:
             skipped = is_old and self._stream.skip(piece)
             yield self._batch(None if skipped else self._stream.feed(piece, more), piece, models)
 
-    def finish(self, models: Mapping[str, Wanted], rotated: bool, whole: bool) -> Batch:
-        """Unless the file is `whole`, an unfinished record is left for the next run."""
+    def finish(self, models: Mapping[str, Wanted]) -> Batch:
+        rotated, whole = self._content.followed, True
+        if self._held.strip() and not (rotated or self._stream.codec.shows_cuts):
+            whole = not self._content.is_being_written()
+        if not whole:
+            log.warning("%s is being written, so its last row is left for the next run", self._path)
         mid_line = whole and bool(self._held.rpartition(self._stream.line_ending())[2].strip())
         records = self._stream.rotate() if rotated else self._stream.finish() if whole else None
         batch = self._batch(records, b"", models)
@@ -81,7 +90,7 @@ class Visit:
             changes |= self._bookmarks.move(self._keys(took), position | {"mid_line": True})
         for model in self._reading:
             changes |= self._bookmarks.prune(model, position["head"])
-        batch = batch or Batch(CellTable.empty(), {"line": np.zeros(0, np.int64)})
+        batch = batch or Batch(CellTable.of_columns({}, 0), {"line": np.zeros(0, np.int64)})
         return replace(batch, positions=changes)
 
     def _keys(self, models: Iterable[str]) -> list[tuple[str, str]]:
@@ -104,7 +113,7 @@ class Visit:
         return model not in self._took_last_line
 
     def _refuse_edit(self, cause: str, model: str, outcome: str) -> None:
-        if not self._allow_edited:
+        if not self._stream.codec.settings.allow_edited:
             raise StreamerError(
                 f"{cause}; start again after `streamer forget {model} --all`,"
                 f" or pass --allow-edited {outcome}"

@@ -1,32 +1,38 @@
-"""Lists, numpy arrays and data frame columns as the cells that a decoder would have made."""
+"""Lists, and the columns of numpy, pandas, polars and Arrow, as the columns that codecs give."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from streamer.codecs.cells import ABSENT, ARRAY, BOOLEAN, NUMBER, OBJECT, TEXT, Cells, with_room
+from streamer.codecs.cells import (
+    ABSENT,
+    ARRAY,
+    BOOLEAN,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Cells,
+    Typed,
+    with_room,
+)
 from streamer.codecs.digits import MAX_NUMBER, write_integer
-from streamer.codecs.machine import BLOCK, SLACK, bytes_equal, trailing_zeros
-from streamer.codecs.text import count_of
+from streamer.codecs.machine import SLACK
 from streamer.codecs.values.labels import text_cells
 from streamer.columns import Bytes, Ints, Texts
 from streamer.jit import kernel
 
-# Numbers, booleans and times stay arrays, since most models never need them as text.
-Field: TypeAlias = NDArray[Any] | Cells
-
 _PLAIN_TYPES = {float: np.float64, np.float64: np.float64, int: np.int64, bool: np.bool_}
 
 
-def as_field(column: Any) -> Field:
+def as_column(column: Any) -> Cells | Typed:
     match type(column).__module__.partition(".")[0]:
         case "numpy":
             return _from_numpy(column)
@@ -39,9 +45,11 @@ def as_field(column: Any) -> Field:
     return _from_list(column if isinstance(column, list) else list(column))
 
 
-def as_cells(field: Field) -> Cells:
-    if isinstance(field, Cells):
-        return field
+def as_cells(column: Cells | Typed) -> Cells:
+    """Return the text that JSON would have."""
+    if isinstance(column, Cells):
+        return column
+    field = column.values
     if field.dtype.kind == "M":
         dates = np.datetime_data(field.dtype)[0] in "YMWD"
         return _from_objects((field if dates else field.astype("datetime64[us]")).tolist())
@@ -65,13 +73,15 @@ def as_cells(field: Field) -> Cells:
     return Cells(data, starts, ends, kinds)
 
 
-def _from_numpy(array: NDArray[Any]) -> Field:
+def _from_numpy(array: NDArray[Any], zone: object = None) -> Cells | Typed:
     if isinstance(array, np.ma.MaskedArray):
         return _from_list(array.tolist())
     if array.shape[1:] == (1,):
         array = array[:, 0]
     if array.dtype.kind in "biufM" and array.itemsize <= 8:
-        return array
+        return Typed(array, in_utc=zone is not None)
+    if array.dtype.kind == "m":
+        return Typed(array / np.timedelta64(1, "s"))
     if array.dtype.kind == "U" and array.ndim == 1 and array.size and array.itemsize:
         points = np.ascontiguousarray(array).view(np.uint32)
         if points.max() < 128:
@@ -82,7 +92,7 @@ def _from_numpy(array: NDArray[Any]) -> Field:
     return _from_list(array.tolist())
 
 
-def _from_pandas(column: Any) -> Field:
+def _from_pandas(column: Any) -> Cells | Typed:
     """Take one of pandas's extension arrays, which is what a Series holds."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) or type(column).__name__ == "NumpyExtensionArray":
@@ -92,19 +102,19 @@ def _from_pandas(column: Any) -> Field:
         if len(dtype.categories) > len(codes):  # convert only those that are here
             column = column.remove_unused_categories()
             codes, dtype = column.codes.astype(np.int64), column.dtype
-        cells = as_cells(as_field(dtype.categories))
+        cells = as_cells(as_column(dtype.categories))
         # The code of an absent value is -1, which picks the appended zero.
         return Cells(cells.data, *(np.pad(part, (0, 1))[codes] for part in cells[1:]))
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(column.__arrow_array__())
     if dtype.kind == "M":
-        return _from_numpy(column.to_numpy(f"datetime64[{dtype.unit}]"))
+        return _from_numpy(column.to_numpy(f"datetime64[{dtype.unit}]"), getattr(dtype, "tz", None))
     if dtype.kind in "biuf" and not column.isna().any():
         return _from_numpy(np.asarray(column))
     return _from_list(column.to_numpy(object, na_value=None).tolist())
 
 
-def _from_polars(column: Any) -> Field:
+def _from_polars(column: Any) -> Cells | Typed:
     dtype = column.dtype
     if str(dtype.base_type()) in ("String", "Categorical", "Enum"):
         column = column.cast(str).fill_null("")
@@ -113,11 +123,11 @@ def _from_polars(column: Any) -> Field:
         return _text(*Texts.from_lengths(with_room(data), lengths))
     plain = not (dtype.is_nested() or column.has_nulls() or str(dtype).endswith("128"))
     if plain or dtype.is_float() or dtype.is_temporal():
-        return _from_numpy(column.to_numpy())
+        return _from_numpy(column.to_numpy(), getattr(dtype, "time_zone", None))
     return _from_list(column.to_list())
 
 
-def _from_arrow(column: Any) -> Field:
+def _from_arrow(column: Any) -> Cells | Typed:
     column = column.combine_chunks() if hasattr(column, "chunks") else column
     if str(column.type) in ("string", "large_string") and len(column):
         column = column.cast("large_string").fill_null("")
@@ -127,10 +137,10 @@ def _from_arrow(column: Any) -> Field:
         return _text(data, bounds[:-1] - bounds[0], bounds[1:] - bounds[0])
     if column.null_count:
         return _from_list(column.to_pylist())
-    return _from_numpy(column.to_numpy(zero_copy_only=False))
+    return _from_numpy(column.to_numpy(zero_copy_only=False), getattr(column.type, "tz", None))
 
 
-def _from_list(items: list[Any]) -> Field:
+def _from_list(items: list[Any]) -> Cells | Typed:
     with suppress(TypeError, UnicodeError):
         texts = _split("\0".join(items).encode(), 0)
         if texts.size == len(items):
@@ -138,7 +148,7 @@ def _from_list(items: list[Any]) -> Field:
     types = set(map(type, items))
     if len(types) == 1 and (dtype := _PLAIN_TYPES.get(types.pop())):
         with suppress(OverflowError):
-            return np.fromiter(items, dtype, len(items))
+            return Typed(np.fromiter(items, dtype, len(items)))
     return _from_objects(items)
 
 
@@ -171,6 +181,8 @@ def _cell(item: Any) -> tuple[int, bytes]:
             return ARRAY, b"[%b]" % b",".join(_element(*_cell(part)) for part in item)
     if item is None or str(item) in ("NaT", "<NA>"):
         return ABSENT, b""
+    if isinstance(item, timedelta):
+        return _cell(item.total_seconds())
     if isinstance(item, date | np.datetime64 | Decimal | UUID):
         return TEXT, str(item).encode()
     return OBJECT, b"{}"
@@ -185,19 +197,8 @@ def _element(kind: int, text: bytes) -> bytes:
 def _split(joined: bytes, separator: int) -> Texts:
     data = with_room(np.frombuffer(joined, np.uint8))
     data[len(joined)] = separator
-    starts, ends = np.empty((2, count_of(data, 0, len(joined) + 1, separator)), np.int64)
-    _find_spans(data, separator, starts, ends)
-    return Texts(data, starts, ends)
-
-
-@kernel
-def _find_spans(data: Bytes, separator: int, starts: Ints, ends: Ints) -> None:
-    start = count = 0
-    for block in range(0, len(data) - BLOCK, BLOCK):
-        marks = bytes_equal(data, block, separator)
-        while marks and count < len(starts):
-            starts[count], ends[count] = start, block + trailing_zeros(marks)
-            start, count, marks = ends[count] + 1, count + 1, marks & (marks - 1)
+    ends = np.flatnonzero(data[: len(joined) + 1] == separator)
+    return Texts(data, np.append(0, ends[:-1] + 1), ends)
 
 
 @kernel
