@@ -1,8 +1,9 @@
 """One pass over a file's content: which models each record is new to, and their positions."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -97,11 +98,13 @@ class FileScan:
         moving = self._reading - self._only_rejected
         return [(m, self._names.get(m, self._new_name)) for m in models if m in moving]
 
-    def _is_new_to(self, model: str, text: bytes, start: int, records: Records) -> bool:
+    def _is_new_to(
+        self, model: str, text: Callable[[], bytes], start: int, records: Records
+    ) -> bool:
         """Whether the model has yet to read this text, which begins at `start` in the file."""
         if (old := self._resume_at.get(model, 0) - start) <= 0:
             return True
-        if not text[old:].strip():  # a line is not made new by the white space that later ends it
+        if not text()[old:].strip():  # a line is not made new by the white space that later ends it
             return False
         if model in self._took_last_line:
             self._refuse_edit(
@@ -131,13 +134,13 @@ class FileScan:
     def _batch(
         self, records: Records | None, piece: bytes, models: Mapping[str, Wanted]
     ) -> Batch | None:
-        text, before = self._held + piece, self._prefix.copy()
-        used = len(text) - self._stream.held
-        self._held = text[used:]
-        self._prefix.extend(memoryview(text)[:used])
+        held, before, used = self._held, self._prefix.copy(), len(piece) - self._stream.held
+        self._prefix.extend(held[: len(held) + used])
+        self._prefix.extend(memoryview(piece)[: max(used, 0)])
+        self._held = piece[used:] if used >= 0 else held[used:] + piece
+        text = cache(lambda: (held + piece)[: len(held) + used])  # a copy, and seldom needed
         if records is None or not len(records.lines):
             return None
-        text = text[:used]
         if before.length in self._unsampled:
             self._likeness.add(records.table.raw)
         readers = [m for m in models if self._is_new_to(m, text, before.length, records)]
@@ -161,11 +164,11 @@ class FileScan:
         def positions_before(record: int) -> Positions:
             if record == 0:
                 return {}
-            prefix, length = before.copy(), len(text)
+            prefix, length = before.copy(), len(text())
             if record < len(records.lines):
-                ends = np.flatnonzero(np.frombuffer(text, np.uint8)[:-1] == ord(ending))
+                ends = np.flatnonzero(np.frombuffer(text(), np.uint8)[:-1] == ord(ending))
                 length = int(ends[int(records.lines[record]) - records.next_line]) + 1
-            prefix.extend(memoryview(text)[:length])
+            prefix.extend(memoryview(text())[:length])
             return dict.fromkeys(keys, prefix.position(ended=False))
 
         return Batch(

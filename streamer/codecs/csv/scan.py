@@ -50,7 +50,7 @@ def initials_of(names: Texts) -> Ints:
     """Return a filter that passes each of these names, in any case, and few other cells."""
     initials = np.zeros(256, np.int64)
     np.bitwise_or.at(initials, names.data[names.starts] | LOWER_CASE, 1 << (names.lengths & 63))
-    return initials
+    return initials[np.arange(256) | LOWER_CASE]
 
 
 @kernel
@@ -132,8 +132,7 @@ def _scan_row(
                 end = trim_end(data, start, end)
 
         blank &= empty
-        lengths = layout.initials[np.uint64(byte_at(data, text_start) | LOWER_CASE)]
-        if lengths >> (end - text_start & 63) & 1:
+        if layout.initials[np.uint64(byte_at(data, text_start))] >> (end - text_start & 63) & 1:
             names += _is_name(data, text_start, end, layout.names)
         if column >= len(layout.fields):
             fault = fault if empty else RAGGED

@@ -26,6 +26,7 @@ from streamer.columns import Bools, Bytes, Floats, Ints, Texts
 from streamer.jit import inline_kernel, kernel
 
 _DAY_NUMBER_OF_1970, _LAST_DAY_NUMBER = 25_569, 2_958_466  # as spreadsheets count
+_SPELLED = 255  # in place of a fault: the date is left to the library
 _QUARTER = 900  # seconds: zones change their offsets on a quarter of an hour
 _YEARS_2_TO_9998 = -6.2e10, 2.5e11
 _CLOCK_FORMAT = re.compile(r"[ T:]%[HI]:%M(:%S([.,]%f)?)?( ?%[pz]|Z)?$")
@@ -35,10 +36,10 @@ class _Parts(NamedTuple):
     """What the kernel makes of each cell."""
 
     seconds: Floats
-    fractions: Floats
+    fractions: Floats  # kept apart until the date is known, so that there is one rounding
     in_utc: Bools
     faults: Bytes
-    dates: Ints  # which of the spans is its date, if that is left to the library; else -1
+    dates: Ints  # which of the spans is its date, if its fault is _SPELLED
     spans: Ints  # their starts, and their ends
 
 
@@ -59,21 +60,16 @@ def read_times(cells: Cells, spelling: Spelling) -> Reading:
     parts = _Parts._make([*(np.empty(size, kind) for kind in kinds), np.empty((2, size), np.int64)])
     accepts = not named.startswith(("%Y", "%y")), unix or not named, unix, splits
     count = _read_times(cells, ord(spelling.decimal), *accepts, new_scratch(), parts)
-    seconds, fractions, in_utc, faults, dates, spans = parts
-    if count and not unix:
+    seconds, _, in_utc, faults, _, spans = parts
+    if count:
         read = partial(read_spelled, date_format if splits else named, spelling.day_first)
         texts = Texts(cells.data, *spans[:, :count]).to_bytes()
         distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         which = np.fromiter(map(distinct.__getitem__, texts), np.int64, count)
-        left = np.flatnonzero(dates >= 0)
-        found = np.array(list(map(read, distinct))).T.take(which[dates[left]], axis=1)
-        seconds[left] += found[0]
-        in_utc[left] |= found[1] > 0
-        faults[left] = found[2]
-    seconds += fractions
+        _add_dates(np.array(list(map(read, distinct)), np.float64), which, parts)
     if spelling.timezone != "UTC":
         seconds[~in_utc] = from_wall_clock(seconds[~in_utc], spelling.timezone)
-    return Reading(np.where(faults == FINE, seconds, np.nan), faults)
+    return Reading(seconds, faults)
 
 
 def from_wall_clock(seconds: Floats, timezone: str) -> Floats:
@@ -121,32 +117,48 @@ def _read_times(
 ) -> int:
     """Return how many spans are left to the library. A run of cells with one date shares one."""
     data, starts, ends, kinds = cells
-    count = last = last_length = 0
+    count = last = length = longest = 0
     for i in range(len(kinds)):
         start, end = trimmed(data, starts[i], ends[i])
-        seconds, fraction, in_utc, fault, date = math.nan, 0.0, True, FINE, -1
-        if iso and kinds[i] == TEXT:
+        seconds, fraction, in_utc, fault = math.nan, 0.0, True, FINE
+        if 0 < length <= end - start <= longest and equal(data, start, data, last, length):
+            seconds, fraction, in_utc = parse_clock(data, start + length, end)
+            fault = FINE if math.isnan(seconds) else _SPELLED
+        if iso and math.isnan(seconds) and kinds[i] == TEXT:
             days, at = parse_date(data, start, end)
             if not math.isnan(days):
                 seconds, fraction, in_utc = parse_clock(data, at, end)
                 seconds += days * 86400
         if unix and math.isnan(seconds) and kinds[i] <= NUMBER:
             number = parse_number(data, start, end, point_in(kinds[i], point), scratch)
-            seconds, in_utc = _unix_seconds(number), True
+            seconds, fraction, in_utc = _unix_seconds(number), 0.0, True
             # A JSON number of eight digits is more often a count of seconds from zero.
             if not only_unix and (kinds[i] == TEXT or number > 1e13):
                 fault = AMBIGUOUS_TIME if _is_run_together_date(number) else FINE
         if math.isnan(seconds):
             fault = MISSING if kinds[i] <= TEXT and says_missing(data, start, end) else NOT_TIME
-        if fault == NOT_TIME and kinds[i] <= NUMBER:
+        if fault == NOT_TIME and kinds[i] <= NUMBER and not only_unix:
             at = find_clock(data, start, end) if splits else end
             seconds, fraction, in_utc = parse_clock(data, at, end)
             if math.isnan(seconds):
                 at, seconds, fraction, in_utc = end, 0.0, 0.0, False
-            if at - start != last_length or not equal(data, start, data, last, last_length):
-                parts.spans[0, count], parts.spans[1, count] = start, at
-                count, last, last_length = count + 1, start, at - start
-            date = count - 1
-        parts.seconds[i], parts.fractions[i], parts.in_utc[i] = seconds, fraction, in_utc
-        parts.faults[i], parts.dates[i] = fault, date
+            parts.spans[0, count], parts.spans[1, count] = start, at
+            count, last, length, fault = count + 1, start, at - start, _SPELLED
+            longest = len(data) if at < end else length  # a text that was not split takes no clock
+        if fault == _SPELLED:
+            parts.fractions[i], parts.dates[i] = fraction, count - 1
+        else:
+            seconds = seconds + fraction if fault == FINE else math.nan
+        parts.seconds[i], parts.in_utc[i], parts.faults[i] = seconds, in_utc, fault
     return count
+
+
+@kernel
+def _add_dates(readings: Floats, which: Ints, parts: _Parts) -> None:
+    """The readings are `read_spelled`'s, and `which` gives each span's."""
+    for i in range(len(parts.faults)):
+        if parts.faults[i] == _SPELLED:
+            row = which[parts.dates[i]]
+            parts.seconds[i] = parts.seconds[i] + readings[row, 0] + parts.fractions[i]
+            parts.in_utc[i] |= readings[row, 1] > 0
+            parts.faults[i] = readings[row, 2]
