@@ -65,7 +65,7 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
 
 
 def _check_clients(settings: "KafkaSettings") -> None:
-    from streamer.cluster.transactions import refuse_short_timeout
+    from streamer.cluster.transactions import transaction_timeout
     from streamer.transport.kafka.clients import client_options
     from streamer.transport.kafka.login import lacking_for_login
 
@@ -73,7 +73,7 @@ def _check_clients(settings: "KafkaSettings") -> None:
     if lacking := lacking_for_login(client_options(settings), settings.oauth):
         log.warning("`streamer run` could not log in: %s", lacking)
     if settings.changelog_topic:
-        refuse_short_timeout(settings)
+        transaction_timeout(settings)
 
 
 def _print(report: dict[str, Any], sampled: bool) -> None:

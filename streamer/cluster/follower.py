@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from streamer.cluster.audit import find_short_logs
 from streamer.cluster.layout import find_layout
 from streamer.cluster.links import Links
 from streamer.config.daemon import DEFAULT_STATE, Config
 from streamer.store.files import StateInUseError, beside, has_writer, lock_for_writing
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
+from streamer.transport.kafka.positions import report_gap
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,8 @@ class _Follower:
         admin = stack.enter_context(closing(new_admin(config.kafka)))
         self._links = Links(config.kafka, admin, find_layout(admin, config.kafka), stack)
         self._links.ledger.refresh(settled=True)
+        for gap in find_short_logs(self._links):
+            report_gap(gap, config.kafka.accept_gaps)
         self._copy = self._links.open_copy(self._path)
         self._models: set[str] = set()
         ends = self._links.changelog.ends(range(self._links.layout.shards), settled=False)

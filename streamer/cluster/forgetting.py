@@ -42,7 +42,7 @@ def forget_in_cluster(settings: KafkaSettings, model: str, keys: Sequence[str]) 
         for shard, which in group(partitions_of(Texts.of(keys), layout.shards), layout.shards):
             request = msgspec.msgpack.encode(Forget(model, [keys[index] for index in which]))
             transactions.write(topic, nulls(1), Texts.of([request]), np.array([shard]))
-        ends = transactions.commit({})
+        ends = transactions.commit().ends
 
         deadline = time.monotonic() + _PATIENCE
         while not ledger.has_reached(ends):

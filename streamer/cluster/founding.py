@@ -9,10 +9,10 @@ from pathlib import Path
 from kafka import KafkaAdminClient, TopicPartition
 
 from streamer.cluster.layout import Layout
-from streamer.cluster.ledger import Ledger
+from streamer.cluster.ledger import Ledger, Progress
 from streamer.cluster.seed import Seed
 from streamer.cluster.tail import Tail
-from streamer.cluster.transactions import Transactions, with_time_for
+from streamer.cluster.transactions import TimedOutError, Transactions, transaction_timeout
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
@@ -43,15 +43,17 @@ class Founding:
     def ensure(self, changelog: Tail) -> None:
         state = Path(self._config.state or "")
         seed_path = state if state.is_file() else None
+        slowness = 1
         for attempt in range(_ATTEMPTS):
             if not self._has_work():
                 break
             try:
                 self._refuse_busy_group()
-                self._write(changelog, seed_path)
-            except KafkaTroubleError:  # as when another instance took the lock from us
+                self._write(changelog, seed_path, slowness)
+            except KafkaTroubleError as trouble:  # as when another instance took the lock from us
                 if attempt == _ATTEMPTS - 1:
                     raise
+                slowness *= 2 if isinstance(trouble, TimedOutError) else 1
                 time.sleep(random.uniform(0, 0.2 * 2**attempt))
         self._ledger.refresh()
         if seed_path and not self._ledger.seeded:
@@ -79,7 +81,7 @@ class Founding:
                 f"group {group!r} is in use by other consumers; choose another group_id"
             )
 
-    def _write(self, changelog: Tail, seed_path: Path | None) -> None:
+    def _write(self, changelog: Tail, seed_path: Path | None, slowness: int) -> None:
         layout, ledger = self._layout, self._ledger
         with ExitStack() as stack:
             seed = None
@@ -87,9 +89,9 @@ class Founding:
                 seed = stack.enter_context(closing(Seed(seed_path)))
             # All instances use this one name, which makes it a lock: the last to ask holds it.
             name = f"{layout.changelog.name}-founding"
-            settings = with_time_for(self._settings, seed.seconds if seed else 0)
+            timeout = transaction_timeout(self._settings) + (seed.seconds if seed else 0)
             topics = destinations(self._admin, [layout.changelog.name, layout.ledger.name])
-            transactions = Transactions(settings, name, topics)
+            transactions = Transactions(self._settings, name, topics, timeout * slowness)
             stack.callback(transactions.close)
             if not self._has_work():
                 return
@@ -105,8 +107,9 @@ class Founding:
                 ledger.define(transactions, known.values())
                 seed.write(transactions, layout)
             ledger.define(transactions, changed)
-            ledger.move(transactions, positions | self._starts(self._unread_topics(positions)))
-            transactions.commit({})
+            positions = positions | self._starts(self._unread_topics(positions))
+            ledger.move(transactions, {name: Progress(it) for name, it in positions.items()})
+            transactions.commit()
         for definition in changed:
             if known and definition.name not in known:
                 log.info("model %s is new, and starts at the cluster's position", definition.name)

@@ -8,24 +8,23 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamer.cluster.blocks import Forget, unpack
+from streamer.cluster.audit import find_gaps
 from streamer.cluster.founding import Founding
 from streamer.cluster.group import Group
 from streamer.cluster.intake import Intake
 from streamer.cluster.layout import ensure_layout
 from streamer.cluster.links import Links
-from streamer.cluster.outbox import Commit, Outbox
+from streamer.cluster.outbox import Outbox
 from streamer.cluster.replica import Replica
-from streamer.cluster.router import Router
-from streamer.cluster.transactions import refuse_short_timeout
+from streamer.cluster.survey import Survey
+from streamer.cluster.transactions import TimedOutError, transaction_timeout
+from streamer.cluster.work import Work
 from streamer.config.daemon import Config
 from streamer.daemon.ending import conclude
 from streamer.daemon.expiry import Expiry
 from streamer.daemon.lane import StalledError
-from streamer.daemon.rejections import Rejections, describe
+from streamer.daemon.rejections import Rejections
 from streamer.daemon.signals import Signals
-from streamer.engine.engine import Outcome
-from streamer.engine.render import rejected_records
 from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
@@ -33,7 +32,7 @@ from streamer.store.files import beside
 from streamer.store.rejects import RejectsFile
 from streamer.transport.base import SinkClosedError
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
-from streamer.transport.kafka.reader import Taken
+from streamer.transport.kafka.positions import GapError, report_gap
 from streamer.transport.kafka.topics import await_topics
 
 log = logging.getLogger(__name__)
@@ -55,13 +54,13 @@ class Instance:
         self._settings = settings = config.kafka
         self._signals = Signals()
         self._running = False
-        refuse_short_timeout(settings)
+        transaction_timeout(settings)  # refuses one that is too short
 
         admin = stack.enter_context(closing(new_admin(settings)))
         await_topics(admin, [*filter(None, (settings.output_topic, settings.dead_letter_topic))])
         sizes = [topic.size for topic in await_topics(admin, settings.topics).values()]
         layout = ensure_layout(admin, settings, sizes)
-        links = Links(settings, admin, layout, stack, self._waiting)
+        self._links = links = Links(settings, admin, layout, stack, self._waiting)
         Founding(config, settings, admin, layout, links.ledger).ensure(links.changelog)
 
         if config.state:
@@ -71,39 +70,40 @@ class Instance:
         self._copy = links.open_copy(beside(state, "shards"))
         self._replica = Replica(config, links, self._copy, self.activity)
         self.state = State(self._replica.engine, self._copy.reader)
-        self._router = Router(config, settings, self._replica, layout.shards)
         self._expiry = Expiry(self._replica.engine)
         self._rejections = Rejections(self.activity, RejectsFile(state) if config.state else None)
         self._outbox = Outbox(
             config, settings, links, self._rejections, self.activity, lambda: self._signals.stop
         )
         self._group = stack.enter_context(
-            closing(Group(settings, layout, sum(sizes) + layout.shards))
+            closing(Group(settings, admin, layout, sum(sizes) + layout.shards))
         )
         self._intake = stack.enter_context(closing(Intake(settings, links, self._group)))
         stack.callback(self._outbox.close)
+        self._work = Work(config, self.activity, self._intake, self._replica, self._outbox)
+        self._survey = stack.enter_context(closing(Survey(links.open_ledger())))
         self.activity.progress = self._intake.progress
 
-        self._commit_every = seconds(settings.commit_every)
+        # A model that is added while this instance runs stays fed if its instance fails.
+        self._models, self._left_out = set(config.models), links.ledger.definitions().keys()
         self._save_every = seconds(config.checkpoint_every) if config.state else math.inf
-        self._settled = self._uncommitted = self._finished = False
-        self._committed_at = self._saved_at = self._attended_at = time.monotonic()
+        self._settled = self._finished = False
+        self._saved_at = self._attended_at = time.monotonic()
         self._troubled_since = self._troubled_at = -math.inf
-        self._stopped_at: str | None = None  # the record that ended a strict run
 
     def run(self, files: Sequence[Path]) -> None:
         for model in self._replica.engine.models.values():
             model.warm_up()
         self._running = True
         try:
-            while not (self._signals.stop or self._finished):
+            while not (self._signals.stop or self._finished or self._work.stopped_at):
                 try:
                     self._step()
                 except _InterruptedError:
                     continue
                 except KafkaTroubleError as trouble:
                     self._recover(trouble)
-            self._commit(wait=True)
+            self._work.commit(wait=True)
         except (KafkaTroubleError, StalledError) as trouble:
             if not self._signals.stop:
                 raise
@@ -115,94 +115,51 @@ class Instance:
             self._rejections.summarise()
         if self.config.state:
             self._copy.save(wait=True)
-        conclude(self._replica.engine, self._stopped_at, self._signals.stop)
+        conclude(self._replica.engine, self._work.stopped_at, self._signals.stop)
 
     def _step(self) -> None:
         if not self._settled or self._group.must_join or self._intake.topics_changed:
             self._settle()
-        due = self._committed_at + self._commit_every
-        timeout = min(_TICK, max(0, due - time.monotonic())) if self._uncommitted else _TICK
-        if taken := self._intake.read(timeout):
-            self._handle(taken)
-        self._outbox.check()
-        if self._replica.is_over_budget:
-            self._commit(wait=True)
-            self._replica.make_room()
-        elif time.monotonic() >= due:
-            self._commit(wait=False)
-        self._collect()
+        self._work.step(_TICK)
         if time.monotonic() - self._attended_at > _TICK:
             self._attend()
             self._attended_at = time.monotonic()
 
     def _settle(self) -> None:
         """Take up this instance's share of the work from where it was last committed."""
-        self._commit(wait=True)
+        self._work.commit(wait=True)
         self._settled = self.activity.ready = False
         self._intake.release()
         self._outbox.open()
-        if self._group.must_join:
-            while not self._group.join():
-                if self._signals.stop:
-                    raise _InterruptedError
-        self._intake.check_topics()
-        self._group.outwait_former_owners()
+        self._group.ask_for(self._models, self._intake.check_topics())
+        while self._group.must_join:
+            if not self._group.join() and self._signals.stop:
+                raise _InterruptedError
+        membership = self._group.membership
+        self._models |= membership.terms.models - self._left_out
+        try:
+            self._restore()
+        except GapError:
+            if self._group.holds(membership):
+                raise
+            self._group.resign()  # what looked amiss was the work of our successor
+            raise _InterruptedError from None
+        self._work.begin(membership)
+        self._settled = self.activity.ready = True
+
+    def _restore(self) -> None:
+        notes = self._group.outwait_former_owners()
+        self._links.ledger.refresh()
+        for gap in find_gaps(self._links, self._intake.shards, notes):
+            report_gap(gap, self._settings.accept_gaps)
+        if not self._settings.accept_gaps:
+            self._outbox.guard_shards()
         self._replica.own(self._intake.shards)
         self._intake.resume()
-        self._settled = self._uncommitted = self.activity.ready = True
-
-    def _handle(self, taken: Taken) -> None:
-        began, offsets, deleting = time.monotonic(), taken.offsets, False
-        if taken.urgent:
-            blocks = map(unpack, taken.records.values.to_bytes())
-            for origin, block in zip(taken.records.origins, blocks, strict=True):
-                shard = taken.partitions[origin].partition
-                if isinstance(block, Forget):
-                    self._replica.doom(block.model, shard, block.keys)
-                    deleting = True
-                else:
-                    outcome = self._router.receive(shard, block)
-                    self._outbox.write_received(outcome)
-                    self._stop_if_strict(outcome)
-        elif taken.records.size:
-            outcome, parcels, stop = self._router.route(taken)
-            self._outbox.write(outcome, parcels)
-            self.activity.events += outcome.handled
-            self._stop_if_strict(outcome)
-            if stop:
-                self._outbox.report(stop)
-                self._stop_if_strict(stop)
-                offsets = taken.offsets_before(stop.handled - 1)
-        self._outbox.send()
-        self._intake.offsets |= offsets
-        self._uncommitted = True
-        self.activity.batch_took(time.monotonic() - began)
-        if deleting:
-            self._commit(wait=True)
-
-    def _stop_if_strict(self, outcome: Outcome) -> None:
-        if self.config.strict and outcome.rejections:
-            self._stopped_at, self._finished = describe(rejected_records(outcome)[0]), True
-
-    def _commit(self, wait: bool) -> None:
-        if self._uncommitted:
-            self._uncommitted, self._committed_at = False, time.monotonic()
-            changes, moved = self._replica.freeze(), self._intake.collect_moved()
-            if changes or moved:
-                offsets = self._intake.offsets.copy()
-                self._outbox.commit(Commit(changes, moved, offsets, self._group.membership))
-        if wait:
-            self._outbox.drain()
-            self._collect()
-
-    def _collect(self) -> None:
-        while self._outbox.committed:
-            commit, reached = self._outbox.committed.popleft()
-            self._replica.committed(commit.changes, reached)
-            self._intake.committed(commit.offsets)
-            self._troubled_at = -math.inf
 
     def _attend(self) -> None:
+        if self._survey.overlap and not self._settings.accept_gaps:
+            raise GapError(self._survey.overlap)
         if self._signals.reload:
             self._signals.reload = False
             log.warning("a cluster takes a new config by restarting its instances, one by one")
@@ -211,29 +168,28 @@ class Instance:
             self._saved_at = time.monotonic()
         if due := self._expiry.due():
             began = time.monotonic()
-            self._commit(wait=True)
+            self._work.commit(wait=True)
             for (model, shard), before in due.items():
                 self._replica.doom_expired(model, shard, before)
-            self._uncommitted = True
-            self._commit(wait=True)
+            self._work.uncommitted = True
+            self._work.commit(wait=True)
             self._expiry.swept(due, began, rest=seconds(self.config.checkpoint_every))
-        if self._settings.stop_at_end and not self._uncommitted:
-            self._commit(wait=True)
+        if self._settings.stop_at_end and not self._work.uncommitted:
+            self._work.commit(wait=True)
             self._finished |= self._intake.cluster_is_at_end()
 
     def _recover(self, trouble: KafkaTroubleError) -> None:
         now = time.monotonic()
-        if now - self._troubled_at > _PATIENCE / 4:
+        if self._work.succeeded_at > self._troubled_at or now - self._troubled_at > _PATIENCE / 4:
             self._troubled_since = now
         if now - self._troubled_since > _PATIENCE:
             raise trouble
         self._troubled_at = now
         log.warning("%s; going back to the last commit", str(trouble).splitlines()[0])
-        self._settled = self._uncommitted = self._finished = self.activity.ready = False
-        self._stopped_at = None
-        self._outbox.close()
-        self._collect()
-        self._replica.discard()
+        self._settled = self._finished = self.activity.ready = False
+        self._work.abandon()
+        if isinstance(trouble, TimedOutError):
+            self._outbox.limit.timed_out()
         time.sleep(0.5)
 
     def _waiting(self) -> None:

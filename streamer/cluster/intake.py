@@ -5,22 +5,24 @@ from collections.abc import Mapping
 from kafka import TopicPartition, errors
 
 from streamer.cluster.group import Group
+from streamer.cluster.ledger import Progress
 from streamer.cluster.links import Links
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka.clients import explained
-from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.reader import Reader, Taken
-from streamer.transport.kafka.topics import await_topics, end_offsets
+from streamer.transport.kafka.topics import Topic, await_topics, end_offsets
 from streamer.transport.kafka.watch import Watch
 
 
 class Intake:
+    """Hands out input and routed events, and keeps the positions that the next commit records."""
+
     def __init__(self, settings: KafkaSettings, links: Links, group: Group) -> None:
         self.offsets: dict[TopicPartition, int] = {}  # as far as has been handled
         self._settings, self._links, self._group = settings, links, group
         self._repartition = links.layout.repartition
         self._reader = Reader(group.consumer, urgent_topic=self._repartition.name)
-        self._recorded: dict[TopicPartition, Position] = {}  # in the ledger, or on the way there
+        self._recorded: dict[TopicPartition, Progress] = {}  # in the ledger, or on the way there
         names = [*settings.topics, *(topic.name for topic in links.layout)]
         self._topics = await_topics(links.admin, names)
         self._watch = Watch(links.admin, self._topics, self._trim)
@@ -33,7 +35,8 @@ class Intake:
 
     @property
     def shards(self) -> list[int]:
-        return [n for topic, n in self._group.partitions if topic == self._repartition.name]
+        owned = self._group.membership.partitions
+        return [number for topic, number in owned if topic == self._repartition.name]
 
     @property
     def topics_changed(self) -> bool:
@@ -46,40 +49,44 @@ class Intake:
         self._reader.release()
         self.offsets, self._recorded = {}, {}
 
-    def check_topics(self) -> None:
+    def check_topics(self) -> dict[str, Topic]:
         self._topics = self._watch.look_at_topics()
         self._links.check_layout()
+        return self._topics
 
     def resume(self) -> None:
         """Go on from the ledger's positions. The partitions' former owners must have finished."""
-        self._links.ledger.refresh()
-        self._recorded = self._links.ledger.positions()
-        self._reader.resume(self._topics, self._recorded, self._settings.accept_gaps)
+        ledger = self._links.ledger
+        self._recorded = ledger.progress.copy()
+        self._reader.resume(self._topics, ledger.positions(), self._settings.accept_gaps)
         self.offsets = self._reader.offsets
         if self._settings.partitioned_by_key:  # or a key's new events overtake its routed ones
             routed = [name for name in self.offsets if name.topic == self._repartition.name]
             self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
 
-    def read(self, timeout: float) -> Taken | None:
+    def read(self, timeout: float, most_records: int) -> Taken | None:
         with explained("read from Kafka"):
             try:
-                return self._reader.read(timeout)
+                return self._reader.read(timeout, most_records)
             except errors.LogTruncationError as error:
                 if self._watch.look_at_topics() != self._topics:
                     raise
                 self.offsets |= self._reader.rewind(error, self._settings.accept_gaps)
                 return None
 
-    def collect_moved(self) -> dict[TopicPartition, Position]:
-        """Return the positions that the next commit must record."""
-        now = self._reader.positions(self.offsets)
-        moved = {name: to for name, to in now.items() if self._recorded.get(name) != to}
-        self._recorded = now
-        return moved
+    def collect(self) -> tuple[dict[TopicPartition, Progress], dict[TopicPartition, Progress]]:
+        """Return the progress that the next commit must record, and that of all our partitions."""
+        moved = {}
+        for name, position in self._reader.positions(self.offsets).items():
+            old = self._recorded.get(name)
+            if not old or old.position != position:
+                moved[name] = Progress(position, old.serial + 1 if old else 1)
+        self._recorded |= moved
+        return moved, {name: self._recorded[name] for name in self.offsets}
 
-    def committed(self, offsets: Mapping[TopicPartition, int]) -> None:
-        routed = {name: at for name, at in offsets.items() if name.topic == self._repartition.name}
-        self._watch.publish(routed)
+    def committed(self, owned: Mapping[TopicPartition, Progress]) -> None:
+        routed = (name for name in owned if name.topic == self._repartition.name)
+        self._watch.publish({name: owned[name].position.offset for name in routed})
 
     def cluster_is_at_end(self) -> bool:
         """Whether all instances together have committed the input as it was at our start."""

@@ -92,11 +92,6 @@ def ensure_layout(
             f"kafka.shards is {settings.shards}, but topic {names[0]!r} has {shards} partitions; "
             "the number cannot change under a cluster, so remove the setting"
         )
-    if settings.partitioned_by_key and set(input_sizes) != {shards}:
-        raise ConfigError(
-            f"partitioned_by_key needs {shards} partitions in every input topic, one for each "
-            "shard; remove the setting, and events are routed to their shards"
-        )
     for topic, size, required in zip(layout, (shards, shards, 1), _REQUIRED, strict=True):
         if topic.size != size:
             raise ConfigError(f"topic {topic.name!r} has {topic.size} partitions, not {size}")

@@ -2,7 +2,8 @@
 
     cluster                     {format, group_id, id, seeded, shards, topics}
     model:NAME                  the model's definition
-    position:TOPIC:PARTITION    [next offset, topic id, leader epoch]
+    position:TOPIC:PARTITION    [next offset, topic id, leader epoch, serial]
+    end:TOPIC:PARTITION         the offset after the last record committed to a shard's topic
 
 Positions are committed to the consumer group as well, but a group's offsets can expire or be
 reset by anyone, and then they no longer match the state.
@@ -11,7 +12,7 @@ reset by anyone, and then they no longer match the state.
 import json
 import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 
@@ -22,57 +23,80 @@ from streamer.columns import Texts
 from streamer.config.models import Definition
 from streamer.errors import ConfigError, StreamerError
 from streamer.store.database import FORMAT_VERSION
-from streamer.transport.kafka.positions import Position
+from streamer.transport.kafka.positions import Position, label
+
+
+class Progress(NamedTuple):
+    """How far a partition has been read, as of a commit."""
+
+    position: Position
+    # Counts the commits that moved it. Two owners at once would each write the same number.
+    serial: int = 0
+
+    @staticmethod
+    def from_json(text: bytes) -> "Progress":
+        values = json.loads(text)
+        return Progress(Position(*values[:3]), *values[3:])
+
+    def to_json(self) -> str:
+        return json.dumps([*self.position, *self[1:]])
+
+
+def _partition(name: str) -> TopicPartition:
+    topic, _, number = name.partition(":")
+    return TopicPartition(topic, int(number))
 
 
 class Ledger:
+    """A reader's view of the ledger, as of its last `refresh`, and the means to write to it."""
+
     def __init__(self, layout: Layout, tail: Tail) -> None:
-        self._layout = layout
-        self._tail = tail
+        self.progress: dict[TopicPartition, Progress] = {}
+        self.ends: dict[TopicPartition, int] = {}
+        self.overlap: str | None = None  # says which partition two instances have both committed
+        self._layout, self._tail = layout, tail
         self._offset = 0
-        self._entries: dict[bytes, bytes] = {}
+        self._facts: dict[str, Any] = {}
+        self._models: dict[str, bytes] = {}
 
     def refresh(self, settled: bool = False) -> None:
         """Take in all that has been written, and unless `settled`, outwait open transactions."""
         for _, fetched in self._tail.read({0: self._offset}, self._tail.ends([0], settled=settled)):
-            records = fetched.records
-            self._entries.update(
-                zip(records.keys.to_bytes(), records.values.to_bytes(), strict=True)
-            )
+            keys, values = fetched.records.keys.to_strings(), fetched.records.values.to_bytes()
+            for key, value in zip(keys, values, strict=True):
+                self._take_in(key, value)
             self._offset = fetched.next_offset
         if self.founded:
             self._check()
 
     @property
     def founded(self) -> bool:
-        return b"cluster" in self._entries
+        return bool(self._facts)
 
     @property
     def group_id(self) -> str:
-        return str(json.loads(self._entries[b"cluster"])["group_id"])
+        return str(self._facts["group_id"])
 
     @property
     def seeded(self) -> bool:
-        return bool(json.loads(self._entries[b"cluster"])["seeded"])
+        return bool(self._facts["seeded"])
 
     @property
     def cluster_id(self) -> str:
         """Tells clusters apart even where topics have no ids. Format 1 has only theirs."""
         if not self.founded:
             return str(uuid.uuid4())
-        facts = json.loads(self._entries[b"cluster"])
-        return str(facts.get("id", facts["topics"]))
+        return str(self._facts.get("id", self._facts["topics"]))
 
     def has_reached(self, ends: Mapping[TopicPartition, int]) -> bool:
         positions = self.positions()
         return all(name in positions and positions[name].offset >= ends[name] for name in ends)
 
     def definitions(self) -> dict[str, Definition]:
-        return {name: Definition.from_json(name, text) for name, text in self._kind("model")}
+        return {name: Definition.from_json(name, text) for name, text in self._models.items()}
 
     def positions(self) -> dict[TopicPartition, Position]:
-        places = ((name.split(":"), json.loads(text)) for name, text in self._kind("position"))
-        return {TopicPartition(topic, int(n)): Position(*value) for (topic, n), value in places}
+        return {name: it.position for name, it in self.progress.items()}
 
     def found(self, transactions: Transactions, group_id: str, seeded: bool) -> None:
         facts = {"format": FORMAT_VERSION, "group_id": group_id, "seeded": seeded}
@@ -82,24 +106,41 @@ class Ledger:
     def define(self, transactions: Transactions, definitions: Iterable[Definition]) -> None:
         self._write(transactions, {f"model:{it.name}": it.to_json() for it in definitions})
 
-    def move(
-        self, transactions: Transactions, positions: Mapping[TopicPartition, Position]
-    ) -> None:
-        entries = {f"position:{t}:{n}": json.dumps(to) for (t, n), to in positions.items()}
-        self._write(transactions, entries)
+    def move(self, transactions: Transactions, moved: Mapping[TopicPartition, Progress]) -> None:
+        """Write these, and where the shards' topics now end. It comes last in a transaction."""
+        self._write(
+            transactions, {f"position:{t}:{n}": to.to_json() for (t, n), to in moved.items()}
+        )
+        ends = transactions.flush().items()
+        names = self._layout.changelog.name, self._layout.repartition.name
+        self._write(transactions, {f"end:{t}:{n}": str(end) for (t, n), end in ends if t in names})
 
     def _write(self, transactions: Transactions, entries: Mapping[str, str]) -> None:
         transactions.write(self._layout.ledger.name, Texts.of(entries), Texts.of(entries.values()))
 
-    def _kind(self, kind: str) -> list[tuple[str, bytes]]:
-        names = ((key.decode().partition(":"), text) for key, text in self._entries.items())
-        return [(name, text) for (prefix, _, name), text in names if prefix == kind]
+    def _take_in(self, key: str, value: bytes) -> None:
+        match key.partition(":"):
+            case "cluster", _, _:
+                self._facts = json.loads(value)
+            case "model", _, name:
+                self._models[name] = value
+            case "end", _, name:
+                self.ends[_partition(name)] = int(value)
+            case "position", _, name:
+                partition, new = _partition(name), Progress.from_json(value)
+                if (old := self.progress.get(partition)) and 0 < new.serial <= old.serial:
+                    self.overlap = (
+                        f"two instances have both committed {label(partition)}, to offsets "
+                        f"{old.position.offset} and {new.position.offset}, so some of its events "
+                        "were learned twice"
+                    )
+                self.progress[partition] = new
 
     def _topic_facts(self) -> dict[str, Any]:
         return {"shards": self._layout.shards, "topics": self._layout.identity}
 
     def _check(self) -> None:
-        facts, layout = json.loads(self._entries[b"cluster"]), self._layout
+        facts, layout = self._facts, self._layout
         if facts["format"] > FORMAT_VERSION:
             raise StreamerError(
                 f"topic {layout.changelog.name!r} has format {facts['format']}, and this streamer "

@@ -14,7 +14,7 @@ from streamer.cluster.tail import Tail
 from streamer.config.kafka import KafkaSettings
 from streamer.config.models import Definition
 from streamer.errors import StreamerError
-from streamer.transport.kafka.topics import describe, made_again
+from streamer.transport.kafka.topics import Topic, describe, made_again
 
 
 class Links:
@@ -27,11 +27,15 @@ class Links:
         waiting: Callable[[], None] = lambda: None,
     ) -> None:
         self.admin, self.layout, self._stack = admin, layout, stack
-        self.changelog, ledger = (
-            stack.enter_context(closing(Tail(settings, admin, topic, waiting)))
-            for topic in (layout.changelog, layout.ledger)
-        )
-        self.ledger = Ledger(layout, ledger)
+        self._settings = settings
+        self.changelog = self._tail(layout.changelog, waiting)
+        self.ledger = self.open_ledger(waiting)
+
+    def open_ledger(self, waiting: Callable[[], None] = lambda: None) -> Ledger:
+        return Ledger(self.layout, self._tail(self.layout.ledger, waiting))
+
+    def _tail(self, topic: Topic, waiting: Callable[[], None]) -> Tail:
+        return self._stack.enter_context(closing(Tail(self._settings, self.admin, topic, waiting)))
 
     def check_layout(self) -> None:
         found = describe(self.admin, [topic.name for topic in self.layout])

@@ -4,16 +4,21 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from threading import Event
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 
+from streamer.cluster.audit import note_for_group
 from streamer.cluster.blocks import Parcel, pack
 from streamer.cluster.changelog import Change, write_change
+from streamer.cluster.group import Membership
+from streamer.cluster.ledger import Progress
+from streamer.cluster.limit import TransactionLimit
 from streamer.cluster.links import Links
-from streamer.cluster.transactions import Transactions
+from streamer.cluster.transactions import Transactions, transaction_timeout
 from streamer.columns import Ints, Texts
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
@@ -22,9 +27,9 @@ from streamer.daemon.output import Output
 from streamer.daemon.rejections import Rejections
 from streamer.engine.engine import Outcome
 from streamer.errors import StreamerError
+from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.transport.kafka.encode import group
-from streamer.transport.kafka.positions import Position
 from streamer.transport.kafka.writer import dead_letter_keys, destinations, nulls
 from streamer.transport.stdout import StdoutSink
 
@@ -34,9 +39,10 @@ _BACKLOG = 24  # jobs: one for each batch or routed block, and one for each send
 
 class Commit(NamedTuple):
     changes: list[Change]
-    moved: Mapping[TopicPartition, Position]
-    offsets: Mapping[TopicPartition, int]  # of all that is owned: they are the fence
-    membership: Any
+    moved: Mapping[TopicPartition, Progress]
+    owned: Mapping[TopicPartition, Progress]  # their offsets are the fence
+    membership: Membership
+    events: int
 
 
 class _TopicSink:
@@ -59,6 +65,8 @@ class _TopicSink:
 
 
 class Outbox:
+    """Takes an instance's writes in order, and hands back the commits that Kafka has accepted."""
+
     def __init__(
         self,
         config: Config,
@@ -70,6 +78,8 @@ class Outbox:
     ) -> None:
         # Each commit that has succeeded, with the changelog offsets that it reached.
         self.committed: deque[tuple[Commit, dict[int, int]]] = deque()
+        self.has_committed = Event()
+        self.limit = TransactionLimit(transaction_timeout(settings), seconds(settings.commit_every))
         self._config, self._settings, self._links = config, settings, links
         self._config_for_parcels = msgspec.structs.replace(config, time=None, keep=[])
         self._rejections, self._activity, self._stopping = rejections, activity, stopping
@@ -86,7 +96,9 @@ class Outbox:
         """Get a producer, if there is none. That settles what became of the last transaction."""
         if self._transactions is None:
             settings = self._settings
-            self._transactions = Transactions(settings, self._name, self._topics)
+            self._transactions = Transactions(
+                settings, self._name, self._topics, self.limit.timeout
+            )
             topics = _TopicSink(settings, self._transactions)
             self._output = Output(
                 topics if settings.output_topic else StdoutSink(),
@@ -94,6 +106,13 @@ class Outbox:
                 self._activity,
                 dead_letters=topics if settings.dead_letter_topic else None,
             )
+
+    def guard_shards(self) -> None:
+        """Have writes notice a lost tail in the shards' topics, from where the ledger has them."""
+        layout, ends = self._links.layout, self._links.ledger.ends
+        names = [*layout.changelog.partitions, *layout.repartition.partitions]
+        floors = {name: ends.get(name, 0) for name in names}
+        self._submit(lambda transactions, _: transactions.guard(floors))
 
     def close(self) -> None:
         """Give up the producer and its open transaction."""
@@ -128,13 +147,20 @@ class Outbox:
     def commit(self, commit: Commit) -> None:
         def job(transactions: Transactions, output: Output) -> None:
             began, changelog = time.monotonic(), self._links.layout.changelog.name
+            ledger = self._links.ledger
             for change in commit.changes:
                 write_change(transactions, changelog, change)
-            self._links.ledger.move(transactions, commit.moved)
             output.flush()
-            ends = transactions.commit(commit.offsets, commit.membership)
+            ledger.move(transactions, commit.moved)
+            offsets = {
+                name: OffsetAndMetadata(it.position.offset, note_for_group(ledger, it.serial), -1)
+                for name, it in commit.owned.items()
+            }
+            ends, size, duration = transactions.commit(offsets, commit.membership)
+            self.limit.committed(commit.events, size, duration)
             reached = {name.partition: end for name, end in ends.items() if name.topic == changelog}
             self.committed.append((commit, reached))
+            self.has_committed.set()
             self._activity.checkpoint_took(time.monotonic() - began)
 
         self._submit(job)

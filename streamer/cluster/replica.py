@@ -29,6 +29,7 @@ class Replica:
     def __init__(self, config: Config, links: Links, copy: LocalCopy, activity: Activity) -> None:
         self.engine = Engine()
         self.offsets: dict[int, int] = {}  # how far each owned shard has the changelog
+        self.shard_count = links.layout.shards
         self._links, self._copy, self._activity = links, copy, activity
         self._memory = size_in_bytes(config.memory)
         self._room = config.budget.keys
@@ -59,7 +60,7 @@ class Replica:
         log.info(
             "holding shards %s of %d; restored %s rows in %.1f s",
             sorted(shards),
-            self._links.layout.shards,
+            self.shard_count,
             f"{restored:,}",
             time.monotonic() - began,
         )

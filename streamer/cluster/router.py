@@ -30,21 +30,26 @@ class Routed(NamedTuple):
 class Router:
     """A key's shard is always its murmur2 partition, so a key can never have two posteriors."""
 
-    def __init__(
-        self, config: Config, settings: KafkaSettings, replica: Replica, shards: int
-    ) -> None:
-        self._config, self._replica, self._shards = config, replica, shards
+    def __init__(self, config: Config, settings: KafkaSettings, replica: Replica) -> None:
+        self._config, self._replica, self._shards = config, replica, replica.shard_count
         self._direct = settings.partitioned_by_key
         self._decoder = RecordDecoder(settings, config)
-        self._decoder.want(
-            {name: replica.model(name).wanted for name in config.models}, config.keep
-        )
         self._spelling = Spelling.of(config)
+        self._models: frozenset[str] = frozenset()
+
+    def feed_models(self, names: frozenset[str]) -> None:
+        """Read the input for these models, whether or not this instance's config has them."""
+        if names != self._models:
+            models = [self._replica.model(name) for name in sorted(names)]
+            self._decoder.want({it.name: it.wanted for it in models}, self._config.keep)
+            for model in models:
+                model.warm_up()
+            self._models = names
 
     def route(self, taken: Taken) -> Routed:
         """Handle input records. With `strict`, only those before the first rejected one."""
         config = self._config
-        batch = Batch(*self._decoder.decode(taken), models=frozenset(config.models))
+        batch = Batch(*self._decoder.decode(taken), models=self._models)
         engine = self._replica.engine
         readings, rejections = engine.read(batch)
         handled, stop = taken.records.size, None

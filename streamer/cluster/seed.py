@@ -16,8 +16,7 @@ from streamer.transport.kafka.source import stored_positions
 
 log = logging.getLogger(__name__)
 
-_BYTES_PER_SECOND = 1 << 20  # a very cautious guess
-_LONGEST_TRANSACTION = 880  # brokers allow 15 minutes by default
+_BYTES_PER_SECOND = 1 << 20  # a cautious guess; after a time-out, founding allows more
 
 
 class Seed:
@@ -27,7 +26,7 @@ class Seed:
         stored = filter(None, map(reader.definition, reader.model_names()))
         self.definitions = {definition.name: definition for definition in stored}
         self.positions = stored_positions(reader.positions())
-        self.seconds = min(path.stat().st_size / _BYTES_PER_SECOND, _LONGEST_TRANSACTION)
+        self.seconds = path.stat().st_size / _BYTES_PER_SECOND
 
     def close(self) -> None:
         self._writer.close()

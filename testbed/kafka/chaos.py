@@ -1,6 +1,7 @@
-"""Run streamer through seeded faults, and compare all that it wrote with an undisturbed run."""
+"""Run streamer on three brokers through seeded faults, while events arrive."""
 
 import json
+import logging
 import random
 import shutil
 import signal
@@ -8,33 +9,36 @@ import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
 import orjson
 
 from testbed.kafka.helpers import Topics, wait_until
+from testbed.kafka.operations import GROUP_COORDINATORS, TRANSACTION_COORDINATORS, Operator
+from testbed.kafka.verdict import verify
 from testbed.running import COMMAND, environment
+
+log = logging.getLogger(__name__)
 
 PARTITIONS = 6
 SESSION_SECONDS = 3
 MODELS = {"m": {"family": "normal"}}
-PREDICTED = ("key", "value", "n", "predicted", "log_prob", "p_value", "alert")
+QUOTA = 32 << 10  # bytes a second, to each broker: a fraction of what the events need
 
 
 def make_events(total, rng):
     """Keys named fixed-* keep to one partition, and roaming-* do not. One in 1,000 is poison."""
-    events = []
-    for number in range(total):
-        key = rng.randrange(2000)
-        name, partition = f"fixed-{key}", key % PARTITIONS
-        if key % 5 == 0:
-            name, partition = f"roaming-{key}", rng.randrange(PARTITIONS)
-        value = "poison" if number % 1000 == 999 else round(rng.gauss(key, 5), 3)
-        line = orjson.dumps({"id": number, "key": name, "value": value})
-        events.append({"value": line, "partition": partition})
-    return events
+    keys = (rng.randrange(2000) for _ in range(total))
+    return [
+        {
+            "id": number,
+            "key": f"fixed-{key}" if key % 5 else f"roaming-{key}",
+            "value": "poison" if number % 1000 == 999 else round(rng.gauss(key, 5), 3),
+        }
+        for number, key in enumerate(keys)
+    ]
 
 
 class Process:
@@ -64,31 +68,28 @@ class Process:
 
 
 class Chaos:
-    def __init__(self, broker, folder, seed, clustered):
-        self.broker, self.folder, self.clustered = broker, folder, clustered
-        self.rng, self.done, self.processes, self.numbers = (
-            random.Random(seed),
-            Counter(),
-            [],
-            count(),
-        )
-        self.topics = topics = Topics(broker.address)
-        self.input = topics.create("in", PARTITIONS)
+    """Instances, or one, at work on topics of their own. Most methods are faults."""
+
+    def __init__(self, brokers, folder, seed, clustered):
+        self.brokers, self.folder, self.clustered = brokers, folder, clustered
+        self.rng, self.processes, self.numbers = random.Random(seed), [], count()
+        self.operator = Operator(brokers.address)
+        self.topics = topics = Topics(brokers.address)
+        self.sizes = {"in": PARTITIONS, "out": 3}
+        self.input, self.sent = topics.create("in", PARTITIONS), 0
         kafka = {
-            "bootstrap_servers": [broker.address],
+            "bootstrap_servers": brokers.address.split(","),
             "topics": [self.input],
             "group_id": topics.prefix,
-            "output_topic": topics.create("out", 3),
+            "output_topic": topics.create("out", self.sizes["out"]),
             "dead_letter_topic": topics.create("dead"),
+            "client": {"client_id": topics.prefix},
         }
         if clustered:
             # Events whose partition is their key's shard are learned at once, and the rest routed.
             kafka |= {"changelog_topic": topics.name("state"), "partitioned_by_key": True}
-            timeouts = {
-                "session_timeout_ms": SESSION_SECONDS * 1000,
-                "transaction_timeout_ms": 6000,
-            }
-            kafka["client"] = timeouts
+            kafka["client"]["session_timeout_ms"] = SESSION_SECONDS * 1000
+            kafka["client"]["transaction_timeout_ms"] = 6000
         self.config = folder / "config.yaml"
         config = {"kafka": kafka, "keep": ["id"], "checkpoint_every": "700ms", "models": MODELS}
         self.config.write_text(json.dumps(config))
@@ -98,39 +99,53 @@ class Chaos:
             process.kill()
         self.topics.close()
 
-    def run(self, total, faults):
-        events = make_events(total, self.rng)
-        kinds = [self.kill, self.freeze, self.restart_broker]
+    def plan(self, size):
+        """Return this many faults, with each kind about as often, in a random order."""
+        kinds = [self.kill, self.kill_with_broker, self.freeze, self.restart_broker]
+        kinds += [self.rolling_restart, self.move_leaders, self.move_coordinators]
+        kinds += [self.grow_input, self.grow_output, self.quota]
         if self.clustered:
             kinds += [self.add_or_remove, self.wipe]
-        plan = (kinds * faults)[:faults]
-        self.rng.shuffle(plan)
+        return self.rng.sample((kinds * size)[:size], size)
+
+    def run(self, total, plan):
+        events = make_events(total, self.rng)
         for _ in range(3 if self.clustered else 1):
             self.start()
-        producer = self.topics.producer()
+        producer = self.topics.producer(topic_metadata_refresh_interval_ms=1000)
+        self.await_recovery()
         with ThreadPoolExecutor(1) as feeder:
-            for fault, part in zip(plan, np.array_split(np.arange(total), faults), strict=True):
-                # Every fault strikes while events are arriving; most wait for the last to heal.
-                if fault == self.restart_broker or self.rng.random() < 0.75:
+            for fault, part in zip(plan, np.array_split(np.arange(total), len(plan)), strict=True):
+                # Every fault strikes while events are arriving; half wait for the last to heal.
+                if self.rng.random() < 0.5:
                     self.await_recovery()
-                feeding = feeder.submit(self.feed, producer, events[part[0] : part[-1] + 1])
-                time.sleep(self.rng.uniform(0.2, 1.2))
+                records = [self.place(event) for event in events[part[0] : part[-1] + 1]]
+                feeding = feeder.submit(self.feed, producer, records)
+                time.sleep(self.rng.uniform(0.1, 0.6))
+                log.info("%s", fault.__name__)
                 fault()
-                self.done[fault.__name__] += 1
                 feeding.result()
+                self.sent += len(records)
         self.await_recovery()
         for process in self.processes:
             process.popen.terminate()
         for process in self.processes:
             process.finish()
         self.start(self.processes[0].folder, "--stop-at-end").finish()
-        return self.verify(events)
+        return verify(self, events) | Counter(fault.__name__ for fault in plan)
 
-    def feed(self, producer, events):
-        step = len(events) // 40 + 1
-        for start in range(0, len(events), step):
-            self.topics.fill(self.input, events[start : start + step], producer)
-            time.sleep(0.04)
+    def place(self, event):
+        kind, _, key = event["key"].partition("-")
+        roaming = self.rng.randrange(self.sizes["in"])
+        partition = int(key) % PARTITIONS if kind == "fixed" else roaming
+        return {"value": orjson.dumps(event), "partition": partition}
+
+    def feed(self, producer, records):
+        producer.list_topics(self.input, 60)  # it may have grown
+        step = len(records) // 20 + 1
+        for start in range(0, len(records), step):
+            self.topics.fill(self.input, records[start : start + step], producer)
+            time.sleep(0.05)
 
     def start(self, folder=None, *flags):
         number = next(self.numbers)
@@ -139,8 +154,18 @@ class Chaos:
         return self.processes[-1]
 
     def await_recovery(self):
+        """Wait until every instance is at work, and a cluster has committed all that was sent."""
+
+        def caught_up():
+            for process in self.processes:
+                process.check_alive()
+            time.sleep(0.2)
+            return sum(max(0, it) for it in self.topics.committed(self.input)) == self.sent
+
         for process in self.processes:
             process.await_start()
+        if self.clustered:
+            wait_until(caught_up)
 
     def victim(self):
         process = self.processes.pop(self.rng.randrange(len(self.processes)))
@@ -171,63 +196,51 @@ class Chaos:
             self.processes[0].finish()
             del self.processes[0]
 
+    @contextmanager
+    def broker_down(self, node, how):
+        self.operator.await_replicas()
+        node.stop(how)
+        yield
+        node.start()
+
     def restart_broker(self):
-        self.broker.stop(self.rng.choice([signal.SIGTERM, signal.SIGKILL]))
-        self.broker.start()
+        how = self.rng.choice([signal.SIGTERM, signal.SIGKILL])
+        with self.broker_down(self.brokers.nodes[self.rng.randint(1, 3)], how):
+            pass
 
-    def command(self, folder, *arguments):
-        options = {"cwd": folder, "env": environment(), "capture_output": True}
-        done = subprocess.run([*COMMAND, *arguments], **options)
-        assert done.returncode == 0, done.stderr.decode()
-        return map(orjson.loads, done.stdout.splitlines())
+    def rolling_restart(self):
+        for node in self.brokers.nodes.values():
+            with self.broker_down(node, signal.SIGTERM):
+                pass
 
-    def verify(self, events):
-        (calm := self.folder / "calm").mkdir()
-        (calm / "in.jsonl").write_bytes(b"\n".join(event["value"] for event in events))
-        flags = "in.jsonl", "--name", "m", "--family", "normal", "--keep", "id"
-        expected = {
-            it["id"]: [it[f] for f in PREDICTED] for it in self.command(calm, "run", *flags)
-        }
-        posteriors = {it["key"]: it for it in self.command(calm, "export", "m")}
+    def kill_with_broker(self):
+        """The next instance starts while the broker's partitions have no leader."""
+        with self.broker_down(self.brokers.nodes[self.rng.randint(1, 3)], signal.SIGKILL):
+            self.kill()
+            self.processes[-1].await_start()
 
-        seen, roaming = Counter(), set()
-        for message in self.topics.read(self.topics.name("out")):
-            prediction = orjson.loads(message.value())
-            seen[prediction["id"]] += 1
-            if prediction["key"].startswith("fixed"):
-                assert [prediction[f] for f in PREDICTED] == expected[prediction["id"]], prediction
-            else:
-                roaming.add((prediction["key"], prediction["n"]))
-        assert seen.keys() == expected.keys(), f"{len(expected.keys() - seen.keys())} are missing"
-        dead = Counter(
-            orjson.loads(orjson.loads(message.value())["record"])["id"]
-            for message in self.topics.read(self.topics.name("dead"))
-        )
-        assert dead.keys() == set(range(999, len(events), 1000))
-        repeats = seen.total() - len(seen)
-        if self.clustered:
-            assert (repeats, dead.total()) == (0, len(dead))
-            assert roaming == {(k, n) for k, _, n, *_ in expected.values() if k.startswith("roam")}
+    def move_leaders(self):
+        self.operator.await_replicas()
+        names = {topic for topic, _ in self.operator.partitions() if self.topics.prefix in topic}
+        self.operator.move_leaders(*names)
 
-        # A cluster is asked from an empty disk, so that the changelog alone answers.
-        folder = self.folder if self.clustered else self.processes[0].folder
-        found = {
-            it["key"]: it for it in self.command(folder, "export", "m", "--config", self.config)
-        }
-        assert found.keys() == posteriors.keys()
-        for key, posterior in posteriors.items():
-            if key.startswith("fixed"):
-                assert found[key] == posterior
-            else:
-                assert found[key]["n"] == posterior["n"]
-                assert abs(found[key]["mean"] - posterior["mean"]) < 1e-9
+    def move_coordinators(self):
+        self.operator.await_replicas()
+        kinds = GROUP_COORDINATORS, TRANSACTION_COORDINATORS
+        self.operator.move_leaders(*{it for it, _ in self.operator.partitions() if it in kinds})
 
-        logs = "".join(path.read_text() for path in self.folder.glob("*.log"))
-        assert "Traceback" not in logs
-        rollbacks = logs.count("going back to the last commit")
-        return {"predictions": len(seen), "repeated": repeats, "rollbacks": rollbacks, **self.done}
+    def grow(self, name):
+        self.operator.await_replicas()
+        self.sizes[name] += 1
+        self.topics.grow(self.topics.name(name), self.sizes[name])
 
+    def grow_input(self):
+        self.grow("in")
 
-def run_chaos(broker, folder, *, seed, events, faults, clustered):
-    with closing(Chaos(broker, folder, seed, clustered)) as chaos:
-        return chaos.run(events, faults)
+    def grow_output(self):
+        self.grow("out")
+
+    def quota(self):
+        self.operator.limit_producers(self.topics.prefix, QUOTA)
+        time.sleep(3)
+        self.operator.limit_producers(self.topics.prefix, None)

@@ -11,13 +11,12 @@ HOST = "127.0.0.1"
 
 
 class Request(IntEnum):
-    """The API keys of the requests that a running instance makes."""
+    """The API keys of the requests that a running member of a cluster makes."""
 
     PRODUCE = 0
     FETCH = 1
     LIST_OFFSETS = 2
     METADATA = 3
-    OFFSET_COMMIT = 8
     OFFSET_FETCH = 9
     FIND_COORDINATOR = 10
     JOIN_GROUP = 11

@@ -1,13 +1,19 @@
-"""The short form of `python -m benchmarks.chaos`: each kind of fault once."""
+"""The short form of `python -m benchmarks.chaos`."""
 
-from testbed.kafka.chaos import run_chaos
+from contextlib import closing
 
-
-def test_a_cluster_counts_and_predicts_each_event_exactly_once(broker, tmp_path):
-    report = run_chaos(broker, tmp_path, seed=1, events=100_000, faults=5, clustered=True)
-    assert report["predictions"] == 99_900
+from testbed.kafka.chaos import Chaos
+from tests.seeds import seed_of
 
 
-def test_one_instance_learns_each_event_once_and_misses_no_prediction(broker, tmp_path):
-    report = run_chaos(broker, tmp_path, seed=1, events=50_000, faults=4, clustered=False)
-    assert report["predictions"] == 49_950
+def test_a_cluster_counts_and_predicts_each_event_exactly_once(three_brokers, tmp_path):
+    with closing(Chaos(three_brokers, tmp_path, seed_of(), clustered=True)) as chaos:
+        plan = [chaos.move_leaders, chaos.kill_with_broker, chaos.grow_input, chaos.freeze]
+        plan += [chaos.move_coordinators, chaos.wipe, chaos.add_or_remove]
+        assert chaos.run(20_000, plan)["predictions"] == 19_980
+
+
+def test_one_instance_learns_each_event_once_and_misses_no_prediction(three_brokers, tmp_path):
+    with closing(Chaos(three_brokers, tmp_path, seed_of(), clustered=False)) as chaos:
+        plan = [chaos.kill, chaos.move_leaders, chaos.grow_input, chaos.restart_broker]
+        assert chaos.run(10_000, plan)["predictions"] == 9990

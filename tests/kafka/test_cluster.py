@@ -1,86 +1,20 @@
 """Scale-out, as users run it."""
 
 import json
-import random
 import re
 import shutil
 from collections import Counter
-from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import pytest
 
 from testbed.kafka.helpers import wait_until
-from testbed.running import PATIENCE, running, sql, streamer
-
-NORMAL = {"family": "normal"}
-
-
-class Cluster:
-    def __init__(self, topics):
-        self.topics, self.sent = topics, []
-        self.input, self.output = topics.create("in", 3), topics.create("out", 2)
-        self.kafka = {
-            "bootstrap_servers": [topics.address],
-            "topics": [self.input],
-            "group_id": topics.prefix,
-            "output_topic": self.output,
-            "changelog_topic": topics.name("state"),
-            "commit_every": "20ms",
-        }
-        self.configure()
-
-    def configure(self, kafka=(), **settings):
-        config = {"kafka": self.kafka | dict(kafka), "models": {"m": NORMAL}} | settings
-        Path("c.yaml").write_text(json.dumps(config))
-
-    def send_by_key(self, events):
-        self.sent += events
-        self.topics.fill(self.input, [{"value": json.dumps(it), "key": it["key"]} for it in events])
-
-    def send(self, events):
-        """Events keep their order, on a partition that is not their key's shard as a rule."""
-        self.sent += events
-        self.topics.fill(self.input, [{"value": json.dumps(it), "partition": 0} for it in events])
-
-    def __call__(self, *arguments, **options):
-        return streamer(*arguments, "--config", "c.yaml", **options)
-
-    def run(self, *flags, **options):
-        return self("run", "--stop-at-end", *flags, **options)
-
-    def export(self, model="m"):
-        return {line["key"]: line for line in self("export", model).lines}
-
-    def predictions(self):
-        return [json.loads(message.value()) for message in self.topics.read(self.output)]
+from testbed.running import PATIENCE, running, sql
+from tests.kafka.clusters import NORMAL, Cluster, alone, comparable, events, exported_alone, get
 
 
 @pytest.fixture
 def cluster(topics):
     return Cluster(topics)
-
-
-def events(count, keys=20, seed=0):
-    rng = random.Random(seed)
-    return [{"key": f"k:{rng.randrange(keys)}", "value": rng.gauss(0, 1)} for _ in range(count)]
-
-
-def alone(sent, models, **settings):
-    """Return the predictions of one process that reads these events from stdin."""
-    Path("alone.yaml").write_text(json.dumps({"models": models, **settings}))
-    return streamer("run", "--config", "alone.yaml", "--state", "alone.db", stdin=sent).lines
-
-
-def exported_alone(model="m"):
-    return {it["key"]: it for it in streamer("export", model, "--state", "alone.db").lines}
-
-
-def comparable(predictions):
-    place = ("line", "topic", "partition", "offset")
-    kept = ({name: it[name] for name in it if name not in place} for it in predictions)
-    return sorted(kept, key=lambda it: (it["model"], it["key"], it["n"]))
 
 
 def test_models_with_different_keys_predict_as_one_process_does(cluster):
@@ -122,20 +56,11 @@ def test_a_checkpoint_seeds_the_cluster_and_an_empty_disk_restores_it(cluster):
     assert "only the cluster may change" in cluster.run("--state", "copy.db", status=2).log
 
 
-def get(process, path):
-    url = wait_until(lambda: re.search(r"serving on (\S+)", process.log))[1]
-    try:
-        with urlopen(url + path) as response:
-            return response.read().decode()
-    except HTTPError as error:
-        return f"{error.code} {error.read().decode()}"
-
-
 def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
     flags, sent = ("--config", "c.yaml", "--listen", "0"), events(3000)
     with running("run", *flags, "--state", "a.db") as first:
         wait_until(lambda: "holding shards [0, 1, 2]" in first.log, PATIENCE)
-        # A model that only the second instance knows of is learned wherever its keys live.
+        # A model that only the second instance knows of is fed from every partition.
         cluster.configure(models={"m": NORMAL, "added": NORMAL})
         with (
             running("run", *flags, "--state", "b.db") as second,
@@ -158,10 +83,33 @@ def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
             assert "was resized" in server.log
     predictions = Counter(it["model"] for it in cluster.predictions())
     assert predictions["m"] == 3000
-    assert predictions["added"] in (1000, 2000)  # the second instance has one partition or two
+    assert predictions["added"] == 3000
     assert sum(it["n"] for it in added.values()) == predictions["added"]
     assert len(added) == 20
     assert 0 < sql("a.db.shards", "SELECT count(*) FROM posterior_m")[0][0] < 20
+
+
+def test_a_rolling_restart_adds_a_model_whole_and_retires_one_at_its_end(cluster):
+    def start(name, *models):
+        client = {"group_instance_id": name, "heartbeat_interval_ms": 100}
+        cluster.configure({"client": client}, models=dict.fromkeys(models, NORMAL))
+        return cluster.instance(f"{name}.db")
+
+    def models_fed(count):
+        before = Counter(it["model"] for it in cluster.predictions())
+        cluster.spread(events(100, seed=len(cluster.sent)))
+        cluster.await_predictions(before.total() + 100 * count)
+        return Counter(it["model"] for it in cluster.predictions()) - before
+
+    with start("a", "m", "old") as first:
+        with start("b", "m", "old") as second:
+            assert second.stop() == 0
+        with start("b", "m", "new"):
+            assert models_fed(3) == {"m": 100, "old": 100, "new": 100}
+            assert first.stop() == 0
+            with start("a", "m", "new"):
+                assert models_fed(2) == {"m": 100, "new": 100}
+    assert sum(it["n"] for it in cluster.export("old").values()) == 100
 
 
 def test_a_static_member_takes_its_shards_back_without_waiting(cluster):

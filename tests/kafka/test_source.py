@@ -24,7 +24,7 @@ from streamer.transport.kafka.source import KafkaSource
 from testbed.kafka.broker import PASSWORD, USER, free_ports
 from testbed.kafka.helpers import wait_until
 from testbed.running import running
-from tests.kafka.test_cluster import Cluster, get
+from tests.kafka.clusters import Cluster, get
 
 WANTED = Wanted(["key"], [Number("value")], {}, None, False)
 

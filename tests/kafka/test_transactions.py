@@ -1,81 +1,112 @@
-"""The two fences on which exactly-once rests, and back-pressure."""
+"""The fence on which exactly-once rests, the size of transactions, and back-pressure."""
 
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
+from kafka import OffsetAndMetadata, TopicPartition
 
 from streamer.cluster.group import Group
 from streamer.cluster.layout import ensure_layout
-from streamer.cluster.transactions import Transactions, with_time_for
+from streamer.cluster.limit import TransactionLimit
+from streamer.cluster.transactions import Transactions
 from streamer.columns import Texts
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
 from streamer.transport.kafka.sink import KafkaSink
+from streamer.transport.kafka.topics import await_topics
 from streamer.transport.kafka.writer import destinations
 from testbed.kafka.helpers import wait_until
 
 ONE = Texts.of(["one"])
 
 
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield lambda thing: stack.enter_context(closing(thing))
+class Members:
+    """Makes members of one cluster's group, with no instance around them."""
+
+    def __init__(self, topics, stack):
+        brief = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 200}
+        source, state = topics.create("in"), topics.name("state")
+        self.settings = topics.settings(source, changelog_topic=state, client=brief)
+        self.admin = stack(new_admin(self.settings))
+        self.layout = ensure_layout(self.admin, self.settings, [1])
+        self.topics = await_topics(self.admin, [*self.settings.topics, self.layout[1].name])
+
+    def join(self):
+        group = Group(self.settings, self.admin, self.layout, 2)
+        group.ask_for(["m"], self.topics)
+        wait_until(group.join)
+        return group
 
 
-def test_a_former_owner_cannot_commit(topics, stack):
-    source, output = topics.create("in"), topics.create("out")
-    settings = topics.settings(source, changelog_topic=topics.name("state"))
-    admin = stack(new_admin(settings))
-    layout = ensure_layout(admin, settings, [1])
-    transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output])))
-    with closing(Group(settings, layout, 2)) as former:
-        wait_until(former.join)
+def at_start(partitions):
+    return dict.fromkeys(partitions, OffsetAndMetadata(0, "", -1))
+
+
+def test_only_the_present_owner_can_commit_and_only_for_its_partitions(topics, stack):
+    members, output = Members(topics, stack), topics.create("out")
+    writing = members.settings, topics.prefix, destinations(members.admin, [output])
+    transactions = stack(Transactions(*writing))
+    with closing(members.join()) as group:
+        former = group.membership
         transactions.write(output, ONE, Texts.of(["in time"]))
-        transactions.commit(dict.fromkeys(former.partitions, 0), former.membership)
-    successor = stack(Group(settings, layout, 2))
-    wait_until(successor.join)
+        for partitions in ([], [*former.partitions, TopicPartition(output, 0)]):
+            with pytest.raises(KafkaTroubleError, match="not this instance's"):
+                transactions.commit(at_start(partitions), former)
+        transactions.commit(at_start(former.partitions), former)
+    successor = stack(members.join())
+    assert not successor.holds(former)
     transactions.write(output, ONE, Texts.of(["too late"]))
     with pytest.raises(KafkaTroubleError, match="CommitFailed"):
-        transactions.commit(dict.fromkeys(former.partitions, 0), former.membership)
-    stack(Transactions(settings, topics.prefix, {}))
+        transactions.commit(at_start(former.partitions), former)
+    stack(Transactions(*writing))
     assert [message.value() for message in topics.read(output)] == [b"in time"]
 
 
-def test_a_transaction_that_timed_out_never_seems_to_commit(topics, stack):
-    output, settings = (
-        topics.create("out"),
-        topics.settings("in", client={"transaction_timeout_ms": 200}),
-    )
-    admin = stack(new_admin(settings))
-    transactions = stack(Transactions(settings, topics.prefix, destinations(admin, [output])))
-    transactions.write(output, ONE, ONE)
-    transactions.send()
-    watcher = stack(topics.consumer(output))
-    wait_until(lambda: watcher.get_watermark_offsets(watcher.assignment()[0])[1] == 2)  # the abort
-    transactions.write(output, ONE, ONE)
-    with pytest.raises(KafkaTroubleError):
-        transactions.commit({})
-    assert list(topics.read(output)) == []
+@pytest.mark.parametrize("mistake", ["partitions", "generation"])
+def test_a_grant_that_the_coordinator_does_not_confirm_is_not_used(topics, stack, mistake):
+    group = stack(Members(topics, stack).join())
+    true = group.membership
 
+    def misheard(partitions, terms):
+        if mistake == "generation":  # expelled as it joined
+            group.consumer._coordinator.reset_generation()
+        else:
+            partitions = partitions[:1]
+        group._note_grant(partitions, terms)
 
-def test_a_member_expelled_as_it_joins_has_not_joined(topics, stack, monkeypatch):
-    settings = topics.settings(topics.create("in"), changelog_topic=topics.name("state"))
-    group = stack(Group(settings, ensure_layout(stack(new_admin(settings)), settings, [1]), 2))
+    group._assignor._assigned = misheard
+    wait_until(lambda: group.join() or group._coordinator._joining is None)
+    assert group.must_join
+    group._assignor._assigned = group._note_grant
     wait_until(group.join)
-    with monkeypatch.context() as patch:
-        patch.setattr(group._coordinator, "join", lambda timeout_ms: True)
-        group.consumer._coordinator.reset_generation()
-        assert not group.join()
-    assert group.membership.generation_id > 0
+    assert group.membership.partitions == true.partitions
 
 
-@pytest.mark.parametrize(("chosen", "used"), [("5000", 115_000), ("200000", 200_000)])
-def test_a_seed_gets_its_time_whatever_the_timeout(topics, chosen, used):
-    settings = topics.settings("in", client={"transaction_timeout_ms": chosen})
-    assert with_time_for(settings, 100).client == {"transaction_timeout_ms": used}
+@pytest.mark.parametrize("bytes_per_second", [20e3, 500e3, 100e6])
+@pytest.mark.parametrize("event_bytes", [200, 50_000])
+def test_transactions_come_to_fit_a_cluster_of_any_speed(bytes_per_second, event_bytes):
+    limit, sizes = TransactionLimit(timeout=15, commit_every=0.2), []
+    for _ in range(60):
+        size = limit.events * event_bytes
+        if size / bytes_per_second > limit.timeout:
+            limit.timed_out()
+            size = 0
+        else:
+            limit.committed(limit.events, size, size / bytes_per_second)
+        sizes.append(size)
+    assert all(sizes[4:])
+    assert bytes_per_second / 2 < max(sizes[-5:]) <= 64 << 20
+
+
+def test_a_block_that_cannot_be_cut_gets_the_time_that_it_needs():
+    limit, timeouts = TransactionLimit(timeout=15, commit_every=0.2), []
+    for _ in range(4):
+        limit.timed_out()
+        timeouts.append(limit.timeout)
+    limit.committed(events=10, size=2000, seconds=0.2)
+    assert [*timeouts, limit.timeout] == [15, 30, 60, 120, 15]
 
 
 def test_writing_waits_for_a_stalled_broker_and_loses_nothing(broker, own_topics, stack):

@@ -11,7 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError, StreamerError, suggest
-from streamer.transport.kafka import internals
+from streamer.transport.kafka import internals, patches
 from streamer.transport.kafka.login import credentials_to_check, login_options
 
 _MIB = 1 << 20
@@ -20,6 +20,7 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": 10_000,
     "reconnect_backoff_max_ms": 1000,
     "retry_backoff_ms": 20,
+    "metadata_max_age_ms": 10_000,  # so that a topic's new partitions are soon written to
     "fetch_max_wait_ms": 250,
     "fetch_max_bytes": 16 * _MIB,
     "max_request_size": 8 * _MIB,
@@ -66,7 +67,9 @@ class KafkaTroubleError(StreamerError):
 
 
 def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
-    return _connect(KafkaAdminClient, settings)
+    admin = _connect(KafkaAdminClient, settings)
+    patches.mend_admin(admin)
+    return admin
 
 
 def new_consumer(settings: KafkaSettings, partitions: int, **options: Any) -> KafkaConsumer:
@@ -74,13 +77,13 @@ def new_consumer(settings: KafkaSettings, partitions: int, **options: Any) -> Ka
     share = {"max_partition_fetch_bytes": max(_MIB // 16, min(2 * _MIB, 32 * _MIB // partitions))}
     consumer = _connect(KafkaConsumer, settings, **share | options)
     internals.fetch_whole_batches(consumer)
-    internals.await_leaders(consumer)
+    patches.mend_consumer(consumer)
     return consumer
 
 
 def new_producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     producer = _connect(KafkaProducer, settings, **options)
-    internals.mend_producer(producer)
+    patches.mend_producer(producer)
     return producer
 
 

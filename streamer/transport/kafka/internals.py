@@ -1,4 +1,4 @@
-"""Every use of kafka-python's private names. They are why its version is pinned."""
+"""What streamer needs of kafka-python's private names. With patches.py, why it is pinned."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -9,9 +9,7 @@ import kafka
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import (
     IllegalSaslStateError,
-    KafkaConnectionError,
     KafkaTimeoutError,
-    ProducerFencedError,
     SaslAuthenticationFailedError,
     UnsupportedSaslMechanismError,
 )
@@ -111,17 +109,6 @@ def fetch_whole_batches(consumer: KafkaConsumer) -> None:
     fetcher._parse_fetched_data = parse_with_end
 
 
-def await_leaders(consumer: KafkaConsumer) -> None:
-    """Make a look-up of offsets wait for a partition with no known leader, not leave it out."""
-    by_leader = consumer._fetcher._group_list_offset_requests
-
-    def all_or_none(wanted: Mapping[TopicPartition, int]) -> Any:
-        requests = by_leader(wanted)
-        return requests if sum(map(len, requests.values())) == len(wanted) else {}
-
-    consumer._fetcher._group_list_offset_requests = all_or_none
-
-
 def seek(consumer: KafkaConsumer, name: TopicPartition, offset: int, leader_epoch: int) -> None:
     """As the public call, but `poll` raises LogTruncationError if that epoch now ends earlier."""
     consumer._subscription.seek(name, OffsetAndMetadata(offset, "", leader_epoch))
@@ -189,28 +176,43 @@ class _PartitionRecords:
 
 
 class Coordinator:
-    """Takes rebalancing out of `poll`, which discards a join that ends between two calls."""
+    """Takes rebalancing out of `poll`, and sees each join through to its end.
+
+    The library's own calls give a join up when their time is over. If the answer to JoinGroup has
+    come by then and that to SyncGroup has not, the new generation keeps the old partitions.
+    """
 
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._coordinator = consumer._coordinator
         self._coordinator.poll = self.keep_alive
+        self._joining: Any = None
+        self._joined = Event()
 
     def keep_alive(self, timeout_ms: float | None = None) -> bool:
         self._coordinator.poll_heartbeat()
         return True
 
     def must_join(self) -> bool:
-        return bool(self._coordinator.need_rejoin())
+        return self._joining is not None or bool(self._coordinator.need_rejoin())
 
-    def join(self, timeout_ms: int) -> bool:
-        try:
-            return bool(self._coordinator.ensure_active_group(timeout_ms))
-        except KafkaTimeoutError:
+    def join(self, timeout: float) -> bool:
+        """Return False if the join is still going on; the next call then waits for the same one."""
+        coordinator = self._coordinator
+        if self._joining is None:
+            self._joined.clear()
+            coordinator.request_rejoin()
+            self._joining = coordinator._manager.call_soon(coordinator.ensure_active_group_async)
+            self._joining.add_both(lambda _: self._joined.set())
+        if not self._joined.wait(timeout):
             return False
+        outcome, self._joining = self._joining, None
+        if outcome.failed():
+            raise outcome.exception
+        return True
 
-    def stable_offsets(self, partitions: list[TopicPartition], timeout_ms: int) -> None:
+    def stable_offsets(self, partitions: list[TopicPartition], timeout_ms: int) -> Any:
         """As `committed`, for many partitions in one request."""
-        self._coordinator.fetch_committed_offsets(partitions, timeout_ms)
+        return self._coordinator.fetch_committed_offsets(partitions, timeout_ms)
 
 
 def new_batch(
@@ -255,28 +257,6 @@ def commit(
     if offsets:
         finish(producer._transaction_manager.send_offsets_to_transaction(offsets, membership))
     finish(producer._transaction_manager.begin_commit())
-
-
-def mend_producer(producer: KafkaProducer) -> None:
-    """Make sure that every request ends in an answer or an error that reaches its caller."""
-    sender, transactions = producer._sender, producer._transaction_manager
-    await_ready = sender._client.await_ready
-
-    def is_ready(node: object, timeout_ms: int) -> bool:
-        try:
-            return bool(await_ready(node, timeout_ms))
-        except KafkaConnectionError:
-            return False
-
-    # On that error the sender drops the transaction's request, where False makes it retry.
-    sender._client.await_ready = is_ready
-    # A batch has one future, which would not follow the pieces of a batch that was too large.
-    sender._can_split = lambda batch, error: False
-    if transactions.is_transactional():
-        # A new epoch would strand queued batches, and let the commit skip its request unnoticed.
-        transactions.bump_producer_id_and_epoch = lambda: transactions.transition_to_fatal_error(
-            ProducerFencedError("the transaction timed out, or was taken over")
-        )
 
 
 def abandon(producer: KafkaProducer) -> None:

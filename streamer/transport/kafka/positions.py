@@ -23,6 +23,15 @@ class Position(NamedTuple):
     leader_epoch: int = -1
 
 
+class GapError(StreamerError):
+    """Kafka does not hold what it should, so going on would lose events or learn them twice."""
+
+    def __init__(self, gap: str) -> None:
+        super().__init__(
+            f"{gap}\nthe state is kept; set kafka.accept_gaps: true to go on with what is there"
+        )
+
+
 def first_positions(
     consumer: KafkaConsumer, settings: KafkaSettings, topics: Iterable[Topic]
 ) -> dict[TopicPartition, Position]:
@@ -59,13 +68,15 @@ def within_log(
     return position
 
 
+def label(name: TopicPartition) -> str:
+    return f"{name.topic}[{name.partition}]"
+
+
 def read_up_to(name: TopicPartition, offset: int) -> str:
-    return f"{name.topic}[{name.partition}] was read up to offset {offset}"
+    return f"{label(name)} was read up to offset {offset}"
 
 
 def report_gap(gap: str, accepted: bool) -> None:
     if not accepted:
-        raise StreamerError(
-            f"{gap}\nthe state is kept; set kafka.accept_gaps: true to go on with what is there"
-        )
+        raise GapError(gap)
     log.warning("%s; going on with what is there", gap)

@@ -49,7 +49,11 @@ class Watch:
 
     def look_at_topics(self) -> dict[str, Topic]:
         with self._looking:
-            self.topics = describe(self._admin, self.topics)
+            known, found = self.topics, describe(self._admin, self.topics)
+            for name, topic in found.items():  # a broker may not have heard of new partitions yet
+                if topic.identity == known[name].identity and topic.size < known[name].size:
+                    found[name] = known[name]
+            self.topics = found
             return self.topics
 
     def close(self) -> None:

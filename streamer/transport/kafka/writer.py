@@ -14,6 +14,7 @@ from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.decode import HEADER_BYTES
 from streamer.transport.kafka.encode import encode, group, partitions_of
+from streamer.transport.kafka.positions import GapError, label
 from streamer.transport.kafka.topics import await_topics, topic_config
 
 _BATCH_BYTES = 1_000_000
@@ -59,6 +60,9 @@ class Writer:
 
     def __init__(self, producer: KafkaProducer, topics: Mapping[str, Destination]) -> None:
         self.ends: dict[TopicPartition, int] = {}  # after the last acknowledged record
+        self.written_bytes = 0
+        # Offsets that these logs are known to have reached. A write below one shows a loss.
+        self.floors: dict[TopicPartition, int] = {}
         self._producer = producer
         self._topics = topics
         self._space = np.empty(_BATCH_BYTES, np.uint8)
@@ -82,6 +86,8 @@ class Writer:
             return
         count, batch_bytes, _ = self._topics[topic]
         if partitions is None:
+            with explained(f"find topic {topic!r}"):  # it may have grown
+                count = max(count, len(self._producer.partitions_for(topic)))
             partitions = partitions_of(keys, count)
         for partition, which in group(partitions, count):
             name = TopicPartition(topic, partition)
@@ -89,6 +95,7 @@ class Writer:
                 made = internals.new_batch(self._producer, name, records, body)
                 self._held.append(_Batch(name, len(body), *made))
                 self._held_bytes += len(body)
+                self.written_bytes += len(body)
         if self._held_bytes > _HELD_BYTES:
             self.send()
 
@@ -115,7 +122,7 @@ class Writer:
             self._await_oldest()
 
     def _await_oldest(self) -> None:
-        name, size, _, future = self._pending[0]
+        name, size, batch, future = self._pending[0]
         with explained(f"write to topic {name.topic!r}"):
             try:
                 self.ends[name] = future.get(self._patience).offset + 1
@@ -126,6 +133,10 @@ class Writer:
                     else f"a batch is too large for topic {name.topic!r}, whose max.message.bytes "
                     "streamer may not see; grant this Kafka user DescribeConfigs on it"
                 ) from None
+        if name in self.floors:
+            if (start := self.ends[name] - batch.record_count) < self.floors[name]:
+                raise GapError(f"the brokers have lost {label(name)} from offset {start} on")
+            self.floors[name] = self.ends[name]
         self._pending.popleft()
         self._pending_in[name] -= 1
         self._pending_bytes -= size

@@ -1,0 +1,146 @@
+"""Route, learn and commit, for as long as an instance's share stays the same."""
+
+import math
+import time
+from collections.abc import Mapping
+
+from kafka import TopicPartition
+
+from streamer.cluster.blocks import Forget, unpack
+from streamer.cluster.group import Membership
+from streamer.cluster.intake import Intake
+from streamer.cluster.outbox import Commit, Outbox
+from streamer.cluster.replica import Replica
+from streamer.cluster.router import Router
+from streamer.config.daemon import Config
+from streamer.daemon.rejections import describe
+from streamer.engine.engine import Outcome
+from streamer.engine.render import rejected_records
+from streamer.forecast.settings import seconds
+from streamer.query.activity import Activity
+from streamer.transport.kafka.reader import Taken
+
+
+class Work:
+    """Fills one transaction after another, each until `commit_every` or its limit in bytes."""
+
+    def __init__(
+        self, config: Config, activity: Activity, intake: Intake, replica: Replica, outbox: Outbox
+    ) -> None:
+        assert config.kafka is not None
+        self.uncommitted = False
+        self.stopped_at: str | None = None  # the record that ends a strict run
+        self.succeeded_at = self._committed_at = -math.inf
+        self._config, self._activity = config, activity
+        self._intake, self._replica, self._outbox = intake, replica, outbox
+        self._router = Router(config, config.kafka, replica)
+        self._commit_every = seconds(config.kafka.commit_every)
+        self._events = 0  # in the open transaction
+        self._commits_pending = 0
+
+    def begin(self, membership: Membership) -> None:
+        """The replica and the intake must be at this share's last commit."""
+        self._membership, self.uncommitted = membership, True
+        self._router.feed_models(membership.terms.models)
+
+    def step(self, timeout: float) -> None:
+        due = self._committed_at + self._commit_every
+        if self.uncommitted:
+            timeout = min(timeout, max(0, due - time.monotonic()))
+        most_records = self._room // len(self._membership.terms.models) + 1
+        if self._commits_pending > 1:  # or a rebalance would wait for a long queue of them
+            self._await_commit()
+        elif taken := self._intake.read(timeout, most_records):
+            self._handle(taken)
+        self._outbox.check()
+        if self._replica.is_over_budget:
+            self.commit(wait=True)
+            self._replica.make_room()
+        elif time.monotonic() >= due or self._room <= 0:
+            self.commit(wait=False)
+        self._collect()
+
+    def abandon(self) -> None:
+        """Drop all that Kafka has not confirmed."""
+        self._outbox.close()
+        self._collect()
+        self._replica.discard()
+        self.uncommitted, self.stopped_at = False, None
+        self._events = self._commits_pending = 0
+
+    @property
+    def _room(self) -> int:
+        """How many more events the open transaction may take."""
+        return self._outbox.limit.events - self._events
+
+    def _handle(self, taken: Taken) -> None:
+        began = time.monotonic()
+        if taken.urgent:
+            self._receive(taken)
+        else:
+            self._route(taken)
+        self._outbox.send()
+        self._activity.batch_took(time.monotonic() - began)
+
+    def _route(self, taken: Taken) -> None:
+        offsets = taken.offsets
+        if taken.records.size:
+            outcome, parcels, stop = self._router.route(taken)
+            self._outbox.write(outcome, parcels)
+            self._activity.events += outcome.handled
+            self._events += outcome.handled * len(self._membership.terms.models)
+            self._stop_if_strict(outcome)
+            if stop:
+                self._outbox.report(stop)
+                self._stop_if_strict(stop)
+                offsets = taken.offsets_before(stop.handled - 1)
+        self._advance(offsets)
+
+    def _receive(self, taken: Taken) -> None:
+        for index, block in enumerate(map(unpack, taken.records.values.to_bytes())):
+            shard = taken.partitions[taken.records.origins[index]].partition
+            if deleting := isinstance(block, Forget):
+                self._replica.doom(block.model, shard, block.keys)
+            else:
+                outcome = self._router.receive(shard, block)
+                self._outbox.write_received(outcome)
+                self._events += outcome.handled
+                self._stop_if_strict(outcome)
+            if deleting or self._room <= 0:
+                self._advance(taken.offsets_before(index + 1))
+                self.commit(wait=deleting or self._commits_pending > 0)
+        self._advance(taken.offsets)
+
+    def _advance(self, offsets: Mapping[TopicPartition, int]) -> None:
+        self._intake.offsets |= offsets
+        self.uncommitted = True
+
+    def _stop_if_strict(self, outcome: Outcome) -> None:
+        if self._config.strict and outcome.rejections:
+            self.stopped_at = describe(rejected_records(outcome)[0])
+
+    def commit(self, wait: bool) -> None:
+        if self.uncommitted:
+            self.uncommitted, self._committed_at = False, time.monotonic()
+            changes, (moved, owned) = self._replica.freeze(), self._intake.collect()
+            events, self._events = self._events, 0
+            if changes or moved:
+                self._outbox.commit(Commit(changes, moved, owned, self._membership, events))
+                self._commits_pending += 1
+        if wait:
+            self._outbox.drain()
+            self._collect()
+
+    def _await_commit(self) -> None:
+        """Go on as soon as the older commit ends; but only a drain reports a stalled output."""
+        if not self._outbox.has_committed.wait(1.0):
+            self._outbox.drain()
+
+    def _collect(self) -> None:
+        self._outbox.has_committed.clear()
+        while self._outbox.committed:
+            commit, reached = self._outbox.committed.popleft()
+            self._replica.committed(commit.changes, reached)
+            self._intake.committed(commit.owned)
+            self._commits_pending -= 1
+            self.succeeded_at = time.monotonic()
