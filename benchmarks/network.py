@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from testbed.driving import Driver
-from tests.families.test_network import LAWN, ask, chain, feed, lawn_events
+from testbed.networks import LAWN, ask, chain, feed, lawn_events
 
 ASIA = {"A": [], "S": [], "T": ["A"], "L": ["S"], "B": ["S"], "E": ["T", "L"], "X": ["E"]}
 ASIA["D"] = ["B", "E"]
@@ -49,7 +49,7 @@ def errors(nodes, events):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--asia", type=Path, help="bnlearn's asia sample, as CSV")
-    nets = {"rain and sprinkler": (LAWN, lawn_events(2000))}
+    nets = {"rain and sprinkler": (LAWN, lawn_events(np.random.default_rng(3), 2000))}
     if asia := parser.parse_args().asia:
         nets["Asia"] = ASIA, pd.read_csv(asia).to_dict("records")
     print("| net | questions | worst error |\n|---|---|---|")
@@ -59,7 +59,7 @@ def main():
 
     print("\n| chain | ms for the last node given the first |\n|---|---|")
     for length in (40, 400):
-        model, times = chain(length, 1000, flip=0.05)[0], []
+        model, times = chain(np.random.default_rng(0), length, 1000, flip=0.05)[0], []
         for _ in range(9):
             started = time.process_time()
             ask(model, f"x{length - 1}", x0="1")

@@ -4,6 +4,7 @@ import os
 import random
 
 import numpy as np
+from scipy import stats
 
 SEED = int(os.environ.get("STREAMER_TEST_SEED", "0"))
 # The most that one statistical assertion may fail by chance. Derive each bound from it.
@@ -21,3 +22,9 @@ def numpy_rng(stream=0):
 
 def python_rng(stream=0):
     return random.Random(seed_of(stream))
+
+
+def likely_counts(trials, chance, among=1):
+    """Return the range that a binomial count stays in; so do `among` such counts all at once."""
+    least, most = stats.binom.interval(1 - FALSE_ALARM / among, trials, chance)
+    return range(int(least), int(most) + 1)

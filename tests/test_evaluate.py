@@ -11,7 +11,7 @@ from streamer.cli.evaluate import evaluate
 from streamer.errors import ConfigError, StreamerError
 from streamer.evaluate.plugins import _count_scores
 from testbed.running import jsonl
-from tests.seeds import numpy_rng
+from tests.seeds import likely_counts, numpy_rng
 
 
 def run(values, *flags, keys=1):
@@ -50,10 +50,10 @@ def test_it_finds_the_true_model_and_the_cost_of_plugging_in_and_draws_them():
     (comparison,) = run(values, "-o", "fit.svg", keys=600)
     models = by_name(comparison)
     assert comparison["best"] == "normal_log"
-    assert models["normal_log"]["calibration"]["0.01"] == pytest.approx(0.01, rel=0.25)
-    assert models["normal_log (plug-in MLE)"]["alerts"] > 100 * max(
-        models["normal_log"]["alerts"], 1
-    )
+    true, compared = models["normal_log"], comparison["compared"]
+    assert round(true["calibration"]["0.01"] * compared) in likely_counts(compared, 0.01)
+    assert true["alerts"] in likely_counts(compared, 1e-4)
+    assert models["normal_log (plug-in MLE)"]["alerts"] > 200  # 27% of third events, and so on
     curve = [point["mean_log_prob"] for point in models["normal_log"]["learning_curve"]]
     assert curve[-1] > curve[0]
     assert all(name in Path("fit.svg").read_text() for name in models)

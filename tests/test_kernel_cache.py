@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streamer.jit import cache, kernel
-from tests.running import environment, streamer
+from testbed.running import environment, streamer
 
 
 def double(x):

@@ -109,7 +109,7 @@ def student_score(deviation: float, scale: float, dof: float) -> tuple[float, fl
 
     With a = dof/2, T = a - 1/4 and L = ln(1 + t^2/dof), the tail is the share that lies beyond L
     of the integral of exp(-Ts) / sqrt(sinh(s/2)). Term by term that is erfc(sqrt(TL)) and a short
-    sum, good to 1e-12 if a >= 8 and L <= 1. A smaller a is first stepped up by recurrence.
+    sum, good to 1e-11 if a >= 8 and L <= 1. A smaller a is first stepped up by recurrence.
     """
     ratio = (deviation / (scale * math.sqrt(dof))) ** 2
     spread, log_spread = 1 + ratio, log1p(ratio)

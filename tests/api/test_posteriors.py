@@ -10,7 +10,7 @@ import streamer
 from streamer.errors import StreamerError
 from streamer.query.export import to_json
 from testbed import running
-from tests.seeds import numpy_rng, seed_of
+from tests.seeds import FALSE_ALARM, numpy_rng, seed_of
 
 
 def learned(family, values, **settings):
@@ -45,10 +45,8 @@ def test_the_predictive_is_what_the_kernel_scores_by(family, transform):
         assert predictive.logpdf(value) == pytest.approx(scored["log_prob"], abs=0.02)
         assert predictive.cdf(value) == pytest.approx(scored["cdf"])
     assert predictive.sf(predictive.ppf(0.9)) == pytest.approx(0.1)
-    assert (
-        stats.kstest(predictive.rvs(size=500, random_state=seed_of(1)), predictive.cdf).pvalue
-        > 0.001
-    )
+    sample = predictive.rvs(size=1000, random_state=seed_of(1))
+    assert stats.kstest(sample, predictive.cdf).pvalue > FALSE_ALARM
 
 
 @pytest.mark.parametrize("family", ["normal", "gmm", "auto"])

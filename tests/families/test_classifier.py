@@ -6,15 +6,19 @@ from scipy import stats
 from streamer.errors import ConfigError
 from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
-from tests.seeds import numpy_rng, seed_of
+from tests.seeds import FALSE_ALARM, numpy_rng, seed_of
 
 FIELDS = ["a", "b", "c"]
 
 
-def blobs(count, seed=0):
+def blobs(count, seed=0, collinear=True):
     random = numpy_rng(seed)
     classes = random.integers(3, size=count)
-    mixing = np.eye(3) + 0.4 * numpy_rng(1).normal(size=(3, 3, 3))
+    classes[:3] = range(3)
+    tilt = 0.4 * numpy_rng(1).normal(size=(3, 3, 3))
+    if not collinear:  # then no direction has under a quarter of another's spread
+        tilt *= 0.6 / np.linalg.norm(tilt, 2, axis=(1, 2), keepdims=True)
+    mixing = np.eye(3) + tilt
     features = np.einsum("nij,nj->ni", mixing[classes], random.normal(size=(count, 3)))
     return features + classes[:, None], np.array(["x", "y", "z"])[classes]
 
@@ -29,7 +33,10 @@ def oracle(features, labels, query):
     joint = {}
     for label, x in groups.items():
         freedom = strength + len(x) - 1
-        shape = (strength * pooled + scatter[label]) / freedom * (1 + 1 / len(x))
+        widest = 10 * x.var(axis=0, ddof=1) if len(x) > strength else np.inf
+        cap = np.sqrt(np.minimum(1, widest / np.diag(pooled)))
+        prior = pooled * np.outer(cap, cap)
+        shape = (strength * prior + scatter[label]) / freedom * (1 + 1 / len(x))
         student = stats.multivariate_t(x.mean(axis=0)[seen], shape[np.ix_(seen, seen)], freedom)
         joint[label] = (len(x) + 1) * student.pdf(query[seen])
     return {label: value / sum(joint.values()) for label, value in joint.items()}
@@ -64,8 +71,8 @@ def test_an_unlabelled_event_is_predicted_and_changes_nothing():
 
 
 def test_it_learns_when_no_event_is_complete_and_when_a_feature_comes_late():
-    features, labels = blobs(6000)
-    test = blobs(2000, seed=5)
+    features, labels = blobs(6000, collinear=False)
+    test = blobs(2000, seed=5, collinear=False)
     holed, late = features.copy(), features.copy()
     holed[np.arange(6000), np.arange(6000) % 3] = np.nan
     late[:4000, 2] = np.nan
@@ -74,7 +81,8 @@ def test_it_learns_when_no_event_is_complete_and_when_a_feature_comes_late():
         model = Driver("classifier", value=FIELDS)
         model.feed((training, [labels]))
         scores.append(model.peek((test[0], [test[1]]))["log_prob"].mean())
-    assert min(scores) > scores[0] - 0.03
+    # Half of a chi-square of 29 parameters, over the 2,000 events that show a pair of features
+    assert min(scores) > scores[0] - stats.chi2.isf(FALSE_ALARM, 29) / 2 / 2000
 
 
 def test_units_do_not_matter():

@@ -161,7 +161,7 @@ def test_predictive_mass_sums_to_one(stream, half_life):
     if stream.case.outcomes is None:
         assert np.isnan(predictions["log_prob"]).all()
         return
-    events, weights = stream.case.outcomes()
+    events, weights = stream.case.outcomes_for(model)
     masses = np.exp(model.peek(events)["log_prob"]) * weights
     assert masses.sum() == pytest.approx(1, abs=stream.case.tolerance)
 
@@ -180,12 +180,24 @@ def test_summaries_answer_for_old_young_and_no_keys(stream, half_life):
         assert {len(column) for column in parameters.values()} <= {rows.size}
         mean, lower, upper = family.estimates(rows, shared, 0.95)
         assert len(mean) == len(lower) == len(upper) == rows.size
-        assert not (lower > upper).any()
+        assert ((lower <= upper) | np.isnan(lower) & np.isnan(upper)).all()
         for i in range(rows.size):
             answer = family.describe(rows.row(i), shared, 0.95)
             assert answer.keys() >= DESCRIBED
             assert "Infinity" not in json.dumps(answer)
     assert_same(state(model), before)
+
+
+@MEMORIES
+def test_an_old_key_has_an_interval_if_it_has_an_estimate(stream, half_life):
+    model = stream.model(half_life)
+    stream.feed(model)
+    mean, lower, upper = model.estimates()
+    assert (stream.case.doubt(model) > 0).all()
+    if stream.case.has_estimate:
+        assert ((lower <= mean) & (mean <= upper)).all()
+    else:
+        assert np.isnan([mean, lower, upper]).all()
 
 
 def test_a_half_life_in_events_or_in_time_forgets(stream):
@@ -241,6 +253,4 @@ def test_time_going_backwards_adds_no_weight(stream):
     assert_sound(stream.feed(model, times=stream.events.times[::-1]))
     remembering = stream.model()
     stream.feed(remembering, times=stream.events.times[::-1])
-    _, lower, upper = model.estimates()
-    _, least_lower, least_upper = remembering.estimates()
-    assert not (upper - lower < 0.5 * (least_upper - least_lower)).any()
+    assert (stream.case.doubt(model) >= 0.5 * stream.case.doubt(remembering)).all()

@@ -8,36 +8,8 @@ import pytest
 from streamer.errors import ConfigError, StreamerError
 from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
+from testbed.networks import LAWN, ask, chain, feed, lawn_events
 from tests.seeds import numpy_rng
-
-LAWN = {
-    "slippery": ["wet"],
-    "wet": ["sprinkler", "rain"],
-    "rain": ["cloudy"],
-    "sprinkler": ["cloudy"],
-    "cloudy": [],
-}
-
-
-def feed(model, events, learn=True):
-    columns = [[event[wanted.field] for event in events] for wanted in model.family.inputs]
-    return model.feed((None, columns), learn=learn)
-
-
-def ask(model, target, **evidence):
-    return model.family.given(model.row(), model.arena.shared, target, evidence)["probs"]
-
-
-def lawn_events(count):
-    """Each node has up to three values, and some first appear late."""
-    random, events = numpy_rng(3), []
-    for _ in range(count):
-        codes = {}
-        for node, parents in reversed(LAWN.items()):
-            usual = sum(codes[parent] for parent in parents) % 2
-            codes[node] = random.choice([usual, 1 - usual, 2], p=[0.72, 0.25, 0.03])
-        events.append({node: ["no", "yes", "nobody knows"][code] for node, code in codes.items()})
-    return events
 
 
 def enumerated(events, extra=()):
@@ -59,7 +31,7 @@ def enumerated(events, extra=()):
 
 
 def test_scores_match_enumeration_while_values_keep_appearing():
-    events = lawn_events(90)
+    events = lawn_events(numpy_rng(), 90)
     got = feed(Driver("network", nodes=LAWN), events)
     for i, event in enumerate(events):
         outcomes = enumerated(events[:i], [event])
@@ -71,7 +43,7 @@ def test_scores_match_enumeration_while_values_keep_appearing():
 
 
 def test_answers_match_enumeration():
-    events, model = lawn_events(500), Driver("network", nodes=LAWN)
+    events, model = lawn_events(numpy_rng(), 500), Driver("network", nodes=LAWN)
     feed(model, events)
     outcomes = enumerated(events)
     for target, size in itertools.product(LAWN, range(6)):
@@ -84,16 +56,8 @@ def test_answers_match_enumeration():
             assert ask(model, target, **evidence) == pytest.approx(expected, abs=1e-13)
 
 
-def chain(length, count, flip):
-    nodes = {f"x{i}": [f"x{i - 1}"] if i else [] for i in range(length)}
-    flips = numpy_rng().random((count, length)) < [0.5] + [flip] * (length - 1)
-    codes = flips.cumsum(axis=1) % 2
-    model = Driver("network", nodes=nodes)
-    return model, codes, model.feed((None, codes.T))
-
-
 def test_a_long_chain_matches_a_product_of_matrices():
-    model, codes, _ = chain(40, 2000, flip=0.02)
+    model, codes, _ = chain(numpy_rng(), 40, 2000, flip=0.02)
     product = np.eye(2)
     for i in range(39):
         counts = 1 + np.bincount(2 * codes[:, i] + codes[:, i + 1], minlength=4).reshape(2, 2)
@@ -110,7 +74,7 @@ def test_much_unlikely_evidence_does_not_underflow():
 
 
 def test_a_big_net_has_valid_p_values_and_names_the_node_at_fault():
-    *_, got = chain(40, 5000, flip=0.05)
+    *_, got = chain(numpy_rng(), 40, 5000, flip=0.05)
     assert all(np.mean(got["p_value"] < level) <= level for level in (0.01, 0.1))
     model = Driver("network", nodes={**{f"n{i}": [] for i in range(15)}, "copy": ["n0"]})
     codes = numpy_rng().integers(2, size=(15, 20_000))
@@ -122,7 +86,7 @@ def test_a_big_net_has_valid_p_values_and_names_the_node_at_fault():
 def test_the_order_of_nodes_in_the_config_does_not_matter():
     models = [Driver("network", nodes=n) for n in (LAWN, dict(reversed(LAWN.items())))]
     for model in models:
-        feed(model, lawn_events(50))
+        feed(model, lawn_events(numpy_rng(), 50))
     np.testing.assert_array_equal(models[0].row(), models[1].row())
 
 
@@ -144,7 +108,7 @@ def test_a_bad_structure_is_refused(nodes, message):
 
 def test_bad_questions_are_refused():
     model = Driver("network", nodes=LAWN)
-    feed(model, lawn_events(20))
+    feed(model, lawn_events(numpy_rng(), 20))
     with pytest.raises(ConfigError, match="'rian' is not a node; did you mean 'rain'"):
         ask(model, "rian")
     with pytest.raises(ConfigError, match="never seen wet = 'yess'; did you mean 'yes'"):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from streamer.state.rows import SURPRISE
 from testbed.driving import Driver
-from tests.seeds import numpy_rng
+from tests.seeds import likely_counts, numpy_rng
 
 HEIGHTS = [176, 177, 169, 168]
 EITHER = pytest.mark.parametrize("robust", [False, True])
@@ -72,14 +72,14 @@ def test_a_key_that_has_forgotten_everything_says_so():
 
 @EITHER
 def test_calibrated_from_the_third_event(robust):
-    keys, events = 40_000, 20
+    keys, events = 100_000, 20
     values = bell(keys * events)
     p_values = Driver("normal", robust=robust).feed(values, np.arange(len(values)) % keys)[
         "p_value"
     ]
-    shares = (p_values.reshape(events, keys)[2:] < 0.01).mean(axis=1)
-    assert shares == approx(0.01, rel=0.2)  # four standard errors
-    assert shares.mean() == approx(0.01, rel=0.05)
+    counts = (p_values.reshape(events, keys)[2:] < 0.01).sum(axis=1).tolist()
+    assert set(counts) <= set(likely_counts(keys, 0.01, among=len(counts)))
+    assert sum(counts) in likely_counts(keys * len(counts), 0.01)
 
 
 @EITHER
@@ -116,9 +116,9 @@ def test_ties_put_a_floor_under_the_scale():
 
 def test_far_tails_differ_and_are_not_zero():
     model = Driver("normal")
-    model.feed(bell(100_000))
-    ten, thirty = model.peek([150, 250])["p_value"]
-    assert 1e-210 < thirty < 1e-180 and 1e-25 < ten < 1e-21
+    model.feed(values := bell(100_000))
+    expected = 2 * textbook(values, np.ones(len(values))).sf([150, 250])
+    assert expected.all() and model.peek([150, 250])["p_value"] == approx(expected, abs=0, rel=1e-6)
 
 
 @EITHER
@@ -166,11 +166,11 @@ def test_a_partial_or_mixed_prior_is_refused(prior):
 
 
 def test_robust_is_exact_on_clean_data():
-    robust = Driver("normal", robust=True)
-    np.testing.assert_array_equal(
-        robust.feed(bell(1000))["p_value"], Driver("normal").feed(bell(1000))["p_value"]
-    )
-    assert robust.describe()["guarded"] == 0
+    keys, robust = np.arange(100).repeat(1000), Driver("normal", robust=True)
+    found, exact = (it.feed(bell(len(keys)), keys)["p_value"] for it in (robust, Driver("normal")))
+    clean = np.array([robust.describe(key)["guarded"] == 0 for key in range(100)])
+    assert (~clean).sum() in likely_counts(len(keys), 1e-6)  # the chance of a wild value
+    np.testing.assert_array_equal(found[clean[keys]], exact[clean[keys]])
 
 
 @pytest.mark.parametrize("half_life", [None, 200])
@@ -181,7 +181,9 @@ def test_robust_is_not_blinded_by_a_glitch(position, glitch, half_life):
     values[position] = glitch
     model = Driver("normal", robust=True, half_life=half_life)
     assert model.feed(values)["alert"][position] == (position > 1)
-    assert model.peek([130])["alert"] and model.describe()["guarded"] == 1
+    assert model.peek([130])["alert"] and model.describe()["guarded"] - 1 in likely_counts(
+        len(values), 1e-6
+    )
 
 
 @pytest.mark.parametrize("shift", [50, -90, 1e6])
@@ -189,7 +191,7 @@ def test_robust_alerts_on_a_new_level_then_settles(shift):
     model = Driver("normal", robust=True)
     model.feed(bell(500))
     alerts = model.feed(bell(500, seed=1) + shift)["alert"]
-    assert alerts[:8].all() and not alerts[8:].any()
+    assert alerts[:8].all() and alerts[8:].sum() in likely_counts(492, 1e-4)
     assert model.peek([130 + shift, 105 + shift])["alert"].tolist() == [True, False]
 
 

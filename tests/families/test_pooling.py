@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 from streamer.forecast import pooling
 from testbed.driving import Driver, joined
-from tests.seeds import numpy_rng
+from tests.seeds import likely_counts, numpy_rng
 
 TRUTH = {
     "beta": {"alpha": 2, "beta": 38},
@@ -15,15 +16,20 @@ FAMILIES = pytest.mark.parametrize("family", TRUTH)
 
 
 def population(family, key_count, events_per_key, seed=0):
-    """Return events and their keys, whose parameters are drawn from the family's TRUTH."""
+    """Return events and their keys, whose parameters are evenly spaced quantiles of TRUTH.
+
+    So the keys have just that prior on any seed, and only their events are left to chance.
+    """
     random = numpy_rng(seed)
     keys = random.integers(key_count, size=key_count * events_per_key)
+    first, second = ((random.permutation(key_count) + 0.5) / key_count for _ in range(2))
     if family == "beta":
-        return random.binomial(1, random.beta(2, 38, key_count)[keys]).astype(float), keys
+        return random.binomial(1, stats.beta.ppf(first, 2, 38)[keys]).astype(float), keys
     if family == "poisson":
-        return random.poisson(random.gamma(3, 1 / 2, key_count)[keys]).astype(float), keys
-    spreads = np.sqrt(8 / random.gamma(3, size=key_count))
-    return random.normal(random.normal(50, spreads / np.sqrt(0.2))[keys], spreads[keys]), keys
+        return random.poisson(stats.gamma.ppf(first, 3, scale=1 / 2)[keys]).astype(float), keys
+    spreads = np.sqrt(8 / stats.gamma.ppf(first, 3))
+    means = stats.norm.ppf(second, 50, spreads / np.sqrt(0.2))
+    return random.normal(means[keys], spreads[keys]), keys
 
 
 def mean_log_prob(family, prior, events, keys, ignored=-1):
@@ -116,5 +122,8 @@ def test_a_new_key_is_scored_from_its_first_event_and_is_calibrated():
     predictions = Driver("normal", prior="pooled").feed(events, keys)
     p_values, counts = predictions["p_value"][5000:], predictions["n"][5000:]
     assert not np.isnan(p_values).any()
-    assert 0.002 < (p_values[counts == 0] < 0.01).mean() < 0.012
+    firsts = p_values[counts == 0]
+    assert (firsts < 0.01).sum() <= likely_counts(len(firsts), 0.01)[-1]
+    # The fitted kappa is 2/3 of the true one, which widens a first prediction by 1.19, no more.
+    assert np.median(firsts) == approx(2 * stats.t.sf(stats.t.isf(0.25, 6) / 1.19, 6), abs=0.05)
     assert (p_values[counts > 0] < 0.01).mean() == approx(0.01, rel=0.25)

@@ -18,21 +18,18 @@ from streamer.config.kafka import KafkaSettings, OAuthSettings
 from streamer.errors import ConfigError, StreamerError
 from streamer.transport.kafka.clients import new_admin
 from streamer.transport.kafka.topics import topic_config
-from testbed.kafka.broker import PASSWORD, missing_tools
+from testbed.kafka.broker import PASSWORD
 from testbed.kafka.helpers import Topics, wait_until
 from testbed.running import ROOT, running
 from tests.kafka.services import TokenEndpoint, unsigned_token
 from tests.kafka.test_cluster import Cluster, events
 from tests.kafka.variants import ManagedBroker
-from tests.tools import unavailable
 
 ALICE = {"sasl_plain_username": "alice", "sasl_plain_password": PASSWORD}
 
 
 @pytest.fixture(scope="module")
-def managed(tmp_path_factory):
-    if missing := missing_tools():
-        unavailable(f"not found: {', '.join(missing)}")
+def managed(_java, tmp_path_factory):
     with ManagedBroker(tmp_path_factory.mktemp("managed")) as broker:
         yield broker
 

@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 from confluent_kafka import KafkaException
 
-from testbed.kafka.broker import missing_tools
 from testbed.kafka.helpers import Topics, wait_until
 from testbed.running import streamer
 from tests.kafka.test_cluster import NORMAL, Cluster, alone, comparable, events
 from tests.kafka.variants import OldCluster
-from tests.tools import unavailable
 
 OLDEST, LAST_OF_3 = "2.5.1", "3.9.1"
 
@@ -29,9 +27,7 @@ def made_again(topics):
         return topics.create("in", 3)
 
 
-def test_both_modes_run_on_old_brokers_and_go_on_through_an_upgrade(tmp_path):
-    if missing := missing_tools():
-        unavailable(f"not found: {', '.join(missing)}")
+def test_both_modes_run_on_old_brokers_and_go_on_through_an_upgrade(_java, tmp_path):
     old, printed = OldCluster(tmp_path), []
     with old.zookeeper(LAST_OF_3):
         with old.broker(OLDEST):

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 from streamer.maths.belief import BetaBelief, GammaBelief, StudentBelief
 from streamer.query.choose import thompson
 from streamer.query.compare import lift, standings
-from tests.seeds import numpy_rng
+from tests.seeds import FALSE_ALARM, numpy_rng
 
 
 def beats(a, b):
@@ -112,8 +112,8 @@ def test_lift_is_null_where_a_mean_may_be_negative_and_a_ratio_under_logs():
 def test_thompson_picks_each_key_as_often_as_it_is_best(lowest):
     beliefs = [BetaBelief(1, 1), BetaBelief(30, 70), BetaBelief(4, 6)]
     random = numpy_rng()
-    picks = np.bincount([thompson(beliefs, random, lowest)[0] for _ in range(4000)])
-    assert stats.chisquare(picks, 4000 * standings(beliefs, lowest)[0]).pvalue > 0.001
+    picks = np.bincount([thompson(beliefs, random, lowest)[0] for _ in range(10_000)])
+    assert stats.chisquare(picks, 10_000 * standings(beliefs, lowest)[0]).pvalue > FALSE_ALARM
 
 
 def test_thompson_first_tries_a_key_that_has_no_posterior():

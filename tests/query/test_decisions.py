@@ -10,6 +10,7 @@ from streamer.query.choose import choose
 from streamer.query.compare import compare
 from streamer.query.state import State
 from testbed.running import streamer
+from tests.seeds import likely_counts, seed_of
 
 CONFIG = """
 models:
@@ -40,17 +41,19 @@ def test_compare_names_the_best_key_either_way_up(state):
 
 
 def test_choose_draws_a_new_key_from_the_prior_and_repeats_with_a_seed(state):
-    draws = [choose(state, "wins", ["b", "new"], seed) for seed in range(600)]
-    assert sum(draw["key"] == "new" for draw in draws) / 600 == pytest.approx(1 / 5, abs=0.05)
-    assert draws[7] == choose(state, "wins", ["b", "new"], 7)
+    draws = [choose(state, "wins", ["b", "new"], seed_of(n)) for n in range(2000)]
+    assert sum(draw["key"] == "new" for draw in draws) in likely_counts(2000, 1 / 5)
+    assert draws[7] == choose(state, "wins", ["b", "new"], seed_of(7))
     assert choose(state, "size", ["b", "new"])["key"] == "new"
 
 
 def test_choose_still_tries_a_key_that_has_only_earned_zeros():
     model = Model("normal")
     model.update(["zeros"] * 3 + ["steady"] * 50, [0] * 3 + [5, 6] * 25)
-    picks = [choose(model._state, "value", ["steady", "zeros"], seed)["key"] for seed in range(600)]
-    assert picks.count("zeros") / 600 == pytest.approx(1 / 4, abs=0.05)
+    picks = [
+        choose(model._state, "value", ["steady", "zeros"], seed_of(n))["key"] for n in range(2000)
+    ]
+    assert picks.count("zeros") in likely_counts(2000, 1 / 4)
 
 
 @pytest.mark.parametrize(

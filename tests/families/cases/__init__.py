@@ -18,6 +18,15 @@ class Case:
     outcomes: Callable | None
     tolerance: float = 1e-9
     count: int = 600  # events, over three keys
+    has_estimate: bool = True  # whether a key has one number, with an interval
+
+    def outcomes_for(self, model):
+        return self.outcomes()
+
+    def doubt(self, model):
+        """Return the width of a posterior interval for each key."""
+        _, lower, upper = model.estimates()
+        return upper - lower
 
 
 def real_line(centre, scale, points=2001, reach=9.0):

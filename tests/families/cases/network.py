@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+from scipy import stats
 
 from tests.families.cases import Case
 
@@ -14,11 +15,22 @@ def weather(random, count):
     return None, [SKIES[sky], ANSWERS[1 * rain], ANSWERS[1 * wet]]
 
 
+class NetworkCase(Case):
+    def doubt(self, model):
+        """A net has no one number, so take its chance of a clear sky."""
+        tables = (model.describe(key)["posterior"]["tables"] for key in range(model.key_count))
+        skies = [table["sky"][0]["alpha"] for table in tables]
+        clear, total = np.array([(sky["clear"], sum(sky.values())) for sky in skies]).T
+        lower, upper = stats.beta.interval(0.95, clear, total - clear)
+        return upper - lower
+
+
 CASES = [
-    Case(
+    NetworkCase(
         "weather",
         {"nodes": {"sky": [], "rain": ["sky"], "wet": ["rain", "sky"]}},
         weather,
         lambda: ((None, list(zip(*itertools.product(SKIES, ANSWERS, ANSWERS), strict=True))), 1),
+        has_estimate=False,
     )
 ]
