@@ -75,15 +75,13 @@ class _Demand:
     def _key_numbers(self) -> Ints:
         return KeyTable().add(self._extract.keys)
 
-    @property
-    def _longest_row(self) -> int:
-        return max((shard.longest_row for shard in self._model.shards.values()), default=0)
-
     def _row_bytes(self, events: Ints) -> float:
         """Of keys that have these numbers of events. Their texts are no longer than the batch."""
-        row = self._model.family.longest_row(self._extract.observations, self._longest_row, events)
+        row = self._model.family.longest_row(
+            self._extract.observations, self._model.longest_row, events
+        )
         return float(np.broadcast_to(8 * _ROW_COPIES * row + _KEY_BYTES, len(events)).sum())
 
     def _prediction_bytes(self, records: slice) -> int:
         observations = self._extract.observations.take(records)
-        return self._model.family.prediction_size(observations, self._longest_row)
+        return self._model.family.prediction_size(observations, self._model.longest_row)

@@ -45,6 +45,10 @@ class Model:
             settings.key, self.family.inputs, settings.where, definition.time, settings.needs_time
         )
 
+    @property
+    def longest_row(self) -> int:
+        return max((shard.longest_row for shard in list(self.shards.values())), default=0)
+
     def read(self, table: Table) -> Reading:
         extract = table.extract(self.wanted)
         usable, problems = extract.usable, list(extract.problems)

@@ -3,7 +3,7 @@
 Importing this is cheap, so that asking a daemon does not wait for the kernels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -111,14 +111,14 @@ class Posteriors(_OfPosterior, frozen=True, kw_only=True):
     key: Keys
 
     def answer(self, state: "State") -> dict[str, Any]:
+        return {"posteriors": list(self.each(state))}
+
+    def each(self, state: "State") -> Iterator[dict[str, Any] | None]:
         from streamer.query.posterior import answer
 
         family, question = state.family(self.model), self._question(state)
-        answers = [
-            found and {"model": self.model, "key": key} | answer(family, found, question)
-            for key, found in zip(self.key, state.find(self.model, self.key), strict=True)
-        ]
-        return {"posteriors": answers}
+        for key, found in zip(self.key, state.find(self.model, self.key), strict=True):
+            yield found and {"model": self.model, "key": key} | answer(family, found, question)
 
 
 class Picture(_OfModel, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 from weakref import WeakSet
 
+import orjson
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -17,13 +18,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from streamer.errors import ConfigError, NotFoundError, StreamerError
-from streamer.query.catalogue import QUERIES, Export, Posterior, Query
+from streamer.query.catalogue import QUERIES, Export, Posterior, Posteriors, Query
 from streamer.query.export import to_json
 from streamer.serve.arguments import read_query
 from streamer.serve.guard import Access, failure, guarded
 from streamer.serve.metrics import registry_of
 from streamer.serve.openapi import EXPORT_TYPES, description
-from streamer.serve.server import MAX_CONNECTIONS
+from streamer.serve.server import MAX_CONNECTIONS, MAX_HELD
 from streamer.serve.watch import Watch
 from streamer.serve.workers import Worker, busy
 
@@ -40,6 +41,7 @@ _METHODS = ["GET", "POST"]
 _MAX_EXPORTS = 4  # each is a temporary file until its client has read it
 # A look-up waits for the batch being learned, so one thread would answer only one for each batch.
 _LOOK_UPS_AT_ONCE = 16
+_LARGE_ROW = 64 << 10  # bytes; answers for larger rows take too much room to make many at once
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -97,9 +99,27 @@ class _Api:
 
     async def _answer(self, kind: type[Query], request: Request) -> Response:
         query = await read_query(kind, request)
+        if isinstance(query, Posteriors):
+            return _json(await self._questions.run(lambda: self._posteriors(query)))
         plain = isinstance(query, Posterior) and not (query.at or query.target)
+        plain = plain and self._row_bytes(request.path_params["model"]) < _LARGE_ROW
         worker = self._look_ups if plain else self._scans if query.scans else self._questions
         return _json(await worker.run(lambda: to_json(query.answer(self._state))))
+
+    def _posteriors(self, query: Posteriors) -> bytes:
+        """Keys can be large, so their number alone does not bound the rows or the answer."""
+        too_large = HTTPException(413, f"these keys take over {MAX_HELD >> 20} MiB; ask for fewer")
+        if len(query.key) * self._row_bytes(query.model) > MAX_HELD:
+            raise too_large
+        answers, size = [], 0
+        for answer in map(to_json, query.each(self._state)):
+            answers.append(orjson.Fragment(answer))
+            if (size := size + len(answer)) > MAX_HELD:
+                raise too_large
+        return to_json({"posteriors": answers})
+
+    def _row_bytes(self, model: str) -> int:
+        return 8 * self._state.model(model).longest_row
 
     async def _export(self, request: Request) -> Response:
         """Write it all out first, so that a slow client holds no snapshot of the state."""

@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from streamer.errors import ConfigError
 from streamer.query.catalogue import Q, Query
-from streamer.serve.server import MAX_HEAD
+from streamer.serve.connection import MAX_HEAD
 
 MAX_BODY = 2 << 20
 MAX_KEYS = 1000  # asked for, or ranked

@@ -2,6 +2,7 @@
 
 import base64
 import socket
+import tracemalloc
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 
@@ -105,10 +106,14 @@ def test_long_requests_are_refused(live):
 
 @pytest.mark.parametrize(
     "sent",
-    [b"", b"GET / HTTP/1.1\r\nHo", b"POST /v1/models HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"],
+    [
+        b"",
+        b"GET / HTTP/1.1\r\nHo",
+        b"POST /v1/models HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
+    ],
 )
 def test_a_client_that_stops_sending_is_dropped(serve, monkeypatch, caplog, sent):
-    monkeypatch.setattr(server, "PATIENCE", 0.5)
+    monkeypatch.setattr("streamer.serve.connection.PATIENCE", 0.5)
     with serve() as client, connect(client) as connection:
         connection.sendall(sent)
         assert is_dropped(connection)
@@ -128,7 +133,7 @@ def test_a_client_that_stops_reading_holds_up_nothing_and_is_dropped(serve, monk
         file.truncate(file.seek(64 << 20))
 
     monkeypatch.setattr("streamer.query.catalogue.Export.write", write_plenty)
-    monkeypatch.setattr(server, "PATIENCE", 3.0)
+    monkeypatch.setattr("streamer.serve.connection.PATIENCE", 3.0)
     path = "/v1/models/beta/export"
     with serve() as client, ExitStack() as stack:
         for _ in range(4):
@@ -138,3 +143,55 @@ def test_a_client_that_stops_reading_holds_up_nothing_and_is_dropped(serve, monk
         assert client.request(path, method="HEAD").status == 503
         assert len(client.get("/v1/models/beta/top", limit=2)["keys"]) == 2
         until(lambda: client.request(path, method="HEAD").status == 200)
+
+
+POST = b"POST /v1/models/beta/top HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20_000,
+        POST + b"Content-Length: 2000000\r\n\r\n" + b" " * 1_999_999,
+    ],
+    ids=["pipelined requests", "unfinished bodies"],
+)
+def test_clients_that_send_much_take_little_memory(serve, monkeypatch, sent):
+    monkeypatch.setattr(server, "MAX_HELD", 4 << 20)
+    with serve() as client, ExitStack() as stack:
+        tracemalloc.start()
+        stack.callback(tracemalloc.stop)
+        for _ in range(12):
+            greedy = stack.enter_context(connect(client))
+            greedy.settimeout(0.1)
+            with suppress(OSError):
+                greedy.sendall(sent)
+        assert client.request("/healthz").status == 200
+        assert tracemalloc.get_traced_memory()[1] < 12 << 20
+        assert client.get("/v1/models/beta/top", body=b" " * 2_000_000 + b"{}")["keys"]
+
+
+def test_one_connection_carries_every_kind_of_request_in_order(live):
+    with connect(live) as connection, connection.makefile("rb") as answers:
+        connection.sendall(POST + b"Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n")
+        assert answers.readline().startswith(b"HTTP/1.1 100")
+        connection.sendall(
+            b'5\r\n{"lim\r\n6\r\nit":1}\r\n0\r\n\r\n'
+            b"HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+            b"POST /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{}"
+            + POST
+            + b'Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 9\r\n\r\n{"bad":1}'
+            b"GET /readyz HTTP/1.0\r\n\r\n"
+        )
+        _, *answered = answers.read().split(b"HTTP/1.1 ")
+    assert [int(answer[:3]) for answer in answered] == [200, 200, 404, 400, 200]
+    assert answered[0].count(b'"key"') == 1
+    assert answered[1].endswith(b"\r\n\r\n")
+    assert answered[4].endswith(b"ready\n")
+
+
+def test_an_answer_too_large_to_hold_is_refused(serve, monkeypatch):
+    monkeypatch.setattr("streamer.serve.app.MAX_HELD", 10_000)
+    with serve() as client:
+        assert len(client.get("/v1/models/beta/posteriors", key=["a"] * 5)["posteriors"]) == 5
+        assert "fewer" in client.get("/v1/models/beta/posteriors", 413, key=["a"] * 500)["error"]
