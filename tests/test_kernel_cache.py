@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 
+from streamer.codecs.machine import word_at
 from streamer.jit import cache, kernel
 from testbed.running import environment, streamer
 
@@ -14,6 +15,10 @@ def double(x):
 
 def element(array, index):
     return array[index]
+
+
+def word(data, at):
+    return word_at(data, at)
 
 
 @pytest.fixture(autouse=True)
@@ -47,10 +52,20 @@ def test_a_damaged_entry_is_compiled_and_written_again(damage):
 
 def test_checked_and_unchecked_kernels_are_kept_apart(monkeypatch):
     first_two = np.arange(4)[:2]
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 0)
     assert kernel(element)(first_two, 3) == 3
     monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
     with pytest.raises(IndexError):
         kernel(element)(first_two, 3)
+
+
+@pytest.mark.parametrize("at", [-1, 3])
+def test_bounds_checks_cover_every_byte_of_a_raw_read(monkeypatch, at):
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
+    checked, data = kernel(word), np.zeros(10, np.uint8)
+    assert checked(data, 2) == 0
+    with pytest.raises(IndexError):
+        checked(data, at)
 
 
 def test_disabling_the_compiler_is_refused_in_words():

@@ -1,7 +1,7 @@
 """Processor instructions and C functions that numba does not expose. For kernels only.
 
-Nothing here checks bounds. A buffer that is read or written by the block needs `SLACK` spare
-bytes after its last span. Words are little-endian.
+Bounds are checked only under NUMBA_BOUNDSCHECK. A buffer that is read or written by the block needs
+`SLACK` spare bytes after its last span. Words are little-endian.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK = 16
@@ -22,12 +23,12 @@ strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.int
 
 
 def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function that builds LLVM code callable from kernels. Arrays reach it as pointers."""
+    """Make a function that builds LLVM code callable from kernels. Arrays go to `_address`."""
 
     def generator(build: Callable[..., Any]) -> Callable[..., Any]:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             values = [
-                context.make_array(kind)(context, builder, value).data if kind is _BYTES else value
+                (context, value) if kind is _BYTES else value
                 for kind, value in zip(takes, arguments, strict=True)
             ]
             return build(builder, *values) or context.get_dummy_value()
@@ -51,12 +52,21 @@ _BYTES = types.Array(types.uint8, 1, "C", readonly=True)  # which writable array
 _INT, _FLOAT = types.int64, types.float64
 
 
+def _address(builder: Any, data: Any, at: Any, kind: Any) -> Any:
+    context, value = data
+    array = context.make_array(_BYTES)(context, builder, value)
+    if context.enable_boundscheck:
+        for index in (at, builder.add(at, _WORD(context.get_abi_sizeof(kind) - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [at]), kind.as_pointer())
+
+
 def _load(builder: Any, data: Any, at: Any, kind: Any) -> Any:
-    return builder.load(builder.bitcast(builder.gep(data, [at]), kind.as_pointer()), align=1)
+    return builder.load(_address(builder, data, at, kind), align=1)
 
 
 def _store(builder: Any, data: Any, at: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(builder.gep(data, [at]), value.type.as_pointer()), align=1)
+    builder.store(value, _address(builder, data, at, value.type), align=1)
 
 
 def _spread(builder: Any, byte: Any, kind: Any = _BLOCK) -> Any:
