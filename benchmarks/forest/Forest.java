@@ -17,7 +17,8 @@ public class Forest {
         Arrays.fill(fifth, 0.2);
         return ThresholdedRandomCutForest.builder()
                 .dimensions(fields * SHINGLE).shingleSize(SHINGLE).internalShinglingEnabled(true)
-                .numberOfTrees(50).sampleSize(256).timeDecay(1.0 / 2560).outputAfter(32)
+                .numberOfTrees(50).sampleSize(256).outputAfter(32)
+                .timeDecay(1.0 / 2560).transformDecay(1.0 / 2560)
                 .anomalyRate(0.005).transformMethod(TransformMethod.NORMALIZE)
                 .alertOnce(true).autoAdjust(true)
                 .ignoreNearExpectedFromAboveByRatio(fifth).ignoreNearExpectedFromBelowByRatio(fifth)

@@ -24,6 +24,11 @@ def inline_kernel(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
+def slicing_kernel(function: Function) -> Function:
+    """A `kernel` that returns a slice. It is pasted into its callers, so keep it to a line."""
+    return _compile(function, inline="always")
+
+
 def summing_kernel(function: Function) -> Function:
     """A `kernel` whose sums may be taken in any order, so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})

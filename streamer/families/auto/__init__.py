@@ -7,11 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families.auto import alerts, steps
+from streamer.families.auto import alerts, mixture, steps
 from streamer.families.auto import layout as at
 from streamer.families.auto.level import as_normal
 from streamer.families.auto.predictive import Predictive
-from streamer.families.gmm import mixture
 from streamer.families.normal import Normal, NormalSettings
 from streamer.forecast import numeric, pooling
 from streamer.forecast.inputs import Number, Observations

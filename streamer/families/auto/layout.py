@@ -11,8 +11,17 @@ A row grows in stages, so that a key with few events stays small:
 from typing import NamedTuple
 
 from streamer.columns import Bools, Floats
-from streamer.families.auto import bursts, calibration, envelope, level, line, routine, runs, season
-from streamer.families.gmm import mixture
+from streamer.families.auto import (
+    bursts,
+    calibration,
+    envelope,
+    level,
+    line,
+    mixture,
+    routine,
+    runs,
+    season,
+)
 from streamer.forecast import pooling
 from streamer.maths import gaussian
 from streamer.state.rows import HEADER

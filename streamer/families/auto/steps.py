@@ -11,10 +11,10 @@ from streamer.families.auto import (
     envelope,
     learning,
     members,
+    mixture,
 )
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, TAIL, WEIGHT, Call
-from streamer.families.gmm import mixture
 from streamer.forecast import pooling
 from streamer.forecast.loop import SMALLEST_P_VALUE, compile_loop
 from streamer.jit import inline_kernel, kernel

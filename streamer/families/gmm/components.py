@@ -2,87 +2,92 @@
 
 import math
 
-from streamer.columns import Floats
+from streamer.columns import Floats, copy
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.columns import SMALLEST_VARIANCE, is_active, rounding_variance
+from streamer.families.gmm import tuning
+from streamer.families.gmm.columns import is_active, rounding_variance
+from streamer.families.gmm.layout import Cluster, Mixture, triangle
+from streamer.families.gmm.tuning import FARTHEST, THINNEST
 from streamer.jit import inline_kernel, kernel
-
-LIGHTEST = 1e-30  # no weight falls below this
-FARTHEST = 1e300  # nor does a squared distance pass this
-THINNEST = 1e-10  # the least share of a column's variance that other columns leave unexplained
-
-_ESTABLISHED = 4.5  # events beyond the first
 
 
 @inline_kernel
-def absorb(cluster: Floats, other: Floats, weight: float, d: int) -> None:
-    """Add to a cluster the mean and covariance of another, at this weight."""
-    total = cluster[at.WEIGHT] + weight
-    new, old = weight / total, cluster[at.WEIGHT] / total
-    cluster[at.WEIGHT] = total
-    entry = 1 + d
-    for i in range(1, 1 + d):
-        offset = old * (other[i] - cluster[i])
-        for j in range(1, 1 + i):
-            spread = other[entry] + offset * (other[j] - cluster[j])
-            cluster[entry] = old * cluster[entry] + new * spread
+def absorb(cluster: Cluster, other: Cluster, weight: float, d: int) -> None:
+    """Add to a cluster the mean and covariance of another, at this weight (Chan's update)."""
+    total = cluster.weight + weight
+    new, old = weight / total, cluster.weight / total
+    cluster.weight = total
+    own, theirs, entry = at.covariance(cluster, d), at.covariance(other, d), 0
+    for i in range(d):
+        offset = old * (other.mean[i] - cluster.mean[i])
+        for j in range(i + 1):
+            spread = theirs[entry] + offset * (other.mean[j] - cluster.mean[j])
+            own[entry] = old * own[entry] + new * spread
             entry += 1
-    for i in range(1, 1 + d):
+    for i in range(d):
         if new < 0.5:  # step from the heavier side, which keeps its precision
-            cluster[i] += new * (other[i] - cluster[i])
+            cluster.mean[i] += new * (other.mean[i] - cluster.mean[i])
         else:
-            cluster[i] = other[i] + old * (cluster[i] - other[i])
+            cluster.mean[i] = other.mean[i] + old * (cluster.mean[i] - other.mean[i])
 
 
 @kernel
-def merge(cluster: Floats, other: Floats, d: int) -> None:
-    absorb(cluster, other, other[at.WEIGHT], d)
+def merge(cluster: Cluster, other: Cluster, d: int) -> None:
+    absorb(cluster, other, other.weight, d)
+
+
+@inline_kernel
+def assign(cluster: Cluster, other: Cluster, d: int) -> None:
+    cluster.weight = other.weight
+    copy(other.mean, 0, d + triangle(d), cluster.mean, 0)
+
+
+@inline_kernel
+def variance(cluster: Cluster, j: int, d: int) -> float:
+    return float(at.covariance(cluster, d)[triangle(j) + j])
 
 
 @kernel
-def cholesky(state: Floats, matrix: Floats, factor: Floats, d: int) -> float:
+def cholesky(mixture: Mixture, matrix: Floats, factor: Floats, d: int) -> float:
     """Factor the active columns of a matrix, leaving reciprocals on the diagonal.
 
     Return the least share of a column's variance that those before it leave unexplained.
     """
     thinnest = 1.0
     for i in range(d):
-        row = at.triangle(i)
-        variance = left = matrix[row + i]
-        usable = is_active(state, i) and variance > 0
+        row = triangle(i)
+        whole = left = matrix[row + i]
+        usable = is_active(mixture, i) and whole > 0
         for j in range(i):
-            above = at.triangle(j)
             entry = matrix[row + j]
             for m in range(j):
-                entry -= factor[row + m] * factor[above + m]
-            entry = entry * factor[above + j] if usable else 0.0
-            factor[row + j] = entry
+                entry -= factor[row + m] * factor[triangle(j) + m]
+            factor[row + j] = entry = entry * factor[triangle(j) + j] if usable else 0.0
             left -= entry * entry
         factor[row + i] = 0.0
         if usable:
-            share = max(left / variance, THINNEST)
+            share = max(left / whole, THINNEST)
             thinnest = min(thinnest, share)
             if share < 100 * THINNEST:  # the same in every component, so that none gains by it
-                variance = max(variance, 100 * state[at.column_at(i) + at.TYPICAL])
-            factor[row + i] = 1 / (math.sqrt(share) * math.sqrt(variance))
+                whole = max(whole, 100 * at.column(mixture, i).typical)
+            factor[row + i] = 1 / (math.sqrt(share) * math.sqrt(whole))
     return thinnest
 
 
 @kernel
-def whiten(state: Floats, component: Floats, d: int) -> float:
+def whiten(mixture: Mixture, component: Cluster, d: int) -> float:
     """Set a component's whitener from its scale matrix, and return ln of its determinant."""
-    whitener = component[at.whitener_at(d) :]
-    if d == 1 and is_active(state, 0):
-        whitener[0] = 1 / math.sqrt(component[at.scale_at(1)])
+    whitener, log_determinant = at.whitener(component, d), 0.0
+    if d == 1 and is_active(mixture, 0):
+        whitener[0] = 1 / math.sqrt(at.scale(component, 1)[0])
         return math.log(whitener[0])
-    cholesky(state, component[at.scale_at(d) :], whitener, d)
-    log_determinant = 0.0
+    cholesky(mixture, at.scale(component, d), whitener, d)
     for i in range(d):
-        row = at.triangle(i)
+        row = triangle(i)
         for j in range(i):
             entry = 0.0
             for m in range(j, i):
-                entry += whitener[row + m] * whitener[at.triangle(m) + j]
+                entry += whitener[row + m] * whitener[triangle(m) + j]
             whitener[row + j] = -entry * whitener[row + i]
         if whitener[row + i] > 0:
             log_determinant += math.log(whitener[row + i])
@@ -90,82 +95,88 @@ def whiten(state: Floats, component: Floats, d: int) -> float:
 
 
 @kernel
-def _neighbour(state: Floats, component: Floats, d: int) -> int:
-    """Return where the nearest established component starts, or -1 if there is none."""
+def _neighbour(mixture: Mixture, component: Cluster, d: int) -> int:
+    """Return the nearest established component, or -1 if there is none."""
     nearest, least = -1, math.inf
-    for k in range(int(state[at.COMPONENTS])):
-        other, square = state[at.component_at(d, k) :], 0.0
+    for k in range(int(mixture.components)):
+        other, square = at.component(mixture, k, d), 0.0
         for j in range(d):
-            if is_active(state, j):
-                square += (component[1 + j] - other[1 + j]) ** 2 / other[1 + d + at.triangle(j) + j]
-        if other[at.WEIGHT] > _ESTABLISHED + 1 and square < least:
-            nearest, least = at.component_at(d, k), square
+            if is_active(mixture, j):
+                square += (component.mean[j] - other.mean[j]) ** 2 / variance(other, j, d)
+        if other.weight > tuning.ESTABLISHED + 1 and square < least:
+            nearest, least = k, square
     return nearest
 
 
 @kernel
-def regularise(state: Floats, component: Floats, d: int) -> None:
-    """Set a component's scale matrix and degrees of freedom from its statistics and the prior.
+def regularise(mixture: Mixture, component: Cluster, d: int) -> None:
+    """Set a component's scale matrix and degrees of freedom, under a Normal-Inverse-Wishart prior.
 
-    The prior is worth (d + 1) / 2 events. It has no scale of its own: it takes the component's
-    variances or, while that has seen too little, its neighbour's or the key's typical ones.
+    The prior is flat on the mean, which costs one event, and worth (d + 1) / 2 events on the
+    covariance. A fixed scale would make results depend on the units, so it is empirical Bayes:
+
+    - Its variances are the component's own, with half an event of a `typical` variance mixed in so
+      that one point, or ties, cannot collapse it. That is its neighbour's while it is new, and then
+      the key's; but never much above its own, or a narrow mode would stay as wide as the others.
+    - Its correlations are zero, which shrinks those that few events show by chance. It gives way
+      to a tight one, where shrinking would hide a break in the relation.
     """
-    weight, active = component[at.WEIGHT], max(state[at.ACTIVE_COLUMNS], 1.0)
-    events = max(weight - 1, 0.0)
-    scale = component[at.scale_at(d) :]
-    for entry in range(at.triangle(d)):
-        scale[entry] = weight * component[1 + d + entry]
+    active, events = max(mixture.active_columns, 1.0), max(component.weight - 1, 0.0)
+    scale, covariance = at.scale(component, d), at.covariance(component, d)
+    for entry in range(triangle(d)):
+        scale[entry] = component.weight * covariance[entry]
     for j in range(d):
-        entry, rounding = at.triangle(j) + j, events * rounding_variance(state, j)
+        entry, rounding = triangle(j) + j, events * rounding_variance(mixture, j)
         # Adding rounding to exactly collinear columns would hide a break in their relation.
-        exact = state[at.COLLINEAR] != 0
-        scale[entry] = max(scale[entry], rounding) if exact else scale[entry] + rounding
+        scale[entry] = max(scale[entry], rounding) if mixture.collinear else scale[entry] + rounding
 
-    # The prior doubts correlations, but yields once the data show a tight one.
-    doubt = 1.0
-    if active > 1 and events > (active + 1.5 if state[at.COLLINEAR] else 2 * active + 3.5):
-        doubt = min(1.0, 3 * cholesky(state, scale, component[at.whitener_at(d) :], d))
+    shrinkage = 1.0  # any d + 1 points lie in a plane, so a tight relation needs more to show it
+    if active > 1 and events > (active + 1.5 if mixture.collinear else 2 * active + 3.5):
+        unexplained = cholesky(mixture, scale, at.whitener(component, d), d)
+        shrinkage = min(1.0, tuning.SHRINKAGE * unexplained)
 
     strength = (active + 1) / 2
+    # The predictive loses d - 1 degrees of freedom. They go gradually, so that some are left.
     dof = events + strength - (active - 1) * events / (events + 2 * active)
-    widen = (1 + 1 / (events + 1)) / dof
-    prior = strength / (events + 0.5)
-    neighbour = _neighbour(state, component, d) if events < _ESTABLISHED else -1
+    widen, prior = (1 + 1 / (events + 1)) / dof, strength / (events + 0.5)
+    neighbour = _neighbour(mixture, component, d) if events < tuning.ESTABLISHED else -1
     for i in range(d):
-        row = at.triangle(i)
-        scatter = scale[row + i]
-        source = neighbour + 1 + d + row + i if neighbour >= 0 else at.column_at(i) + at.TYPICAL
-        typical = max(state[source], rounding_variance(state, i))
+        row = triangle(i)
+        scatter, typical = scale[row + i], at.column(mixture, i).typical
+        if neighbour >= 0:
+            typical = variance(at.component(mixture, neighbour, d), i, d)
+        typical = max(typical, rounding_variance(mixture, i))
         if events > 1.5 and scatter > 0:
-            typical = doubt * min(typical, scatter / events * (1 + 300 / events**3))
+            own = scatter / events * (1 + tuning.VARIANCE_SLACK / events**3)
+            typical = shrinkage * min(typical, own)
         for j in range(i):
-            scale[row + j] *= widen * (1 + prior * (1 - doubt))
-        variance = widen * (scatter + prior * (scatter + typical / 2))
-        scale[row + i] = max(variance, SMALLEST_VARIANCE)
-    component[at.COUNTED], component[at.DOF] = weight, dof
+            scale[row + j] *= widen * (1 + prior * (1 - shrinkage))
+        scale[row + i] = max(widen * (scatter + prior * (scatter + typical / 2)), 1e-300)
+    student = at.student(component, d)
+    student.counted, student.dof = component.weight, dof
 
 
 @kernel
-def set_peak(state: Floats, component: Floats, d: int) -> None:
-    """Finish a component's predictive over the state's active columns, from its scale matrix."""
-    dof, half = component[at.DOF], state[at.ACTIVE_COLUMNS] / 2
+def set_peak(mixture: Mixture, component: Cluster, d: int) -> None:
+    """Finish a component's predictive over the mixture's active columns, from its scale matrix."""
+    student, half = at.student(component, d), mixture.active_columns / 2
+    dof = student.dof
     if dof < 1e6:
         gammas = math.lgamma(dof / 2 + half) - math.lgamma(dof / 2) - half * math.log(dof / 2)
-    else:
+    else:  # their limit, as the difference would be mostly rounding
         gammas = half * (half - 1) / dof
-    log_weight = math.log(component[at.COUNTED])
-    component[at.LOG_PEAK] = (
-        log_weight + gammas - half * math.log(2 * math.pi) + whiten(state, component, d)
-    )
+    constant = math.log(student.counted) + gammas - half * math.log(2 * math.pi)
+    student.log_peak = constant + whiten(mixture, component, d)
 
 
 @inline_kernel
-def squared_distance(component: Floats, x: Floats, d: int) -> float:
-    square, entry = 0.0, at.whitener_at(d)
+def squared_distance(component: Cluster, x: Cluster, d: int) -> float:
+    """Return the squared Mahalanobis distance to a cluster's mean."""
+    whitener, square, entry = at.whitener(component, d), 0.0, 0
     for i in range(d):
         whitened = 0.0
         for j in range(i + 1):
-            whitened += component[entry] * (x[j] - component[1 + j])
+            whitened += whitener[entry] * (x.mean[j] - component.mean[j])
             entry += 1
         square += whitened * whitened
     return square if square < FARTHEST else FARTHEST

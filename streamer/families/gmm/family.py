@@ -9,11 +9,11 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
 from streamer.families.gmm import layout as at
-from streamer.families.gmm import mixture
-from streamer.families.gmm.conditional import conditional
-from streamer.families.gmm.layout import Plan, Scratch
-from streamer.families.gmm.predictive import Predictive
+from streamer.families.gmm import mixture, tuning
+from streamer.families.gmm.layout import Head, Plan, Scratch, Start
+from streamer.families.gmm.predictive import Predictive, conditional
 from streamer.families.gmm.snapshot import Snapshot
+from streamer.families.gmm.tails import without_outliers
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.forecast.loop import REFUSED, compile_loop
@@ -22,26 +22,23 @@ from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
 from streamer.maths.belief import Belief, StudentBelief, interval
 from streamer.maths.transform import Transform, from_model, to_model
+from streamer.state.layout import length_of
 from streamer.state.nested import Nested, to_python
 from streamer.state.rows import HEADER, Arena, Rows
 
-MOST_CHOSEN = 8
-MOST_GIVEN = 32
-
-_SLOTS = 96
-_PATIENCE = 2.5
+_MOST_CHOSEN = 8  # components, under `auto`
 _HOT_FLOATS = 272  # of a one-dimensional row: all but the sketch's clusters
 _FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
 
 
 class GmmSettings(Settings, frozen=True, kw_only=True):
-    components: Annotated[int, msgspec.Meta(ge=1, le=MOST_GIVEN)] | Literal["auto"] = "auto"
+    components: Annotated[int, msgspec.Meta(ge=1, le=at.MOST_COMPONENTS)] | Literal["auto"] = "auto"
     transform: Transform = None
 
 
 class _Call(NamedTuple):
     plan: Plan
-    scratch: Scratch
+    scratch: Floats
     alert_below: float
     side: float
     values: Floats
@@ -53,19 +50,20 @@ class _Call(NamedTuple):
 
 
 @inline_kernel
-def _dimensions(values: Floats, i: int) -> int:
-    d: int = values.shape[1]
-    while d > 0 and values[i, d - 1] == math.inf:
+def _dimensions(call: _Call, i: int) -> int:
+    """Return an event's length, less the padding that longer arrays in its batch gave it."""
+    d: int = call.values.shape[1]
+    while d > 0 and call.values[i, d - 1] == math.inf:
         d -= 1
     return d
 
 
 @inline_kernel
 def _room(call: _Call, i: int, row: Floats) -> int:
-    d, state = _dimensions(call.values, i), row[HEADER:]
-    if d == 0 or (len(state) > at.COUNT and state[at.COUNT] > 0 and state[at.DIMENSIONS] != d):
+    d, start = _dimensions(call, i), Start(row[HEADER:])
+    if d == 0 or (len(row) > HEADER and start.count > 0 and start.dimensions != d):
         return REFUSED
-    return HEADER + mixture.room(call.plan, state, d)
+    return HEADER + mixture.room(call.plan, row[HEADER:], d)
 
 
 @inline_kernel
@@ -75,19 +73,21 @@ def _fade(row: Floats, keep: float) -> None:
 
 @inline_kernel
 def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
-    scratch = call.scratch
-    level = mixture.log_density(state, x, scratch)
+    scratch, p_value, jacobian, farthest = Scratch(call.scratch), math.nan, 0.0, 0.0
+    level, model = mixture.log_density(state, x, scratch), mixture.scorer(state, scratch)
+    if model.count >= tuning.WARM_UP or math.isnan(level):
+        p_value = mixture.p_value(model, x, level, scratch)
+        if p_value < tuning.OUTLIER_SWAY * tuning.OUTLIER_SHARE:
+            p_value = without_outliers(model, scratch, p_value, len(x))
     for j in range(len(x)):
-        call.predicted[i, j] = mixture.centre(state, scratch, j)
-    p_value = math.nan
-    if mixture.is_warm(state) or math.isnan(level):
-        p_value = mixture.p_value(state, x, level, scratch)
-        p_value = mixture.without_glitches(state, len(x), p_value, scratch)
-    if p_value < call.alert_below:
-        call.alerts[i] = on_side(call.side, mixture.side(state, x, scratch))
-    if call.logged:
-        level -= mixture.scored_sum(state, x, scratch)
-    call.log_probs[i], call.p_values[i] = level, p_value
+        column = at.column(model, j)
+        call.predicted[i, j] = column.centre if column.seen > 0 else math.nan
+        jacobian += x[j] if call.logged and column.active else 0.0
+        if p_value < call.alert_below:
+            distance = (x[j] - column.centre) / math.sqrt(column.typical)
+            farthest = distance if abs(distance) > abs(farthest) else farthest
+    call.alerts[i] = p_value < call.alert_below and on_side(call.side, math.copysign(1.0, farthest))
+    call.log_probs[i], call.p_values[i] = level - jacobian, p_value
     return p_value
 
 
@@ -96,24 +96,30 @@ def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
 def _predict(call: _Call, i: int, row: Floats) -> float:
     if call.values.shape[1] == 1:
         return _score(call, i, row[HEADER:], call.values[i])
-    return _score(call, i, row[HEADER:], call.values[i][: _dimensions(call.values, i)])
+    return _score(call, i, row[HEADER:], call.values[i][: _dimensions(call, i)])
 
 
 @inline_kernel
 def _learn(call: _Call, i: int, row: Floats) -> None:
     if call.values.shape[1] == 1:
-        mixture.learn(call.plan, row[HEADER:], call.values[i], call.scratch)
+        mixture.learn(call.plan, row[HEADER:], call.values[i], Scratch(call.scratch))
     else:
-        x = call.values[i][: _dimensions(call.values, i)]
-        mixture.learn(call.plan, row[HEADER:], x, call.scratch)
+        x = call.values[i][: _dimensions(call, i)]
+        mixture.learn(call.plan, row[HEADER:], x, Scratch(call.scratch))
 
 
 class Gmm(Family[GmmSettings]):
+    """For numbers with several modes, or that belong together.
+
+    Learns by incremental EM, with refits of batch EM that choose the number of components. Predicts
+    with a mixture of Student-t's, and gives the highest-density p-value.
+    """
+
     name = "gmm"
     continuous = True
     settings_type = GmmSettings
     loop = compile_loop(_room, _fade, _predict, _learn, hot_floats=_HOT_FLOATS)
-    row_length = HEADER + at.EVENTS + 1
+    row_length = HEADER + Head.components + 1
     refusal = "the array's length differs from that of its key's first"
 
     def __init__(self, settings: GmmSettings) -> None:
@@ -125,18 +131,16 @@ class Gmm(Family[GmmSettings]):
             self.inputs = [Vector(fields[0])]
         else:
             self.inputs = [Number(field, required=False) for field in fields]
-        if given == "auto":
-            self._plan = Plan(MOST_CHOSEN, 1, _SLOTS, _PATIENCE)
-        else:
-            self._plan = Plan(given, given, max(_SLOTS, at.LANES * math.ceil(given / 2)), _PATIENCE)
+        most, fewest = (_MOST_CHOSEN, 1) if given == "auto" else (given, given)
+        slots = max(tuning.SLOTS, at.VECTOR * math.ceil(most / 2))
+        self._plan = Plan(most, fewest, slots, tuning.PATIENCE)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
-        if self.settings.transform:
-            least = np.fmin.reduce(observations.numbers, axis=1, keepdims=True)
-            yield from screen_transform(self.settings.transform, least)
+        return screen_transform(self.settings.transform, observations.numbers)
 
     def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
-        return max(length, HEADER + mixture.full_length(self._plan, observations.numbers.shape[1]))
+        d = observations.numbers.shape[1]
+        return max(length, HEADER + mixture.length(self._plan, d, at.MOST_SLOTS))
 
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
@@ -145,7 +149,7 @@ class Gmm(Family[GmmSettings]):
         size, width = raw.shape
         call = _Call(
             self._plan,
-            mixture.new_scratch(self._plan, width),
+            np.empty(length_of(Scratch)),
             settings.alert_below,
             side_of(settings),
             np.ascontiguousarray(to_model(settings.transform, raw)),
@@ -180,13 +184,12 @@ class Gmm(Family[GmmSettings]):
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         seen = _snapshot(Rows.of(row))
-        components = to_python(seen.components(seen.posterior_covariances))[0]
         order = np.argsort(seen.means[:, 0], kind="stable")
         belief = self._mean_belief(seen, 0)
         predictive = Predictive.of(row[HEADER:])
-        ends = [predictive.quantiles((1 + sign * level) / 2) for sign in (-1, 1)]
+        ends = np.column_stack([predictive.quantiles((1 + sign * level) / 2) for sign in (-1, 1)])
         return {
-            "components": components,
+            "components": to_python(seen.components(seen.posterior_covariances))[0],
             "posterior": {
                 "events": seen.weights[order].tolist(),
                 "mean": seen.means[order].tolist(),
@@ -197,9 +200,7 @@ class Gmm(Family[GmmSettings]):
             "map": {"components": to_python(seen.components(seen.modal_covariances))[0]},
             "mean": _by_column(belief.mean),
             "interval": _by_column(np.column_stack(interval(belief, level))),
-            "predictive_interval": _by_column(
-                from_model(self.settings.transform, np.column_stack(ends))
-            ),
+            "predictive_interval": _by_column(from_model(self.settings.transform, ends)),
         }
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
@@ -221,10 +222,8 @@ class Gmm(Family[GmmSettings]):
         evidence: Mapping[str, str],
         level: float = 0.95,
     ) -> dict[str, Any]:
-        fields, transform = self.settings.value, self.settings.transform
-        return {
-            "conditional": conditional(fields, transform, row[HEADER:], target, evidence, level)
-        }
+        fields, transform, state = self.settings.value, self.settings.transform, row[HEADER:]
+        return {"conditional": conditional(fields, transform, state, target, evidence, level)}
 
     def _mean_belief(self, seen: Snapshot, which: Any) -> StudentBelief:
         """Return the posterior of the whole mixture's mean, which the data's own mean centres."""

@@ -1,83 +1,28 @@
-"""Where a mixture keeps its state. This is a stored format.
+"""Where a mixture keeps its state, which is a stored format, and its working space.
 
-A young state is DIMENSIONS, COUNT and then each event so far, as its weight and its d values.
-From event YOUTH on it is:
-
-    head          the fields below
-    columns       d x COLUMN fields
-    table         KNOTS log p-values (tails.py)
-    components    MOST x (cluster, whitener, scale matrix, the four fields below)
-    index         d x CAPACITY: the sketch's means again, laid out for searching; UNUSED elsewhere
-    sketch        up to CAPACITY clusters, of which the state holds room for those in use
-
-A cluster is a weight, d means and a covariance matrix. A matrix is its lower triangle, by rows.
+A key is `Young` until its YOUTH-th event, and then a `Mixture`. A matrix is its lower triangle, by
+rows. A layout's last array is declared at its longest, and holds only what d dimensions need.
 """
 
 from typing import NamedTuple
 
 from streamer.columns import Floats
-from streamer.jit import inline_kernel
+from streamer.families.gmm import tuning
+from streamer.forecast.inputs import MAX_DIMENSIONS
+from streamer.jit import inline_kernel, slicing_kernel
+from streamer.state.layout import Array, Float, Layout, length_of
 
 YOUTH = 16
-LANES = 16  # loops over the sketch run to a multiple of this, so that they vectorise whole
 KNOTS = 64
-UNUSED = 1e150
-MOST_SLOTS = 512
-_LARGEST_SKETCH = 1 << 16  # floats
+VECTOR = 16  # loops over the sketch run to a multiple of this, so that they vectorise whole
+MOST_SLOTS, MOST_COMPONENTS = 512, 32
+SHELLS = 14  # along each ray of tails.py
+SPLITS = 4  # the kinds in refit.py
 
-DIMENSIONS = 0
-COUNT = 1  # events learned
-EVENTS = 2  # where a young state's events start
-COMPONENTS = 2
-MOST = 3  # components that there is room for
-SLOTS = 4  # clusters in the sketch
-CAPACITY = 5
-ACTIVE_COLUMNS = 6
-UNIT = 7  # a new event's weight, which rises in place of fading every old one
-LOG_TOTAL = 8  # ln of the components' summed COUNTED
-TABLE_TOP = 9
-TABLE_STEP = 10  # 0 while there is no table
-UNTIL_TABLE = 11  # events
-UNTIL_REFIT = 12
-ALARM = 13  # a decaying count of events that no component explains
-CREDIT = 14  # refits that such events may still bring forward
-COLLINEAR = 15  # 1 if some column has always been a linear function of others
-FULL_AT = 16  # slots at which the sketch is compressed; it rises to CAPACITY with the weight
-LAST_SLOT = 17  # where the last event went
-FITTED_PEAK = 18  # drift.mean_peak at the last refit
-FITTED_WEIGHT = 19  # the sketch's weight then
-SLACK = 20  # a squared distance so short that the next compression would close it anyway
-HEAD = 21
-
-# A column's fields. It is left out of the density until it is ACTIVE, which needs it to vary.
-ACTIVE = 0
-SEEN = 1  # events that had a value for it
-FIRST = 2
-OTHERS = 3  # values unlike FIRST
-LAST = 4
-BEFORE_LAST = 5
-STEP = 6  # the smallest gap seen between values, or 0
-TIED = 7  # 1 once a value has repeated, which suggests rounding to STEP
-TYPICAL = 8  # the variance that a component is expected to have
-CENTRE = 9  # the prediction; until the column is active, the mean of its values
-FITTED_MEAN = 10  # of all its values, at the last refit
-FITTED_VARIANCE = 11
-COLUMN = 12
-
-WEIGHT = 0  # of a cluster; its means start at 1
-
-# A component ends with these. The last three describe its Student-t predictive.
-FITTED_SHARE = -4  # its share of the weight at the last refit
-COUNTED = -3  # its weight when that was worked out
-DOF = -2
-LOG_PEAK = -1  # ln of COUNTED times its density at its mean
-
-# The start of Scratch.notes: what scoring an event leaves for the calls that follow.
-COPIED = 0  # 1 if it was scored by Scratch.model, as its key is young or it lacks a field
-BEST = 1  # the likeliest component
-NEAREST = 2  # the least fall in log density from a component's peak to the event
-SQUARE = 3  # the squared distance from the last component
-SHARES = 4  # each component's responsibility
+_MATRIX = MAX_DIMENSIONS * (MAX_DIMENSIONS + 1) // 2
+_COMPONENT = 5 + MAX_DIMENSIONS + 3 * _MATRIX
+_SEARCHED = MOST_COMPONENTS + tuning.OVERSHOOT
+_ROW = MOST_SLOTS + 8  # rows a power of two apart would compete for the same lines of the cache
 
 
 class Plan(NamedTuple):
@@ -85,18 +30,125 @@ class Plan(NamedTuple):
 
     most: int  # components
     fewest: int
-    slots: int  # in the sketch of a one-dimensional mixture; a multiple of LANES
+    slots: int  # in the sketch of a one-dimensional mixture; a multiple of VECTOR
     patience: float  # how many times longer a small one-dimensional mixture waits to refit
 
 
-class Scratch(NamedTuple):
-    """Working space. Nothing in it outlasts an event."""
+class Start(Layout):
+    """What a state of any age starts with. A new one is all zeros."""
 
-    notes: Floats
-    event: Floats  # a cluster
-    spare: Floats  # room for a young state, a matrix, or the sums of tails.py
-    model: Floats  # a state without its sketch
-    lanes: Floats  # rows with an entry for each slot of the sketch
+    dimensions = Float()
+    count = Float()  # events learned
+
+
+class Young(Start):
+    """A key's first events, as they came: each is a weight and d values."""
+
+    events = Array(YOUTH * (1 + MAX_DIMENSIONS))
+
+
+class Head(Start):
+    """A mixture's single numbers."""
+
+    components = Float()
+    most = Float()  # components that there is room for
+    slots = Float()  # clusters in the sketch
+    capacity = Float()
+    active_columns = Float()
+    unit = Float()  # a new event's weight, which rises in place of fading every old one
+    log_total = Float()  # ln of the components' summed `counted`
+    table_top = Float()  # the log density at the table's first knot
+    table_step = Float()  # 0 while there is no table
+    until_table = Float()  # events
+    until_refit = Float()
+    unexplained = Float()  # a decaying count of events that no component explains
+    tokens = Float()  # refits that such events may still bring forward
+    collinear = Float()  # 1 if some column has always been a linear function of others
+    full_at = Float()  # slots at which the sketch is compressed; it rises to `capacity`
+    last_slot = Float()  # where the last event went
+    fitted_peak = Float()  # the components' mean log peak at the last refit
+    fitted_weight = Float()  # the sketch's weight then
+    slack = Float()  # a squared distance so short that the next compression would close it anyway
+
+
+class Mixture(Head):
+    """After the head come d columns, the table, `most` components, the index and the slots."""
+
+    body = Array(1 << 18)
+
+
+class Column(Layout):
+    """One field alone. It is left out of the density until it is active, which needs it to vary."""
+
+    active = Float()
+    seen = Float()  # events that had a value for it
+    first = Float()
+    others = Float()  # values unlike the first
+    last = Float()
+    before_last = Float()
+    step = Float()  # the smallest gap seen between values, or 0
+    tied = Float()  # 1 once a value has repeated, which suggests rounding to `step`
+    typical = Float()  # the variance that a component is expected to have
+    centre = Float()  # the prediction; until the column is active, the mean of its values
+    fitted_mean = Float()  # of all its values, at the last refit
+    fitted_variance = Float()
+
+
+class Cluster(Layout):
+    """A weight, d means and a covariance. A component adds a whitener, a scale and a `Student`."""
+
+    weight = Float()
+    mean = Array(_COMPONENT)
+
+
+class Student(Layout):
+    """The end of a component: with its mean and scale matrix, its Student-t predictive."""
+
+    fitted_share = Float()  # of the weight, at the last refit
+    counted = Float()  # its weight when the predictive was worked out
+    dof = Float()
+    log_peak = Float()  # ln of `counted` times its density at its mean
+
+
+class Scratch(Layout):
+    """Working space, of which a mixture touches only what its size needs."""
+
+    # The sketch, with an entry for each slot, so that loops over slots vectorise
+    weights = Array(_ROW)
+    means = Array(MAX_DIMENSIONS, _ROW)
+    covariances = Array(_MATRIX, _ROW)
+    offsets = Array(MAX_DIMENSIONS, _ROW)  # from the mean that was last maximised
+    claimed = Array(_ROW)  # the weights that it took
+    highest = Array(_ROW)  # the log density under the likeliest component
+    total = Array(_ROW)  # of the components' densities, over the likeliest's
+    local = Array(_ROW)  # the weights on which a split is tried
+    # Responsibilities, a row for each component
+    working = Array(_SEARCHED, _ROW)
+    best_fit = Array(_SEARCHED, _ROW)
+    trials = Array(SPLITS, 2, _ROW)
+    best_split = Array(2, _ROW)
+    # Searching and compressing the sketch
+    distances = Array(2, _ROW)
+    costs = Array(_ROW)
+    partners = Array(_ROW)
+    precisions = Array(MAX_DIMENSIONS, _ROW)
+    # What scoring an event leaves for learning it
+    copied = Float()  # 1 if `model` scored it, as its key is young or it lacks a field
+    best = Float()  # the likeliest component
+    nearest = Float()  # the least fall in log density from a component's peak to the event
+    square = Float()  # the squared distance from the last component
+    shares = Array(MOST_COMPONENTS)  # each component's responsibility
+    event = Array(1 + MAX_DIMENSIONS + _MATRIX)  # a cluster
+    gains = Array(MAX_DIMENSIONS, MAX_DIMENSIONS)  # of missing fields on the whitened others
+    young = Array(length_of(Young))
+    # Rays
+    direction = Array(MAX_DIMENSIONS)
+    product = Array(MAX_DIMENSIONS)
+    quadratics = Array(MOST_COMPONENTS, 3)  # each component's squared distance along a ray
+    shells = Array(4, SHELLS + 1)
+    masses = Array(KNOTS)
+    whole = Array(KNOTS)
+    model = Array((_SEARCHED + 2) * _COMPONENT)  # a mixture with no sketch, and a spare component
 
 
 @inline_kernel
@@ -106,44 +158,73 @@ def triangle(d: int) -> int:
 
 
 @inline_kernel
+def entry(i: int, j: int) -> int:
+    """Return the place of a symmetric matrix's entry."""
+    return triangle(max(i, j)) + min(i, j)
+
+
+@inline_kernel
 def cluster_length(d: int) -> int:
     return 1 + d + triangle(d)
 
 
-@inline_kernel
-def component_length(d: int) -> int:
-    return 5 + d + 3 * triangle(d)
+@slicing_kernel
+def covariance(cluster: Cluster, d: int) -> Floats:
+    return cluster.mean[d:]
+
+
+@slicing_kernel
+def whitener(component: Cluster, d: int) -> Floats:
+    """Return the inverse of the Cholesky factor of a component's scale matrix."""
+    return component.mean[d + triangle(d) :]
+
+
+@slicing_kernel
+def scale(component: Cluster, d: int) -> Floats:
+    return component.mean[d + 2 * triangle(d) :]
 
 
 @inline_kernel
-def whitener_at(d: int) -> int:
-    """Return where a component keeps the inverse of its scale matrix's Cholesky factor."""
-    return cluster_length(d)
+def student(component: Cluster, d: int) -> Student:
+    return Student(component.mean[d + 3 * triangle(d) :])
 
 
 @inline_kernel
-def scale_at(d: int) -> int:
-    return cluster_length(d) + triangle(d)
+def column(mixture: Mixture, j: int) -> Column:
+    return Column(mixture.body[j * length_of(Column) :])
+
+
+@slicing_kernel
+def table(mixture: Mixture, d: int) -> Floats:
+    """Return the log p-value at each knot."""
+    return mixture.body[d * length_of(Column) :][:KNOTS]
 
 
 @inline_kernel
-def column_at(j: int) -> int:
-    return HEAD + COLUMN * j
+def components_end(count: int, d: int) -> int:
+    """Return where so many components end in a mixture's body."""
+    return d * length_of(Column) + KNOTS + count * (1 + d + 3 * triangle(d) + length_of(Student))
 
 
 @inline_kernel
-def component_at(d: int, k: int) -> int:
-    return column_at(d) + KNOTS + k * component_length(d)
+def component(mixture: Mixture, k: int, d: int) -> Cluster:
+    return Cluster(mixture.body[components_end(k, d) :])
+
+
+@slicing_kernel
+def index(mixture: Mixture, j: int, d: int) -> Floats:
+    """Return the slots' means in one column again, laid out for searching."""
+    return mixture.body[components_end(int(mixture.most), d) + j * int(mixture.capacity) :]
 
 
 @inline_kernel
-def index_at(state: Floats, d: int) -> int:
-    return component_at(d, int(state[MOST]))
+def slot(mixture: Mixture, s: int, d: int) -> Cluster:
+    return Cluster(index(mixture, d, d)[s * cluster_length(d) :])
 
 
 @inline_kernel
-def slot_at(state: Floats, d: int, slot: int) -> int:
-    return index_at(state, d) + d * int(state[CAPACITY]) + slot * cluster_length(d)
+def early_event(young: Young, i: int) -> Cluster:
+    return Cluster(young.events[i * (1 + int(young.dimensions)) :])
 
 
 @inline_kernel
@@ -151,10 +232,10 @@ def capacity(plan: Plan, d: int) -> int:
     """Return the size of the sketch. More dimensions need a finer one, memory permitting."""
     if d == 1:
         return plan.slots
-    affordable = _LARGEST_SKETCH // (d + cluster_length(d))
-    return max(plan.slots, min(plan.slots * d, MOST_SLOTS, affordable) & -LANES)
+    affordable = tuning.LARGEST_SKETCH // (d + cluster_length(d))
+    return max(plan.slots, min(plan.slots * d, MOST_SLOTS, affordable) & -VECTOR)
 
 
 @inline_kernel
-def padded(slots: int) -> int:
-    return (slots + LANES - 1) & -LANES
+def padded(slots: float) -> int:
+    return (int(slots) + VECTOR - 1) & -VECTOR

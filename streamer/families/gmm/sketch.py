@@ -1,4 +1,4 @@
-"""The sketch: a bounded summary of a key's events as small clusters, on which EM can be rerun.
+"""The sketch: a key's events as a bounded number of micro-clusters, as in BIRCH, for batch EM.
 
 Distances are in units of the best component's spread, so that they suit modes of any scale.
 """
@@ -9,15 +9,15 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
+from streamer.families.gmm import tuning
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.components import FARTHEST, absorb, merge
-from streamer.families.gmm.layout import Scratch
+from streamer.families.gmm.components import absorb, assign, merge, variance
+from streamer.families.gmm.layout import Cluster, Mixture, Scratch
 from streamer.jit import inline_kernel, kernel
 from streamer.maths.simd import log
 
-_FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
 _PLACE_BITS = (1 << 32) - 1
-_FAR = 1e100
+_UNUSED = 1e150  # in the index: farther than any value, yet its square is finite
 
 
 @inline_kernel
@@ -28,153 +28,131 @@ def _least(values: Floats, count: int) -> int:
     """
     least = np.iinfo(np.int64).max
     for s in range(count):
-        bits = int(np.float64(values[s]).view(np.int64))
-        least = min(least, (bits & ~_PLACE_BITS) | s)
+        least = min(least, (int(np.float64(values[s]).view(np.int64)) & ~_PLACE_BITS) | s)
     return least & _PLACE_BITS
 
 
 @inline_kernel
-def _precision(state: Floats, k: int, j: int, d: int) -> float:
-    variance = state[at.component_at(d, k) + at.scale_at(d) + at.triangle(j) + j]
-    return 1 / variance if is_active(state, j) else 0.0
+def _precision(mixture: Mixture, k: int, j: int, d: int) -> float:
+    scale = at.scale(at.component(mixture, k, d), d)
+    return float(1 / scale[at.triangle(j) + j]) if is_active(mixture, j) else 0.0
 
 
 @inline_kernel
-def _index(state: Floats, slot: int, d: int) -> None:
-    start, means = at.index_at(state, d) + slot, at.slot_at(state, d, slot) + 1
+def _reindex(mixture: Mixture, s: int, d: int) -> None:
     for j in range(d):
-        state[start + j * int(state[at.CAPACITY])] = state[means + j]
+        at.index(mixture, j, d)[s] = at.slot(mixture, s, d).mean[j]
 
 
 @kernel
-def tidy(state: Floats, d: int) -> None:
+def tidy(mixture: Mixture, d: int) -> None:
     """Drop the slots that are empty or forgotten, and rebuild the index."""
-    start, kept = at.index_at(state, d), 0
-    for entry in range(d * int(state[at.CAPACITY])):
-        state[start + entry] = at.UNUSED
-    for slot in range(int(state[at.SLOTS])):
-        source, target = at.slot_at(state, d, slot), at.slot_at(state, d, kept)
-        if state[source + at.WEIGHT] > _FORGOTTEN:
-            for entry in range(at.cluster_length(d)):
-                state[target + entry] = state[source + entry]
-            _index(state, kept, d)
+    at.index(mixture, 0, d)[: d * int(mixture.capacity)] = _UNUSED
+    kept = 0
+    for s in range(int(mixture.slots)):
+        if at.slot(mixture, s, d).weight > tuning.FORGOTTEN:
+            assign(at.slot(mixture, kept, d), at.slot(mixture, s, d), d)
+            _reindex(mixture, kept, d)
             kept += 1
-    state[at.SLOTS] = kept
+    mixture.slots = kept
 
 
 @inline_kernel
-def _reach(state: Floats, slot: int, weight: float, spread: float, d: int) -> float:
-    """Return the squared distance from which a slot takes an event.
-
-    No factor is a round number, with which evenly spaced values could tie.
-    """
-    reach = (3.99 if d == 1 else 1.99) * spread
-    if slot == state[at.LAST_SLOT] and weight > state[at.FITTED_WEIGHT] / 256:
-        return reach / 2  # or rising values would stretch one slot without end
-    return reach + float(state[at.SLACK])
-
-
-@inline_kernel
-def add(state: Floats, event: Floats, best: int, distances: Floats, d: int) -> None:
-    """Put an event in the nearest slot if it lies within that slot's spread, else in a new one."""
-    slots = int(state[at.SLOTS])
-    width = at.padded(slots)
-    index, stride = state[at.index_at(state, d) :], int(state[at.CAPACITY])
-    means, value, precision = index, event[1], _precision(state, best, 0, d)
-    for s in range(width):
-        distances[s] = (means[s] - value) ** 2 * precision
-    for j in range(1, d):
-        means, value, precision = index[j * stride :], event[1 + j], _precision(state, best, j, d)
-        for s in range(width):
-            distances[s] += (means[s] - value) ** 2 * precision
-    slot = min(_least(distances, width), slots - 1)
-    cluster, spread = state[at.slot_at(state, d, slot) :], 0.0
+def add(mixture: Mixture, scratch: Scratch, d: int) -> None:
+    """Put the event in the nearest slot if it lies within that slot's spread, else in a new one."""
+    event, distances, best = Cluster(scratch.event), scratch.distances[0], int(scratch.best)
+    slots, width = int(mixture.slots), at.padded(mixture.slots)
     for j in range(d):
-        spread += cluster[1 + d + at.triangle(j) + j] * _precision(state, best, j, d)
-    if not distances[slot] <= _reach(state, slot, cluster[at.WEIGHT], spread, d) < math.inf:
-        slot = slots
-        state[at.SLOTS] += 1
-        cluster = state[at.slot_at(state, d, slot) :]
-        cluster[at.WEIGHT] = 0.0
-    absorb(cluster, event, event[at.WEIGHT], d)
-    state[at.LAST_SLOT] = slot
-    _index(state, slot, d)
+        means, value = at.index(mixture, j, d), event.mean[j]
+        precision = _precision(mixture, best, j, d)
+        for s in range(width):
+            distances[s] = (distances[s] if j else -0.0) + (means[s] - value) ** 2 * precision
+    s = min(_least(distances, width), slots - 1)
+    cluster, spread = at.slot(mixture, s, d), 0.0
+    for j in range(d):
+        spread += variance(cluster, j, d) * _precision(mixture, best, j, d)
+    reach = (tuning.REACH_1D if d == 1 else tuning.REACH) * spread
+    # A heavy slot that took the last event reaches less far, or rising values would stretch it.
+    stretching = s == mixture.last_slot and cluster.weight > mixture.fitted_weight / 256
+    if not distances[s] <= (reach / 2 if stretching else reach + mixture.slack) < math.inf:
+        s, cluster = slots, at.slot(mixture, slots, d)
+        mixture.slots, cluster.weight = slots + 1, 0.0
+    absorb(cluster, event, event.weight, d)
+    mixture.last_slot = s
+    _reindex(mixture, s, d)
 
 
 @kernel
-def score_slots(state: Floats, lanes: Floats, first: int) -> None:
-    """Write the log density of each slot's mean under each component, a lane each from `first`."""
-    d, width = int(state[at.DIMENSIONS]), at.padded(int(state[at.SLOTS]))
-    index, stride, whitened = at.index_at(state, d), int(state[at.CAPACITY]), lanes[0]
-    for k in range(int(state[at.COMPONENTS])):
-        component, levels = (
-            state[at.component_at(d, k) : at.component_at(d, k + 1)],
-            lanes[first + k],
-        )
+def score_slots(mixture: Mixture, scratch: Scratch, d: int) -> None:
+    """Write the log density of each slot's mean under each component, in the working rows."""
+    width, whitened = at.padded(mixture.slots), scratch.distances[0]
+    for k in range(int(mixture.components)):
+        component, levels = at.component(mixture, k, d), scratch.working[k]
         for s in range(width):
             levels[s] = whitened[s] = 0.0
         for i in range(d):
             for j in range(i + 1):
-                means, centre = state[index + j * stride :], component[1 + j]
-                entry = component[at.whitener_at(d) + at.triangle(i) + j]
+                means, centre = at.index(mixture, j, d), component.mean[j]
+                entry = at.whitener(component, d)[at.entry(i, j)]
                 for s in range(width):
                     whitened[s] += entry * (means[s] - centre)
             for s in range(width):
                 levels[s], whitened[s] = levels[s] + whitened[s] ** 2, 0.0
-        peak, dof = component[at.LOG_PEAK], component[at.DOF]
-        power = 0.5 * (dof + state[at.ACTIVE_COLUMNS])
+        peak, dof = at.student(component, d).log_peak, at.student(component, d).dof
+        power = 0.5 * (dof + mixture.active_columns)
         for s in range(width):
-            square = levels[s] if levels[s] < FARTHEST else FARTHEST
+            square = levels[s] if levels[s] < tuning.FARTHEST else tuning.FARTHEST
             levels[s] = peak - power * log(1 + square / dof)
 
 
 @kernel
-def compress(state: Floats, scratch: Scratch) -> None:
-    """Free a third of a full sketch by merging the pairs whose loss matters least."""
-    d, slots, lanes = int(state[at.DIMENSIONS]), int(state[at.SLOTS]), scratch.lanes
-    weights, costs, partners, mine, theirs = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
-    precisions = 5  # the first of d lanes
-    levels = precisions + d
-    score_slots(state, lanes, levels)
+def _find_partner(mixture: Mixture, scratch: Scratch, a: int, d: int) -> None:
+    """Note the slot that is cheapest to merge with this one: Ward's cost, with distance squared
+    again, in the units of whichever slot's component is narrower."""
+    slots, weights = int(mixture.slots), scratch.weights
+    mine, theirs, weight = scratch.distances[0], scratch.distances[1], weights[a]
     for s in range(slots):
-        weights[s], costs[s], partners[s] = state[at.slot_at(state, d, s) + at.WEIGHT], 0.0, -1.0
-        best = 0
-        for k in range(1, int(state[at.COMPONENTS])):
-            best = k if lanes[levels + k, s] > lanes[levels + best, s] else best
-        for j in range(d):
-            lanes[precisions + j, s] = _precision(state, best, j, d)
+        mine[s] = theirs[s] = 0.0
+    for j in range(d):
+        means, precisions = at.index(mixture, j, d), scratch.precisions[j]
+        value, precision = means[a], precisions[a]
+        for s in range(slots):
+            square = (means[s] - value) ** 2
+            mine[s] += square * precision
+            theirs[s] += square * precisions[s]
+    for s in range(slots):
+        cost = min(max(mine[s], theirs[s]), 1e100) ** 2 * weight * weights[s]
+        cost *= 1 + 1e-3 * (a + s)  # so that ties are broken by place, and not by rounding
+        mine[s] = cost / (weight + weights[s]) if weights[s] > 0 else math.inf
+    mine[a] = math.inf
+    b = _least(mine, slots)
+    scratch.costs[a], scratch.partners[a] = mine[b], b
 
-    merges = slots // 3
-    while merges > 0:
-        a = _least(costs, slots)
-        b = int(partners[a])
-        if b >= 0:
-            cluster, other = state[at.slot_at(state, d, a) :], state[at.slot_at(state, d, b) :]
-            merge(cluster, other, d)
-            _index(state, a, d)
-            weights[a], weights[b], other[at.WEIGHT] = cluster[at.WEIGHT], 0.0, 0.0
-            state[at.SLACK] = min(0.1 * math.sqrt(costs[a]), 0.25 * state[at.ACTIVE_COLUMNS])
-            costs[b] = math.inf
-            for s in range(slots):  # their old costs stand as lower bounds until they come up
-                partners[s] = -1.0 if (partners[s] == a) | (partners[s] == b) else partners[s]
-            merges -= 1
-            continue
-        for s in range(slots):
-            mine[s] = theirs[s] = 0.0
+
+@kernel
+def compress(mixture: Mixture, scratch: Scratch, d: int) -> None:
+    """Free a third of a full sketch by merging the pairs whose loss matters least."""
+    slots = int(mixture.slots)
+    weights, costs, partners = scratch.weights, scratch.costs, scratch.partners
+    score_slots(mixture, scratch, d)
+    for s in range(slots):
+        weights[s], costs[s], partners[s], best = at.slot(mixture, s, d).weight, 0.0, -1.0, 0
+        for k in range(1, int(mixture.components)):
+            best = k if scratch.working[k, s] > scratch.working[best, s] else best
         for j in range(d):
-            means = state[at.index_at(state, d) + j * int(state[at.CAPACITY]) :]
-            scales, value = lanes[precisions + j], means[a]
-            precision = scales[a]
-            for s in range(slots):
-                square = (means[s] - value) ** 2
-                mine[s] += square * precision
-                theirs[s] += square * scales[s]
-        weight = weights[a]
-        for s in range(slots):
-            cost = min(max(mine[s], theirs[s]), _FAR) ** 2 * weight * weights[s]
-            cost *= 1 + 1e-3 * (a + s)  # so that ties are broken by place, and not by rounding
-            mine[s] = cost / (weight + weights[s]) if weights[s] > 0 else math.inf
-        mine[a] = math.inf
-        b = _least(mine, slots)
-        costs[a], partners[a] = mine[b], b
-    tidy(state, d)
+            scratch.precisions[j, s] = _precision(mixture, best, j, d)
+    for _ in range(slots // 3):
+        a = _least(costs, slots)
+        while partners[a] < 0:
+            _find_partner(mixture, scratch, a, d)
+            a = _least(costs, slots)
+        b = int(partners[a])
+        cluster, other = at.slot(mixture, a, d), at.slot(mixture, b, d)
+        merge(cluster, other, d)
+        _reindex(mixture, a, d)
+        weights[a], weights[b], other.weight = cluster.weight, 0.0, 0.0
+        mixture.slack = min(0.1 * math.sqrt(costs[a]), 0.25 * mixture.active_columns)
+        costs[b] = math.inf
+        for s in range(slots):  # their old costs stand as lower bounds until they come up
+            partners[s] = -1.0 if (partners[s] == a) | (partners[s] == b) else partners[s]
+    tidy(mixture, d)

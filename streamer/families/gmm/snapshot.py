@@ -7,12 +7,12 @@ import numpy as np
 
 from streamer.columns import Floats, Ints
 from streamer.families.gmm import layout as at
-from streamer.families.gmm import youth
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.components import merge
-from streamer.families.gmm.layout import Plan
-from streamer.families.gmm.mixture import new_scratch
+from streamer.families.gmm.components import merge, variance
+from streamer.families.gmm.layout import Cluster, Head, Mixture, Scratch, Young
+from streamer.families.gmm.upkeep import summarise
 from streamer.jit import kernel
+from streamer.state.layout import length_of
 from streamer.state.nested import Groups, Members, Objects
 from streamer.state.rows import Rows
 
@@ -36,37 +36,20 @@ class Snapshot(NamedTuple):
 
     @staticmethod
     def of(states: Rows) -> "Snapshot":
-        dimensions = states.field(at.DIMENSIONS).astype(np.int64)
-        counts = states.field(at.COUNT)
-        sizes = np.where(counts < at.YOUTH, counts > 0, states.field(at.COMPONENTS))
+        dimensions, counts = states.field(Head.dimensions).astype(int), states.field(Head.count)
+        sizes = np.where(counts < at.YOUTH, counts > 0, states.field(Head.components))
         bounds = np.concatenate(([0], np.cumsum(sizes))).astype(np.int64)
         d, total = int(dimensions.max(initial=1)), int(bounds[-1])
-        by_key = np.full((3, states.size, d), np.nan)
-        numbers, means = np.zeros((3, total)), np.zeros((total, d))
-        matrices = np.zeros((2, total, d, d))
-        scratch = new_scratch(Plan(1, 1, at.LANES, 1.0), d)
-        _read(states, bounds, scratch.model, scratch.event, by_key, numbers, means, matrices)
-        events, mean, variance = by_key
-        weights, counted, dof = numbers
-        covariances, scales = matrices
-        return Snapshot(
-            dimensions,
-            bounds,
-            events,
-            mean,
-            variance,
-            weights,
-            counted,
-            dof,
-            means,
-            covariances,
-            scales,
-        )
+        by_key = [np.full((states.size, d), np.nan) for _ in range(3)]
+        by_component = map(np.zeros, [total] * 3 + [(total, d)] + [(total, d, d)] * 2)
+        snapshot = Snapshot._make((dimensions, bounds, *by_key, *by_component))
+        _read(states, snapshot, np.empty(length_of(Scratch)))
+        return snapshot
 
     @property
     def posterior_covariances(self) -> Floats:
         """Each component's covariance with the prior's events counted in."""
-        return self._scatters(self._events + (self._columns + 1) / 2)
+        return self._scatters(np.maximum(self.counted - 1, 0) + (self._columns + 1) / 2)
 
     @property
     def modal_covariances(self) -> Floats:
@@ -90,59 +73,41 @@ class Snapshot(NamedTuple):
         return Groups(Objects(fields, len(order)), self.bounds)
 
     @property
-    def _events(self) -> Floats:
-        return np.maximum(self.counted - 1, 0)
-
-    @property
     def _columns(self) -> Ints:
-        active: Ints = np.count_nonzero(np.diagonal(self.scales, axis1=1, axis2=2), axis=1)
-        return active
+        return np.asarray(np.count_nonzero(np.diagonal(self.scales, axis1=1, axis2=2), axis=1))
 
     def _scatters(self, divisors: Floats) -> Floats:
-        factors = self.dof / (1 + 1 / (self._events + 1)) / divisors
+        factors: Floats = self.dof / (1 + 1 / (np.maximum(self.counted - 1, 0) + 1)) / divisors
         return self.scales * factors[:, None, None]
 
 
 @kernel
-def _read(
-    states: Rows,
-    bounds: Ints,
-    model: Floats,
-    whole: Floats,
-    by_key: Floats,
-    numbers: Floats,
-    means: Floats,
-    matrices: Floats,
-) -> None:
+def _read(states: Rows, out: Snapshot, space: Floats) -> None:
+    scratch, whole = Scratch(space), Cluster(Scratch(space).event)
     for key in range(len(states.starts)):
-        state = states.data[states.starts[key] : states.ends[key]]
-        d = int(state[at.DIMENSIONS])
-        if state[at.COUNT] == 0:
+        state, d = states.data[states.starts[key] :], out.dimensions[key]
+        mixture, young = Mixture(state), Head(state).count < at.YOUTH
+        if mixture.count == 0:
             continue
-        young = state[at.COUNT] < at.YOUTH
         if young:
-            youth.summarise(state, model, whole)
-            state = model
-        for entry in range(at.cluster_length(d)):
-            whole[entry] = 0.0
-        for s in range(1 if young else int(state[at.SLOTS])):
-            merge(whole, state[at.component_at(d, 0) if young else at.slot_at(state, d, s) :], d)
+            summarise(Young(state), scratch.model[:], scratch)
+            mixture = Mixture(scratch.model)
+        scratch.event[: at.cluster_length(d)] = 0.0
+        for s in range(1 if young else int(mixture.slots)):
+            merge(whole, at.component(mixture, 0, d) if young else at.slot(mixture, s, d), d)
         for i in range(d):
-            column, active = state[at.column_at(i) :], is_active(state, i)
-            idle = column[at.CENTRE] if column[at.SEEN] > 0 else math.nan
-            share = column[at.SEEN] / state[at.COUNT]
-            by_key[0, key, i] = share * whole[at.WEIGHT] / state[at.UNIT]
-            by_key[1, key, i] = whole[1 + i] if active else idle
-            by_key[2, key, i] = whole[1 + d + at.triangle(i) + i] if active else column[at.TYPICAL]
-            for c in range(bounds[key], bounds[key + 1]):
-                start = at.component_at(d, c - bounds[key])
-                component = state[start : start + at.component_length(d)]
-                numbers[0, c], numbers[1, c] = component[at.WEIGHT], component[at.COUNTED]
-                numbers[2, c] = component[at.DOF]
-                means[c, i] = component[1 + i] if active else idle
-                for j in range(i + 1):
-                    if active and is_active(state, j):
-                        entry = at.triangle(i) + j
-                        matrices[0, c, i, j] = matrices[0, c, j, i] = component[1 + d + entry]
-                        scale = component[at.scale_at(d) + entry]
-                        matrices[1, c, i, j] = matrices[1, c, j, i] = scale
+            column = at.column(mixture, i)
+            idle = column.centre if column.seen > 0 else math.nan
+            out.events[key, i] = column.seen / mixture.count * whole.weight / mixture.unit
+            out.mean[key, i] = whole.mean[i] if column.active else idle
+            out.variance[key, i] = variance(whole, i, d) if column.active else column.typical
+            for c in range(out.bounds[key], out.bounds[key + 1]):
+                component = at.component(mixture, c - out.bounds[key], d)
+                student = at.student(component, d)
+                out.counted[c], out.dof[c] = student.counted, student.dof
+                out.weights[c] = component.weight
+                out.means[c, i] = component.mean[i] if column.active else idle
+                for j in range(d):
+                    if column.active and is_active(mixture, j):
+                        out.covariances[c, i, j] = at.covariance(component, d)[at.entry(i, j)]
+                        out.scales[c, i, j] = at.scale(component, d)[at.entry(i, j)]

@@ -1,111 +1,135 @@
-"""What a mixture does now and then, off the path of the ordinary event."""
+"""What a mixture does off the path of the ordinary event: its first events, refits and fading."""
 
 import math
 
-from streamer.columns import Floats
-from streamer.families.gmm import columns, drift, sketch, tails, youth
+from streamer.columns import Floats, copy
+from streamer.families.gmm import columns, sketch, tails, tuning
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.components import LIGHTEST
-from streamer.families.gmm.density import refresh
-from streamer.families.gmm.layout import Plan, Scratch
-from streamer.families.gmm.refit import OVERSHOOT, refit
+from streamer.families.gmm.components import merge
+from streamer.families.gmm.density import mean_peak, refresh
+from streamer.families.gmm.layout import Cluster, Head, Mixture, Plan, Scratch, Start, Young
+from streamer.families.gmm.refit import refit
 from streamer.jit import inline_kernel, kernel
+from streamer.state.layout import length_of
 
-WARM_UP = 64  # events before p-values are calibrated
-MOST_CREDIT = 4.0
 
-_REFIT_GROWTH = 0.5  # as a share of the weight learned
-_TABLE_GROWTH = 0.2
-_SMALL = 150  # events; in one dimension, so few deserve no frequent or thorough search
+@kernel
+def _as_cluster(model: Mixture, event: Cluster, cluster: Cluster, d: int) -> None:
+    """Make a cluster of one early event. A gap takes its column's mean and variance."""
+    cluster.weight, covariance = event.weight, at.covariance(cluster, d)
+    for i in range(d):
+        column, missing = at.column(model, i), math.isnan(event.mean[i])
+        cluster.mean[i] = column.centre if missing else event.mean[i]
+        for j in range(i + 1):
+            covariance[at.triangle(i) + j] = column.typical if missing and j == i else 0.0
+
+
+@kernel
+def summarise(young: Young, floats: Floats, scratch: Scratch) -> None:
+    """Write a young key's mixture of one component, without a sketch."""
+    d, count, model = int(young.dimensions), int(young.count), Mixture(floats)
+    floats[: length_of(Head) + at.components_end(1, d)] = 0.0
+    model.dimensions, model.count, model.components, model.unit = d, count, 1, 1
+    for j in range(d):
+        column = at.column(model, j)
+        for i in range(count):
+            value = at.early_event(young, i).mean[j]
+            if not math.isnan(value):
+                columns.observe(column, value)
+                columns.average(column, value)
+        column.active = column.step > 0
+        model.active_columns += column.active
+    for i in range(count):
+        _as_cluster(model, at.early_event(young, i), Cluster(scratch.event), d)
+        merge(at.component(model, 0, d), Cluster(scratch.event), d)
+    refresh(model, d, 0.0)
+
+
+@kernel
+def grow_up(plan: Plan, state: Floats, scratch: Scratch, d: int) -> None:
+    """Rewrite a young state as a mixture, whose sketch holds its events."""
+    young, mixture = Young(scratch.young), Mixture(state)
+    state[: copy(state, 0, length_of(Start) + at.YOUTH * (1 + d), scratch.young, 0)] = 0.0
+    summarise(young, state, scratch)
+    mixture.most, mixture.slots, mixture.capacity = plan.most, at.YOUTH, at.capacity(plan, d)
+    mixture.tokens = tuning.MOST_TOKENS
+    for i in range(at.YOUTH):
+        _as_cluster(mixture, at.early_event(young, i), at.slot(mixture, i, d), d)
 
 
 @inline_kernel
-def _wait(state: Floats, growth: float) -> float:
-    """Return a whole number of events, which the rounding of a whole weight cannot tip."""
-    return max(growth * math.exp(state[at.LOG_TOTAL]) + 1.05, 16.0) // 1
+def _cluster(mixture: Mixture, k: int, d: int) -> Cluster:
+    """Count through the components, and then the slots."""
+    count = int(mixture.components)
+    return at.component(mixture, k, d) if k < count else at.slot(mixture, k - count, d)
 
 
 @kernel
-def grow_up(plan: Plan, state: Floats, scratch: Scratch) -> None:
-    """Rewrite a young state as a full one, whose sketch holds its events."""
-    d, young = int(state[at.DIMENSIONS]), scratch.spare
-    for entry in range(youth.event_at(d, at.YOUTH)):
-        young[entry], state[entry] = state[entry], 0.0
-    youth.summarise(young, state, scratch.event)
-    state[at.MOST], state[at.SLOTS] = plan.most, at.YOUTH
-    state[at.CAPACITY] = at.capacity(plan, d)
-    state[at.CREDIT] = MOST_CREDIT
-    for i in range(at.YOUTH):
-        event = young[youth.event_at(d, i) :]
-        youth.as_cluster(state, event[0], event[1:], state[at.slot_at(state, d, i) :], d)
-
-
-@kernel
-def admit(state: Floats, j: int, value: float) -> None:
-    """Take a watched value of an inactive column, and activate the column once it has a spread.
+def activate(mixture: Mixture, j: int, value: float, d: int) -> None:
+    """Take an observed value of an inactive column, and activate the column once it has a spread.
 
     Earlier events get the mean and variance that the column has shown so far.
     """
-    d, column = int(state[at.DIMENSIONS]), state[at.column_at(j) :]
-    mean, variance = column[at.CENTRE], column[at.TYPICAL]
+    column = at.column(mixture, j)
+    mean, variance = column.centre, column.typical
     columns.average(column, value)
-    if column[at.STEP] == 0 or column[at.SEEN] < at.YOUTH:
+    if column.step == 0 or column.seen < at.YOUTH:
         return
-    count = int(state[at.COMPONENTS])
-    for k in range(count + int(state[at.SLOTS])):
-        cluster = state[at.component_at(d, k) if k < count else at.slot_at(state, d, k - count) :]
-        cluster[1 + j] = mean
+    for k in range(int(mixture.components + mixture.slots)):
+        cluster = _cluster(mixture, k, d)
+        cluster.mean[j] = mean
         for i in range(d):
-            cluster[1 + d + at.triangle(max(i, j)) + min(i, j)] = variance if i == j else 0.0
-    column[at.ACTIVE] = 1.0
-    state[at.ACTIVE_COLUMNS] += 1
-    state[at.UNTIL_REFIT] = 0.0
-    sketch.tidy(state, d)
-    refresh(state, d, 0.0)
+            at.covariance(cluster, d)[at.entry(i, j)] = variance if i == j else 0.0
+    column.active, mixture.until_refit = 1.0, 0.0
+    mixture.active_columns += 1
+    sketch.tidy(mixture, d)
+    refresh(mixture, d, 0.0)
+
+
+@inline_kernel
+def _wait(mixture: Mixture, growth: float) -> float:
+    """Return a whole number of events, which the rounding of a whole weight cannot tip."""
+    return max(growth * math.exp(mixture.log_total) + 1.05, tuning.LEAST_WAIT) // 1
 
 
 @kernel
-def apply_fading(state: Floats) -> None:
+def apply_fading(mixture: Mixture) -> None:
     """Bring the weight of a new event back to 1, by shrinking every other."""
-    d, keep = int(state[at.DIMENSIONS]), 1 / state[at.UNIT]
-    count = int(state[at.COMPONENTS])
-    for k in range(count + int(state[at.SLOTS])):
-        start = at.component_at(d, k) if k < count else at.slot_at(state, d, k - count)
-        state[start + at.WEIGHT] = max(keep * state[start + at.WEIGHT], LIGHTEST)
-    state[at.UNIT] = 1.0
-    refresh(state, d, 0.0)
-    state[at.UNTIL_REFIT] = min(state[at.UNTIL_REFIT], _wait(state, _REFIT_GROWTH))
-    state[at.UNTIL_TABLE] = min(state[at.UNTIL_TABLE], _wait(state, _TABLE_GROWTH))
-    if keep < 0.75:
-        state[at.TABLE_STEP] = 0.0
+    d, keep = int(mixture.dimensions), 1 / mixture.unit
+    for k in range(int(mixture.components + mixture.slots)):
+        cluster = _cluster(mixture, k, d)
+        cluster.weight = max(keep * cluster.weight, tuning.LIGHTEST)
+    mixture.unit = 1.0
+    refresh(mixture, d, 0.0)
+    mixture.until_refit = min(mixture.until_refit, _wait(mixture, tuning.REFIT_GROWTH))
+    mixture.until_table = min(mixture.until_table, _wait(mixture, tuning.TABLE_GROWTH))
+    if keep < tuning.TABLE_KEEP:
+        mixture.table_step = 0.0
 
 
 @kernel
-def maintain(plan: Plan, state: Floats, scratch: Scratch) -> None:
+def maintain(plan: Plan, mixture: Mixture, scratch: Scratch, d: int) -> None:
     """Refit, make room in the sketch and rebuild the table, as each falls due."""
-    d = int(state[at.DIMENSIONS])
-    small = d == 1 and state[at.COUNT] < _SMALL
+    small = d == 1 and mixture.count < tuning.SMALL
     patience = plan.patience if small else 1.0
-    if state[at.UNTIL_REFIT] <= 0:
-        sketch.tidy(state, d)
-        if state[at.ACTIVE_COLUMNS] > 0:
-            before = state[at.COMPONENTS]
-            refit(plan, state, scratch, 1 if small else OVERSHOOT)
-            state[at.CREDIT] += state[at.COMPONENTS] > before  # a refit that paid is free
-        refresh(state, d, 0.0)
-        state[at.UNTIL_REFIT] = patience * _wait(state, _REFIT_GROWTH)
-        state[at.UNTIL_TABLE] = state[at.ALARM] = 0.0
-        state[at.FITTED_PEAK] = drift.mean_peak(state, d)
-    earned = max(
-        min(d / 4, 1.0) * math.exp(state[at.LOG_TOTAL]), min(d / 2, 1.0) * plan.slots, 32.0
-    )
-    state[at.FULL_AT] = min(at.padded(int(earned + 0.1)), state[at.CAPACITY])
-    if state[at.SLOTS] >= state[at.FULL_AT]:
-        sketch.compress(state, scratch)
-    if state[at.UNTIL_TABLE] <= 0:
-        state[at.TABLE_STEP] = 0.0
-        state[at.UNTIL_TABLE] = WARM_UP - state[at.COUNT]
-        if state[at.COUNT] >= WARM_UP:
-            state[at.UNTIL_TABLE] = patience * _wait(state, _TABLE_GROWTH)
-            if state[at.COMPONENTS] > 1:
-                tails.tabulate(state, scratch.notes, scratch.spare)
+    if mixture.until_refit <= 0:
+        sketch.tidy(mixture, d)
+        if mixture.active_columns > 0:
+            before = mixture.components
+            refit(plan, mixture, scratch, 1 if small else tuning.OVERSHOOT)
+            mixture.tokens += mixture.components > before  # a refit that paid is free
+        refresh(mixture, d, 0.0)
+        mixture.until_refit = patience * _wait(mixture, tuning.REFIT_GROWTH)
+        mixture.until_table = mixture.unexplained = 0.0
+        mixture.fitted_peak = mean_peak(mixture, d)
+    # The sketch grows with the weight, so that a small key's row and refits stay small.
+    by_weight, least = min(d / 4, 1.0) * math.exp(mixture.log_total), min(d / 2, 1.0) * plan.slots
+    mixture.full_at = min(at.padded(max(by_weight, least, 32.0) + 0.1), mixture.capacity)
+    if mixture.slots >= mixture.full_at:
+        sketch.compress(mixture, scratch, d)
+    if mixture.until_table <= 0:
+        mixture.table_step, mixture.until_table = 0.0, tuning.WARM_UP - mixture.count
+        if mixture.count >= tuning.WARM_UP:
+            mixture.until_table = patience * _wait(mixture, tuning.TABLE_GROWTH)
+            if mixture.components > 1:
+                tails.tabulate(mixture, scratch, d)
