@@ -4,8 +4,8 @@ import argparse
 
 import numpy as np
 
-from benchmarks.mixture.models import Online
-from benchmarks.mixture.streams import MARRON_WAND, random_mixture
+from testbed.mixture.models import Online
+from testbed.mixture.streams import MARRON_WAND, random_mixture
 
 EVENTS = 3000
 AGES = ((64, 300), (300, 1000), (1000, EVENTS))

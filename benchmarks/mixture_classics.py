@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special, stats
 from sklearn.mixture import GaussianMixture
 
-from benchmarks.mixture.models import Online
+from testbed.mixture.models import Online
 
 
 def fitted(rows, **settings):

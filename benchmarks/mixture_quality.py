@@ -10,8 +10,8 @@ from collections import defaultdict
 import numpy as np
 from joblib import Memory
 
-from benchmarks.mixture.models import Online, batch_em
-from benchmarks.mixture.streams import MARRON_WAND, random_mixture, real_data
+from testbed.mixture.models import Online, batch_em
+from testbed.mixture.streams import MARRON_WAND, random_mixture, real_data
 
 HELD_OUT = 10_000
 

@@ -6,8 +6,8 @@ import time
 import numpy as np
 from river import anomaly
 
-from benchmarks.mixture.models import Online, batch_em
-from benchmarks.mixture.streams import random_mixture
+from testbed.mixture.models import Online, batch_em
+from testbed.mixture.streams import random_mixture
 
 # (dimensions, components, keys, events that each key has seen, events that each is timed on)
 CASES = [

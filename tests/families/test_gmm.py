@@ -5,12 +5,12 @@ import pytest
 from scipy import integrate, special, stats
 from sklearn.mixture import GaussianMixture
 
-from benchmarks.mixture.models import batch_em
-from benchmarks.mixture.streams import MARRON_WAND, random_mixture
 from streamer.errors import ConfigError
 from streamer.families.gmm.predictive import Predictive
 from streamer.state.rows import HEADER
 from testbed.driving import Driver
+from testbed.mixture.models import batch_em
+from testbed.mixture.streams import MARRON_WAND, random_mixture
 
 
 def trained(events, **settings):

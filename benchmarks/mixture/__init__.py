@@ -1,1 +1,0 @@
-"""Streams and peers that the mixture benchmarks share."""

@@ -1,0 +1,1 @@
+"""Streams and peers for the mixture's tests and benchmarks."""
