@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from streamer.codecs import CODECS
 from streamer.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ _MODEL = {
 _INPUT = {
     "time": ("F", "The field with the event's time."),
     "keep": ("F[,F]", "Fields to copy into each prediction."),
-    "format": ("NAME", "jsonl, csv or avro. [default: by extension, else jsonl]"),
+    "format": ("NAME", f"{', '.join(CODECS)}. [default: by extension, else jsonl]"),
+    "pattern": ("REGEX", "Read each line by this expression's named groups."),
     "encoding": ("NAME", "The input's encoding. [default: utf-8]"),
     "delimiter": ("CHAR", "What separates CSV's cells. [default: as the header shows]"),
     "decimal": ("CHAR", "The decimal mark, . or ,"),
@@ -73,6 +75,7 @@ def model_options(command: Command) -> Command:
             )
             for name, (metavar, text) in (_MODEL | _INPUT).items()
         ),
+        click.option("--container", is_flag=True, help="Lines are in Docker's or CRI's wrapper."),
         click.option("--no-key", is_flag=True, help="Treat the whole stream as the one key `all`."),
         click.option("--where", multiple=True, metavar="F=V[,V]", help="Learn only such events."),
     ]

@@ -1,18 +1,31 @@
 """Bytes to columns, and columns to bytes. A codec is loaded only when an input uses it."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamer.codecs.codec import Codec
+    from streamer.codecs.settings import InputSettings
 
 DEFAULT_FORMAT = "jsonl"
 # For each value of `format`: its class, and the extensions of its files.
-CODECS = {
+CODECS: dict[str, tuple[str, ...]] = {
     "jsonl": ("json.records.JsonDecoder", ".json", ".jsonl", ".ndjson"),
     "csv": ("csv.rows.CsvRows", ".csv", ".tsv"),
     "avro": ("avro.container.AvroFile", ".avro"),
+    "combined": ("logs.combined.Combined",),
+    "logfmt": ("logs.logfmt.Logfmt",),
+    "pattern": ("logs.pattern.Pattern",),
 }
+
+
+def open_codec(fields: Sequence[str], settings: "InputSettings", name: str = "") -> "Codec":
+    if settings.container:
+        from streamer.codecs.logs.container import Container
+
+        return Container(fields, settings, name)
+    return codec_class(settings.format)(fields, settings, name)
 
 
 def codec_class(format_name: str | None) -> "type[Codec]":

@@ -33,6 +33,18 @@ class Cells(NamedTuple):
     def take(self, which: slice) -> "Cells":
         return Cells(self.data, self.starts[which], self.ends[which], self.kinds[which])
 
+    def spread(self, records: NDArray[Any], count: int) -> "Cells":
+        """Return them as the cells of these records. Of two for one record, the later counts."""
+        which = np.full(count, -1)
+        np.maximum.at(which, records, np.arange(len(records)))
+        return Cells(
+            self.data,
+            *(
+                np.append(part, part.dtype.type(0))[which]
+                for part in (self.starts, self.ends, self.kinds)
+            ),
+        )
+
 
 class Typed(NamedTuple):
     """One field as an array of numbers, booleans or times, or a matrix of row vectors."""

@@ -1,15 +1,15 @@
 """What a format implements. One with a record on each line needs only `decode_in_place`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streamer.codecs.batch import Wanted
-from streamer.codecs.cells import compact, with_room
+from streamer.codecs.cells import Cells, Typed, compact, with_room
 from streamer.codecs.charsets import Transcoder
-from streamer.codecs.faults import MAX_RECORD
+from streamer.codecs.faults import MAX_RECORD, MISSING
 from streamer.codecs.machine import RUN, SLACK, byte_at, run_equal, trailing_zeros
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.spelling import Spelling
@@ -66,11 +66,9 @@ class Codec:
 
     def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
         """Decode the whole lines in data[:size]. At `spare` there is room for as much again."""
-        self.at_start, total = False, count_of(data, 0, size, NEWLINE)
-        starts, ends, lines = np.empty((3, total), np.int64)
-        count = _split(data, starts, ends, lines)
-        table = self.decode_in_place(Texts(data, starts[:count], ends[:count]), spare)
-        return Parsed(table, lines[:count], size, total)
+        self.at_start = False
+        records, lines, total = split_lines(data, size)
+        return Parsed(self.decode_in_place(records, spare), lines, size, total)
 
     def decode(
         self,
@@ -90,6 +88,8 @@ class Codec:
         data = with_room(source, int((ends - starts).sum()))
         table = self.decode_in_place(Texts(data, starts, ends), len(source) + SLACK)
         table.timestamps = timestamps
+        if absent is not None:
+            table.faults[absent] = MISSING
         for name in extra.keys() & self.fields:
             texts = extra[name]
             texts = repeated(texts, records.size) if isinstance(texts, str) else texts
@@ -99,6 +99,24 @@ class Codec:
     def decode_in_place(self, records: Texts, spare: int) -> CellTable:
         """Decode from a buffer with `SLACK` before `spare`, and then room for the records again."""
         raise NotImplementedError
+
+    def table(
+        self,
+        raw: Texts,
+        faults: Bytes,
+        cells: Mapping[str, Cells | Typed],
+        names: Callable[[], list[str]],
+    ) -> CellTable:
+        """`names` gives the fields that the first few records have, wanted or not."""
+        return CellTable(raw, faults, cells, self.spelling, names)
+
+
+def split_lines(data: Bytes, size: int) -> tuple[Texts, Ints, int]:
+    """Return the lines that are not blank, their numbers from 0, and the count of all."""
+    total = count_of(data, 0, size, NEWLINE)
+    starts, ends, lines = np.empty((3, total), np.int64)
+    count = _split(data, starts, ends, lines)
+    return Texts(data, starts[:count], ends[:count]), lines[:count], total
 
 
 @kernel

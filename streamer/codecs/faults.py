@@ -15,6 +15,7 @@ FINE, MISSING = 0, 1
 # Of a record
 NOT_JSON, BROKEN_JSON, NOT_OBJECT, NOT_UTF8, NAN_LITERAL, TOO_DEEP, TOO_LONG = range(2, 9)
 STRAY_QUOTE, RAGGED, CUT_SHORT, BROKEN_AVRO = range(9, 13)
+NOT_COMBINED, NOT_LOGFMT, NO_MATCH, NOT_WRAPPED = range(25, 29)
 # Of a cell
 NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(13, 19)
 NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(19, 25)
@@ -29,8 +30,15 @@ _EXPLANATIONS = {
     TOO_LONG: ("limit", "the record is longer than 1 MiB"),
     STRAY_QUOTE: ("syntax", "the row has a quote that does not close at the end of a cell"),
     RAGGED: ("syntax", "the row does not have as many cells as the header"),
-    CUT_SHORT: ("syntax", "the row was only partly written"),
+    CUT_SHORT: ("syntax", "the record was only partly written"),
     BROKEN_AVRO: ("syntax", "the record is not Avro of a schema that the registry has"),
+    NOT_COMBINED: (
+        "syntax",
+        "the line is not in the common or combined format; --pattern reads any",
+    ),
+    NOT_LOGFMT: ("syntax", "the line has no name=value, or has a quote that does not close"),
+    NO_MATCH: ("syntax", "the line does not match the pattern"),
+    NOT_WRAPPED: ("syntax", "the line is not in Docker's or Kubernetes' wrapper"),
     NOT_NUMBER: ("type", "{} is not a number"),
     NOT_FINITE: ("not_finite", "{} is NaN or infinite"),
     TOO_LARGE: ("limit", "{} is larger in magnitude than 1e100"),

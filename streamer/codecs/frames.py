@@ -209,4 +209,4 @@ def _write_integers(numbers: Ints, data: Bytes, bounds: Ints) -> None:
 
 
 def _text(data: Bytes, starts: Ints, ends: Ints) -> Cells:
-    return Cells(data, starts, ends, np.full(len(starts), TEXT, np.uint8))
+    return Cells(data, starts, ends, (ends > starts) * np.uint8(TEXT))

@@ -20,6 +20,8 @@ class InputSettings(Section, frozen=True, kw_only=True):
     """Each is a top-level setting, and a flag of the same name."""
 
     format: str | None = None  # by extension, else jsonl
+    pattern: str | None = None
+    container: bool = False
     encoding: str = "utf-8"
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -31,7 +33,10 @@ class InputSettings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.format and self.format.lower() not in CODECS:
             raise ValueError(f"`format` must be {' or '.join(map(repr, CODECS))}")
-        structs.force_setattr(self, "format", self.format and self.format.lower())
+        chosen = self.format.lower() if self.format else "pattern" if self.pattern else None
+        if (chosen == "pattern") != bool(self.pattern):
+            raise ValueError("`pattern` is a regular expression, and stands in place of `format`")
+        structs.force_setattr(self, "format", chosen)
         try:
             b"\n".decode(self.encoding, "ignore")
             codecs.getincrementaldecoder(self.encoding)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.codecs import codec_class
+from streamer.codecs import open_codec
 from streamer.codecs.batch import Wanted, wanted_fields
 from streamer.codecs.faults import CUT_SHORT, MAX_RECORD
 from streamer.codecs.machine import SLACK
@@ -29,7 +29,7 @@ class RecordStream:
     """Holds back an unfinished record, and never more than a record's limit of it."""
 
     def __init__(self, name: str, settings: InputSettings) -> None:
-        self.codec = codec_class(settings.format)([], settings, name)
+        self.codec = open_codec([], settings, name)
         self.restart()
 
     def restart(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import field, structs
 
+from streamer.codecs import open_codec
 from streamer.codecs.settings import InputSettings
 from streamer.config.budget import Budget
 from streamer.config.convert import convert, entries
@@ -98,6 +99,9 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
     entries(tree, "the config")
     tree = merged(tree, from_plain(dict(flags), _FLAGS))
     config = convert(tree, Config, "the config", models={})
+
+    if config.pattern or config.container:
+        open_codec([], config)  # which checks them
 
     nodes = dict(entries(entries(tree, "the config").get("models", Node(None, "")), "models"))
     if path and not nodes and not model_flags:

@@ -18,7 +18,7 @@ from streamer.errors import StreamerError
 from streamer.transport.pipes import READ_SIZE
 
 _REMEMBERED = 1024  # bytes
-_QUIET_SECONDS = 1.0  # a file that has not changed for this long may end in mid line
+_QUIET_SECONDS = 1.0  # after which a writer is taken to have finished
 
 
 def unreadable(path: Path, error: Exception) -> StreamerError:
@@ -101,13 +101,18 @@ class Content:
         yield from unpacker.lines(b"")
 
     def _tail(self) -> Iterator[bytes]:
-        last = b""
+        """After a rename, some of a server's workers may write to the old file for a moment."""
+        last, busy = b"", time.monotonic()
         while True:
             replaced = self._is_replaced()
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             self._file.seek(-len(last), os.SEEK_CUR)
             raw = self._file.read(len(last) + self._next_size())
-            if not raw.startswith(last) or (replaced and raw == last):
+            if not raw.startswith(last):
+                return
+            if raw != last or not replaced:
+                busy = time.monotonic()
+            elif time.monotonic() - busy >= _QUIET_SECONDS:
                 return
             yield raw[len(last) :]
             last = raw[-_REMEMBERED:]

@@ -97,6 +97,16 @@ def test_tombstones_are_skipped_and_poison_is_passed(topics):
     assert sum(problem.records.sum() for problem in run.problems) == 2
 
 
+def test_values_may_be_log_lines(topics):
+    topic = topics.create("in")
+    topics.fill(topic, [b"key=k value=1\n", {"key": "k"}, b"panic", b'value="2" key=k'])
+    settings = topics.settings(topic, stop_at_end=True), InputSettings(format="logfmt")
+    with closing(KafkaSource(*settings, {}, False)) as source:
+        source.want({"m": WANTED}, [])
+        run = Reading(source, {}, WANTED).to_the_end()
+    assert (run.values, run.skipped, len(run.problems)) == ([1, 2], 1, 1)
+
+
 def test_the_record_s_key_and_topic_are_fields(topics):
     names = [topics.create("a"), topics.create("b")]
     for topic in names:

@@ -4,6 +4,7 @@ import pytest
 
 from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
+from streamer.transport import content
 from streamer.transport.files import FileSource
 from testbed.running import ask, running, streamer
 from tests.codecs.helpers import Reader, wanted
@@ -59,6 +60,19 @@ def test_a_renamed_file_is_read_until_its_writer_moves_on(path, follow):
     assert keys(reader) == "ab!c"
     assert reader.lines == [2, 3, 4, 2]
     assert keys(follow(old, path, positions=reader.positions)) == ""
+
+
+def test_a_worker_that_is_slow_to_move_on_loses_nothing(path, follow, monkeypatch):
+    monkeypatch.setattr(content, "_QUIET_SECONDS", 3600)
+    reader = follow(path)
+    assert keys(reader) == "a"
+    old = path.rename(path.with_name("log.csv.1"))
+    append(path, "key,value\nc,3\n")
+    assert keys(reader) == "a"
+    append(old, "b,2\n")
+    assert keys(reader) == "ab"
+    monkeypatch.setattr(content, "_QUIET_SECONDS", 0)
+    assert keys(reader) == "abc"
 
 
 @pytest.mark.parametrize("regrown", ["b,2\n", "b,2\nc,3\nd,4\ne,5\nf,6\n"])

@@ -18,7 +18,6 @@ from streamer.codecs.csv.header import (
 from streamer.codecs.csv.scan import Cursor, Layout, initials_of, scan
 from streamer.codecs.faults import MAX_RECORD
 from streamer.codecs.machine import SLACK
-from streamer.codecs.table import CellTable
 from streamer.codecs.text import NEWLINE, count_of
 from streamer.columns import Bytes, Texts
 
@@ -60,7 +59,7 @@ class CsvRows(Codec):
         data, count = data[: cursor.spare + SLACK], cursor.row
         cells = {name: grid.column(data, field, count) for field, name in enumerate(self.fields)}
         raw = Texts(data, places[0, :count], places[1, :count])
-        table = CellTable(raw, faults[:count], cells, self.spelling, self.header.names.copy)
+        table = self.table(raw, faults[:count], cells, self.header.names.copy)
         return Parsed(table, places[2, :count], cursor.at, cursor.line)
 
     def _read_header(self, text: bytes, more: bool) -> tuple[int, int] | None:

@@ -50,7 +50,7 @@ def initials_of(names: Texts) -> Ints:
     """Return a filter that passes each of these names, in any case, and few other cells."""
     initials = np.zeros(256, np.int64)
     np.bitwise_or.at(initials, names.data[names.starts] | LOWER_CASE, 1 << (names.lengths & 63))
-    return initials[np.arange(256) | LOWER_CASE]
+    return initials.take(np.arange(256) | LOWER_CASE)
 
 
 @kernel

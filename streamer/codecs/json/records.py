@@ -58,7 +58,7 @@ class JsonDecoder(Codec):
         used = scan(*records, stops, spare, self._paths, stack, *grid, faults)
         raw = records._replace(data=records.data[: used + SLACK])
         cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self.fields)}
-        return CellTable(raw, faults, cells, self.spelling, partial(_field_names, raw))
+        return self.table(raw, faults, cells, partial(_field_names, raw))
 
 
 def _field_names(records: Texts) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamer.codecs import codec_class, open_codec
 from streamer.codecs.batch import Table, Wanted, wanted_fields
-from streamer.codecs.json.records import JsonDecoder
 from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
 from streamer.config.kafka import KafkaSettings
@@ -16,17 +16,21 @@ from streamer.transport.kafka.registry import Registry
 
 
 class RecordDecoder:
-    """Reads values as JSON, or as Avro where there is a registry."""
+    """Reads values by `format`, or as Avro where there is a registry."""
 
     def __init__(self, settings: KafkaSettings, input_settings: InputSettings) -> None:
         self._topics = settings.topics
         self._input_settings = input_settings
         self._registry = None
-        wanted = "avro" if settings.schema_registry else "jsonl"
-        if input_settings.format not in (None, wanted):
+        codec = codec_class(input_settings.format)
+        if settings.schema_registry:
+            fits = input_settings.format in (None, "avro") and not input_settings.container
+        else:
+            fits = codec.followable and codec.lines_stand_alone
+        if not fits:
             raise ConfigError(
-                f"format is {input_settings.format}, but Kafka values are JSON, or Avro when "
-                "kafka.schema_registry is set"
+                f"format is {input_settings.format}, but Kafka values are JSON or lines of a log,"
+                " or Avro when kafka.schema_registry is set"
             )
         if settings.schema_registry:
             self._registry = Registry(settings.schema_registry)
@@ -36,7 +40,7 @@ class RecordDecoder:
         self._decoder = (
             AvroDecoder(self._registry, fields, settings)
             if self._registry
-            else JsonDecoder(fields, settings)
+            else open_codec(fields, settings)
         )
 
     def decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:

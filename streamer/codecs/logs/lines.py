@@ -1,0 +1,88 @@
+"""What the formats of log lines share."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from streamer.codecs.cells import ABSENT, TEXT, Cells, with_room
+from streamer.codecs.codec import Codec
+from streamer.codecs.faults import FINE, MAX_RECORD, MISSING, NOT_UTF8, TOO_LONG
+from streamer.codecs.machine import BLOCK, byte_at, bytes_equal, trailing_zeros
+from streamer.codecs.table import CellTable
+from streamer.codecs.text import BACKSLASH, NEWLINE, QUOTE, RETURN, equal, is_utf8, skip_bom
+from streamer.columns import Bools, Bytes, Ints, Texts
+from streamer.jit import kernel
+
+
+class LogLines(Codec):
+    """A format with a record on each line of text. It is given only lines that are UTF-8."""
+
+    mismatch: int  # the fault of a line that is not in the format
+
+    def decode_in_place(self, records: Texts, spare: int) -> CellTable:
+        records, faults = checked(records)
+        lines = only(records, faults == FINE)
+        fits, cells = self.read(lines)
+        faults[(faults == FINE) & ~fits] = self.mismatch
+        return self.table(records, faults, cells, partial(self.names, lines))
+
+    def read(self, lines: Texts) -> tuple[Bools, Mapping[str, Cells]]:
+        """Return which lines are in the format, and the wanted fields."""
+        raise NotImplementedError
+
+    def names(self, lines: Texts) -> list[str]:
+        """Return the fields that such lines have."""
+        raise NotImplementedError
+
+
+def checked(records: Texts) -> tuple[Texts, Bytes]:
+    """Return the lines with no BOM or line ending, and their faults."""
+    lines = Texts(records.data, records.starts.copy(), records.ends.copy())
+    _check(*lines, faults := np.empty(records.size, np.uint8))
+    return lines, faults
+
+
+def only(texts: Texts, kept: Bools) -> Texts:
+    """Return the texts with the others emptied."""
+    return texts._replace(ends=np.where(kept, texts.ends, texts.starts))
+
+
+def as_text(texts: Texts, kind: int = TEXT) -> Cells:
+    return Cells(*texts, np.where(texts.ends > texts.starts, np.uint8(kind), np.uint8(ABSENT)))
+
+
+def partition(texts: Texts, mark: bytes) -> tuple[Texts, Bools, Texts]:
+    """As `str.partition` of each text. A quote after a backslash is not the start of a mark."""
+    places = np.empty(texts.size, np.int64)
+    _find(*texts, with_room(np.frombuffer(mark, np.uint8)), len(mark), places)
+    after = texts._replace(starts=np.minimum(places + len(mark), texts.ends))
+    return texts._replace(ends=places), places < texts.ends, after
+
+
+@kernel
+def _check(data: Bytes, starts: Ints, ends: Ints, faults: Bytes) -> None:
+    for i in range(len(faults)):
+        start, end = skip_bom(data, starts[i], ends[i]), ends[i]
+        while end > start and (byte_at(data, end - 1) == NEWLINE) | (
+            byte_at(data, end - 1) == RETURN
+        ):
+            end -= 1
+        fault = MISSING if start == end else FINE if is_utf8(data, start, end) else NOT_UTF8
+        starts[i], ends[i], faults[i] = start, end, TOO_LONG if end - start > MAX_RECORD else fault
+
+
+@kernel
+def _find(data: Bytes, starts: Ints, ends: Ints, mark: Bytes, length: int, places: Ints) -> None:
+    first = byte_at(mark, 0)
+    escape = BACKSLASH if first == QUOTE else first
+    for i in range(len(places)):
+        at, last = starts[i], ends[i] - length
+        while at <= last:
+            found = bytes_equal(data, at, first) | bytes_equal(data, at, escape)
+            at += trailing_zeros(found) if found else BLOCK
+            if found and at <= last:
+                if equal(data, at, mark, 0, length):
+                    break
+                at += 1 + (byte_at(data, at) == BACKSLASH)
+        places[i] = at if at <= last else ends[i]
