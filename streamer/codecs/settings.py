@@ -67,6 +67,11 @@ class InputSettings(Section, frozen=True, kw_only=True):
         return 1 << 20
 
     @property
+    def largest_block(self) -> int:
+        """The most bytes to unpack at once. Some writers put a whole table in one block."""
+        return 1 << 30
+
+    @property
     def delimiter_character(self) -> str | None:
         return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
 

@@ -70,6 +70,10 @@ class Config(InputSettings, frozen=True, kw_only=True):
         return max(1, int(self.budget.batch / _CELL_BYTES / (1 + read + len(self.keep))))
 
     @property
+    def largest_block(self) -> int:
+        return int(self.budget.batch)
+
+    @property
     def clustered(self) -> bool:
         return self.kafka is not None and self.kafka.changelog_topic is not None
 

@@ -15,7 +15,6 @@ from kafka.record.legacy_records import LegacyRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from streamer.columns import Texts
-from streamer.transport.kafka import compression
 from streamer.transport.kafka import decode as decoding
 from streamer.transport.kafka.decode import HEADER_BYTES, DamagedBatchError, decode
 from streamer.transport.kafka.encode import encode, partitions_of
@@ -144,18 +143,27 @@ def test_damage_with_a_good_checksum_never_reads_outside_the_batch():
 
 @pytest.mark.parametrize("codec", [1, 2, 3, 4])
 def test_a_fetch_is_decompressed_only_so_far(codec, monkeypatch):
-    monkeypatch.setattr(decoding, "_ENOUGH", 250_000)
-    for module in (decoding, compression):
-        monkeypatch.setattr(module, "LARGEST_BATCH", 1 << 20)
+    monkeypatch.setattr(decoding, "LARGEST_BATCH", 1 << 20)
     sizes = [100_000] * 4 + [5 << 20]
     batches = [build(i, [(0, 1, b"k", bytes(size), [])], codec) for i, size in enumerate(sizes)]
     for start, offsets in [(0, [0, 1, 2]), (3, [3])]:
-        decoded = decode(b"".join(batches[start:]), start)
+        decoded = decode(b"".join(batches[start:]), start, enough=250_000)
         assert (decoded.records.offsets.tolist(), decoded.next_offset) == (offsets, offsets[-1] + 1)
     with pytest.raises(DamagedBatchError, match="over 1 MiB"):
         decode(batches[4], 4)
-    if codec != 2:
-        assert len(compression.DECOMPRESS[codec](batches[4][HEADER_BYTES:])) < 2 << 20
+
+
+@pytest.mark.parametrize("codec", [0, 4])
+@pytest.mark.parametrize("length", [0, 500])
+def test_a_large_batch_is_kept_a_part_at_a_time(codec, length):
+    values = [b"%d" % i + bytes(length) for i in range(1000)]
+    fetched = build(7, [(i, 1, b"k", value, []) for i, value in enumerate(values)], codec)
+    offset, read = 7, []
+    while offset < 1007:
+        records, offset, _ = decode(fetched, offset, enough=10_000)
+        assert records.data.nbytes + records.table.nbytes < 11_000
+        read += records.values.to_bytes()
+    assert read == values
 
 
 def test_the_old_message_format_is_named():

@@ -1,25 +1,20 @@
 """Avro's object container file: a header with the schema, and then blocks of records."""
 
-import bz2
-import io
-import lzma
 import zlib
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
+from streamer.codecs import compression
 from streamer.codecs.avro.program import Program, SchemaError
 from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.compression import Decompress, Plain, TooLargeError
 from streamer.codecs.json.records import JsonDecoder
-from streamer.columns import Texts
 from streamer.errors import StreamerError
 
 _MAGIC = b"Obj\x01"
 _MARKER_LENGTH = 16
-_LARGEST_BLOCK = 1 << 30  # some writers put a whole table in one
-_PIECE = 1 << 17
+_MOST_RECORDS = 1 << 30  # in a block
 
 
 class _UnfinishedError(Exception):
@@ -32,14 +27,14 @@ class AvroFile(JsonDecoder):
     followable = False
 
     def unpacker(self, size: int) -> "Container":
-        return Container(self.name, size)
+        return Container(self.name, size, self.settings.largest_block)
 
 
 class Container:
     """Takes a file's bytes in pieces of any size. Several files may come end to end."""
 
-    def __init__(self, name: str, size: int) -> None:
-        self._name = name
+    def __init__(self, name: str, size: int, largest_block: int = 1 << 30) -> None:
+        self._name, self._largest_block = name, largest_block
         self._size = size
         self._held = bytearray()
         self._at = 0
@@ -90,34 +85,37 @@ class Container:
 
     def _some_blocks(self) -> Iterator[bytes]:
         """Blocks may be tiny, so take several. What stops that waits for those before it."""
-        counts, blocks, size = list[int](), list[bytes](), 0
+        counts, blocks, size = list[int](), list[Plain](), 0
         try:
             while size < self._size and not self._held.startswith(_MAGIC):
-                count, block = self._block()
-                self._drop_read()
-                counts.append(count)
-                blocks.append(block)
-                size += len(block) + _MARKER_LENGTH
+                self._add_block(counts, blocks)
+                size += len(blocks[-1]) + _MARKER_LENGTH
         except (_UnfinishedError, StreamerError):
             yield from self._lines_of(counts, blocks)
             raise
         yield from self._lines_of(counts, blocks)
 
-    def _lines_of(self, counts: list[int], blocks: list[bytes]) -> Iterator[bytes]:
-        spans = Spans.of(Texts.of(blocks), np.array(counts, np.int64))
-        blocks.clear()
+    def _lines_of(self, counts: list[int], blocks: list[Plain]) -> Iterator[bytes]:
+        joined = compression.joined(blocks)
+        blocks.clear()  # a block may be large, so no more than two copies of it are alive
+        spans = Spans.of(joined, np.array(counts, np.int64))
+        del joined
         yield from filter(None, map(bytes, as_lines(self._program, spans, self._size, False)))
         if spans.broken.any():
             raise self._damaged("a record does not fit the schema")
 
-    def _block(self) -> tuple[int, bytes]:
+    def _add_block(self, counts: list[int], blocks: list[Plain]) -> None:
         count, body = self._integer(), self._take(self._integer())
-        if self._take(_MARKER_LENGTH) != self._marker or not 0 <= count <= _LARGEST_BLOCK:
+        if self._take(_MARKER_LENGTH) != self._marker or not 0 <= count <= _MOST_RECORDS:
             raise self._damaged("a block does not end with the file's marker")
+        self._drop_read()
         try:
-            return count, self._decompress(body)
+            blocks.append(self._decompress(body, self._largest_block))
+        except TooLargeError:
+            raise self._too_large() from None
         except Exception:  # each codec has errors of its own
-            raise self._damaged("a block cannot be unpacked into 1 GiB") from None
+            raise self._damaged("a block cannot be unpacked") from None
+        counts.append(count)
 
     def _integer(self) -> int:
         bits = 0
@@ -131,8 +129,10 @@ class Container:
         raise self._damaged("a length does not end")
 
     def _take(self, size: int) -> bytes:
-        if not 0 <= size <= _LARGEST_BLOCK:
-            raise self._damaged("a block's length is negative, or over 1 GiB")
+        if size < 0:
+            raise self._damaged("a block's length is negative")
+        if max(size, self._at) > self._largest_block:
+            raise self._too_large()
         if self._at + size > len(self._held):
             raise _UnfinishedError
         self._at += size
@@ -142,45 +142,29 @@ class Container:
         del self._held[: self._at]
         self._at = 0
 
+    def _too_large(self) -> StreamerError:
+        return StreamerError(
+            f"{self._name} is damaged, or has a block of over {self._largest_block >> 20} MiB,"
+            " the most that fits in `memory`; write smaller blocks, or raise --memory"
+        )
+
     def _damaged(self, cause: str) -> StreamerError:
         return StreamerError(f"{self._name} is a damaged Avro file: {cause}")
 
 
-def _whole(stream: Any, body: bytes) -> bytes:
-    block: bytes = stream.decompress(body, _LARGEST_BLOCK)
-    if not stream.eof:
-        raise ValueError
-    return block
-
-
-def _snappy(body: bytes) -> bytes:
-    import snappy  # type: ignore[import-untyped]
-
-    block: bytes = snappy.decompress(body[:-4])
+def _snappy(body: bytes, limit: int) -> Plain:
+    block = compression.snappy(body[:-4], limit)
     if zlib.crc32(block) != int.from_bytes(body[-4:]):
         raise ValueError
     return block
 
 
-def _zstandard(body: bytes) -> bytes:
-    from zstandard import ZstdDecompressor
-
-    pieces = ZstdDecompressor().read_to_iter(io.BytesIO(body), write_size=_PIECE)
-    return b"".join(islice(pieces, _LARGEST_BLOCK // _PIECE))
-
-
-def _lz4(body: bytes) -> bytes:
-    from lz4.block import decompress  # type: ignore[import-untyped]
-
-    return bytes(decompress(body))
-
-
-_CODECS: dict[str, Callable[[bytes], bytes]] = {
-    "null": bytes,
-    "deflate": lambda body: _whole(zlib.decompressobj(-zlib.MAX_WBITS), body),
+_CODECS: dict[str, Decompress] = {
+    "null": compression.stored,
+    "deflate": compression.deflate,
     "snappy": _snappy,
-    "zstandard": _zstandard,
-    "bzip2": lambda body: _whole(bz2.BZ2Decompressor(), body),
-    "xz": lambda body: _whole(lzma.LZMADecompressor(), body),
-    "lz4": _lz4,  # fastavro's own
+    "zstandard": compression.zstandard,
+    "bzip2": compression.bzip2,
+    "xz": compression.xz,
+    "lz4": compression.lz4_block,  # fastavro's own
 }

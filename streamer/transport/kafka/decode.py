@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from crc32c import crc32c
 
+from streamer.codecs import compression
 from streamer.columns import Bytes, Ints, Texts
 from streamer.jit import inline_kernel, kernel
-from streamer.transport.kafka.compression import DECOMPRESS, LARGEST_BATCH
 from streamer.transport.kafka.records import (
     FIELDS,
     KEY_END,
@@ -29,7 +29,15 @@ HEADER_BYTES = 61
 _CHECKED_FROM = 21  # the checksum covers a batch from its attributes on
 _SMALLEST_RECORD = 7
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_ENOUGH = 32 << 20  # decompressed bytes, after which a fetch's other batches are fetched again
+_CODECS = (
+    compression.stored,
+    compression.gzip,
+    compression.snappy,
+    compression.lz4_frame,
+    compression.zstandard,
+)
+_RECORD_BYTES = 8 * FIELDS  # what a record takes once decoded, apart from its text
+LARGEST_BATCH = 128 << 20  # decoded
 
 # The columns of the table of batches.
 _START, _END, _BASE, _NEXT, _EPOCH, _CRC, _FLAGS, _TIME, _PRODUCER, _COUNT = range(10)
@@ -46,10 +54,16 @@ class Decoded(NamedTuple):
     leader_epoch: int  # of the last batch; -1 with none
 
 
-def decode(fetched: bytes, from_offset: int, aborted: Sequence[tuple[int, int]] = ()) -> Decoded:
+def decode(
+    fetched: bytes,
+    from_offset: int,
+    aborted: Sequence[tuple[int, int]] = (),
+    enough: int = LARGEST_BATCH,
+) -> Decoded:
     """Return the committed records from an offset on. A batch cut off at the end is left unread.
 
     `aborted` has the (first offset, producer id) of each aborted transaction in these batches.
+    Once the records take `enough` bytes, the rest are left to be fetched again.
     """
     data = np.frombuffer(bytearray(fetched), np.uint8)
     batches = np.empty((len(data) // HEADER_BYTES, _COUNT + 1), np.int64)
@@ -67,9 +81,12 @@ def decode(fetched: bytes, from_offset: int, aborted: Sequence[tuple[int, int]] 
 
     _empty_unwanted(batches, np.array(sorted(aborted), np.int64).reshape(-1, 2))
     bodies = Texts(data, batches[:, _START] + HEADER_BYTES, batches[:, _END].copy())
+    sizes = np.where(batches[:, _COUNT], bodies.lengths + _RECORD_BYTES * batches[:, _COUNT], 0)
+    batches = batches[: 1 + sizes.cumsum().searchsorted(enough)]
+    bodies = bodies.take(slice(len(batches)))
     codecs = np.where(batches[:, _COUNT], batches[:, _FLAGS] & _CODEC, 0)
     if codecs.any():
-        bodies = _decompress(bodies, codecs)
+        bodies = _decompress(bodies, codecs, batches[:, _COUNT], enough)
         batches = batches[: bodies.size]
     if (batches[:, _COUNT] * _SMALLEST_RECORD > bodies.lengths).any():
         raise DamagedBatchError("a batch is too short for its records")
@@ -77,33 +94,44 @@ def decode(fetched: bytes, from_offset: int, aborted: Sequence[tuple[int, int]] 
     count = _read_records(bodies, batches, from_offset, table)
     if count == _DAMAGED:
         raise DamagedBatchError("a batch holds a damaged record")
-    next_offset = max(from_offset, int(batches[-1, _NEXT]))
-    return Decoded(Records(bodies.data, table[:, :count]), next_offset, int(batches[-1, _EPOCH]))
+    records = Records(bodies.data, table[:, :count])
+    if bodies.lengths.sum() + table.nbytes > 2 * enough and count:  # one batch was that large
+        kept = records.count_within(enough, _RECORD_BYTES)
+        if kept < count:
+            batch = batches[batches[:, _NEXT].searchsorted(records.offsets[kept - 1], "right")]
+            return Decoded(
+                records.cut(0, kept).copy(), int(records.offsets[kept]), int(batch[_EPOCH])
+            )
+        records = records.copy()
+    return Decoded(records, max(from_offset, int(batches[-1, _NEXT])), int(batches[-1, _EPOCH]))
 
 
 def _slices(view: memoryview, starts: Ints, ends: Ints) -> Iterator[memoryview]:
     return map(view.__getitem__, map(slice, starts.tolist(), ends.tolist()))
 
 
-def _decompress(bodies: Texts, codecs: Ints) -> Texts:
-    """Return the first bodies: at least one, and no more once they are `_ENOUGH`."""
-    plain: list[bytes] = []
+def _decompress(bodies: Texts, codecs: Ints, counts: Ints, enough: int) -> Texts:
+    """Return the first bodies: at least one, and no more once they are `enough`."""
+    plain: list[compression.Plain] = []
     size = 0
     compressed = map(bytes, _slices(bodies.data.data, bodies.starts, bodies.ends))
-    for codec, body in zip(codecs.tolist(), compressed, strict=True):
+    for codec, count, body in zip(codecs.tolist(), counts.tolist(), compressed, strict=True):
         try:
-            body = DECOMPRESS[codec](body)
-        except Exception as error:  # each codec's library has errors of its own
-            raise DamagedBatchError("a batch cannot be decompressed") from error
-        if len(body) > LARGEST_BATCH:
+            plain.append(
+                _CODECS[codec](body, LARGEST_BATCH - count * _RECORD_BYTES) if count else b""
+            )
+        except compression.TooLargeError:
             if plain:  # so that the error comes at the batch's own offset
                 break
-            raise DamagedBatchError(f"a batch decompresses to over {LARGEST_BATCH >> 20} MiB")
-        plain.append(body)
-        size += len(body)
-        if size >= _ENOUGH:
+            raise DamagedBatchError(
+                f"a batch decompresses to over {LARGEST_BATCH >> 20} MiB"
+            ) from None
+        except Exception as error:  # each codec's library has errors of its own
+            raise DamagedBatchError("a batch cannot be decompressed") from error
+        size += len(plain[-1]) + count * _RECORD_BYTES
+        if size >= enough:
             break
-    return Texts.of(plain)
+    return compression.joined(plain)
 
 
 @inline_kernel

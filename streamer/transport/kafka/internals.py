@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from streamer.transport.kafka.decode import DamagedBatchError, decode
 from streamer.transport.kafka.records import Records
 
 VERSION = "3.0.13"
+_DECODED_BYTES, _FEWEST_SHARES = 96 << 20, 4  # for one fetch of every partition
 _REFUSALS = SaslAuthenticationFailedError | UnsupportedSaslMechanismError | IllegalSaslStateError
 
 
@@ -105,7 +107,10 @@ def fetch_whole_batches(consumer: KafkaConsumer) -> None:
             part.leader_epoch = consumer._subscription.position(part.topic_partition).leader_epoch
         return part
 
-    fetcher.PartitionRecords = _PartitionRecords
+    def share() -> int:
+        return _DECODED_BYTES // max(_FEWEST_SHARES, len(consumer.assignment()))
+
+    fetcher.PartitionRecords = partial(_PartitionRecords, share)
     fetcher._parse_fetched_data = parse_with_end
 
 
@@ -135,6 +140,7 @@ class _PartitionRecords:
 
     def __init__(
         self,
+        share: Callable[[], int],
         fetch_offset: int,
         partition: TopicPartition,
         records: Any,
@@ -143,7 +149,7 @@ class _PartitionRecords:
         on_drain: Callable[["_PartitionRecords"], None],
         **unused: object,
     ) -> None:
-        self.topic_partition = partition
+        self.topic_partition, self._share = partition, share
         self.next_fetch_offset = self.end = fetch_offset
         self.leader_epoch = -1
         self.bytes_read = records.size_in_bytes()
@@ -163,7 +169,7 @@ class _PartitionRecords:
         buffer = self._buffer or b""
         self.drain()
         try:
-            decoded = decode(buffer, self.next_fetch_offset, self._aborted)
+            decoded = decode(buffer, self.next_fetch_offset, self._aborted, self._share())
         except DamagedBatchError as error:
             topic, partition = self.topic_partition
             raise StreamerError(

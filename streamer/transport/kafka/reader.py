@@ -17,6 +17,7 @@ from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Recor
 from streamer.transport.kafka.topics import TIMEOUT_MS, Topic
 
 BATCH_RECORDS = 32_768
+_BATCH_BYTES = 8 << 20
 _SMALLEST_SHARE = 2048
 _FOR_EVER = 2**63 - 1
 _PATIENCE = 5.0  # seconds for which a partition that delivers nothing holds the others back
@@ -193,6 +194,10 @@ class Reader:
         if any(self._queues[name].taken_to < end for name, end in self._held_until.items()):
             return None
         others = {name: queue for name, queue in self._queues.items() if name not in urgent}
+        room = _BATCH_BYTES // max(1, sum(it.records.size > 0 for it in others.values()))
+        share = min(
+            [share, *(it.records.count_within(room) for it in others.values() if it.nbytes > room)]
+        )
         horizon = _horizon(others.values(), share)
         return None if horizon is None else _merge(others, share, horizon)
 

@@ -69,5 +69,18 @@ class Records(NamedTuple):
     def cut(self, start: int, end: int | None = None) -> "Records":
         return Records(self.data, self.table[:, start:end])
 
+    def count_within(self, size: int, each: int = 0) -> int:
+        """Return how many records fit in `size`, with `each` more bytes apiece; at least one."""
+        ends = (
+            self.table[VALUE_END] + each * np.arange(self.size) if each else self.table[VALUE_END]
+        )
+        return max(1, int(ends.searchsorted(self.table[KEY_START, 0] + size, "right")))
+
+    def copy(self) -> "Records":
+        """Return a run of records that keeps no other's bytes alive."""
+        table, start, end = self.table.copy(), self.table[KEY_START, 0], self.table[VALUE_END, -1]
+        table[: VALUE_END + 1] -= start
+        return Records(self.data[start:end].copy(), table)
+
     def take(self, which: Ints) -> "Records":
         return Records(self.data, self.table.take(which, axis=1))

@@ -43,7 +43,7 @@ class KafkaSource:
         commit: bool,
     ) -> None:
         self._settings = settings
-        self._commit = commit
+        self._commit, self._most_records = commit, input_settings.batch_records
         self._stopped = self._unreported = False
         self._decoder = RecordDecoder(settings, input_settings)
         self._admin = admin = new_admin(settings)
@@ -122,7 +122,7 @@ class KafkaSource:
     def _take(self, timeout: float) -> Taken | None:
         with explained("read from Kafka"):
             try:
-                return self._reader.read(timeout)
+                return self._reader.read(timeout, self._most_records)
             except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
                 topics = self._watch.look_at_topics()
                 if isinstance(error, errors.LogTruncationError) and topics == self._topics:
