@@ -3,7 +3,11 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench chaos
+# What needs no broker or browser, and waits for no clock.
+QUICK := tests/codecs tests/config tests/engine tests/query tests/kafka/test_codec.py \
+	tests/families/test_contract.py
+
+.PHONY: demo test test-quick test-bounds lint bench chaos
 
 demo: $(VENV)/.demo
 	@$(BIN)/python examples/flights.py
@@ -11,6 +15,13 @@ demo: $(VENV)/.demo
 test: $(VENV)/.test
 	$(BIN)/streamer compile
 	$(BIN)/pytest -n 2 --dist loadfile $(TESTS)
+
+test-quick: $(VENV)/.test
+	$(BIN)/pytest -n 2 --dist loadfile $(QUICK)
+
+# An index past an array's end raises IndexError. These kernels are cached apart from the usual.
+test-bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile $(or $(TESTS),$(QUICK) tests/families)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check

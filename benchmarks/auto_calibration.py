@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 from river import anomaly
 
-from benchmarks.auto_streams import STREAMS, Model, clock, sample, shortfall
+from testbed.auto_streams import STREAMS, Model, clock, sample, shortfall
 
 SKIP = 300
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from benchmarks.auto_streams import DAY, STREAMS, Model, clock, sample, shortfall
 from streamer.families.auto import AutoSettings, calibration, line
+from testbed.auto_streams import DAY, STREAMS, Model, clock, sample, shortfall
 from testbed.driving import Driver
 
 # Its first working day and first weekend are news, so it has a test of its own.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.auto_streams import DAY, STREAMS, Model, clock, sample
+from testbed.auto_streams import DAY, STREAMS, Model, clock, sample
 from testbed.driving import Driver
 
 KEYS = 40
