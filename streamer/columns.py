@@ -81,9 +81,22 @@ class LabelProbs:
     bounds: Ints
 
 
+@dataclass(frozen=True)
+class Sparse:
+    """A field that only some events have. `events` ascend, and `values` has an entry for each."""
+
+    events: Ints
+    values: NDArray[Any]
+
+    def take(self, which: Ints) -> "Sparse":
+        """`which` must ascend too."""
+        kept = np.isin(self.events, which)
+        return Sparse(np.searchsorted(which, self.events[kept]), self.values[kept])
+
+
 # One field of a batch of predictions. In floats NaN is null; a row of a matrix is a list, which
 # +inf pads on the right. An empty text is null. A str or an int is the same for every event.
-Column: TypeAlias = Floats | Ints | Bools | Texts | Json | LabelProbs | str | int
+Column: TypeAlias = Floats | Ints | Bools | Texts | Json | LabelProbs | Sparse | str | int
 
 
 def take(column: Column, which: Ints) -> Column:
@@ -91,7 +104,7 @@ def take(column: Column, which: Ints) -> Column:
     match column:
         case str() | int():
             return column
-        case Texts():
+        case Texts() | Sparse():
             return column.take(which)
         case Json(texts):
             return Json(texts.take(which))
@@ -101,6 +114,11 @@ def take(column: Column, which: Ints) -> Column:
             entries = np.repeat(bounds[which] - taken[:-1], counts) + np.arange(taken[-1])
             return LabelProbs(labels.take(entries), probs[entries], taken)
     return column[which]
+
+
+def objects(items: Iterable[Any]) -> NDArray[Any]:
+    """Return an array with an entry for each item, even if the items are lists."""
+    return np.fromiter(items, object)
 
 
 @inline_kernel

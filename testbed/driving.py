@@ -1,14 +1,16 @@
 """Run a family on its own, with no engine around it."""
 
 import copy
+import time
 
 import msgspec
 import numpy as np
 
-from streamer.columns import Json, LabelProbs, Texts
+from streamer.columns import Json, LabelProbs, Sparse, Texts
 from streamer.families import family_class
 from streamer.forecast.inputs import Observations
 from streamer.state.rows import Arena
+from streamer.time.now import Now
 
 
 def observations(events, times=None):
@@ -35,6 +37,9 @@ def plain(column, size):
         case LabelProbs(labels, probs, bounds):
             pairs = list(zip(labels.to_strings(), probs.tolist(), strict=True))
             entries = [dict(pairs[bounds[i] : bounds[i + 1]]) for i in range(size)]
+        case Sparse(events, values):
+            found = dict(zip(events.tolist(), values.tolist(), strict=True))
+            entries = [None if (it := found.get(i)) != it else it for i in range(size)]
         case _:
             entries = [column] * size
     return np.fromiter(entries, object, size)
@@ -51,6 +56,7 @@ class Driver:
         kind = family_class(family)
         self.family = kind(msgspec.convert(settings, kind.settings_type))
         self.arena = Arena(self.family.new_shared())
+        self.now = Now()
         self.key_count = 0
 
     def feed(self, events, keys=0, times=None, learn=True):
@@ -60,7 +66,13 @@ class Driver:
         slots = np.array(np.broadcast_to(keys, size), np.int64)
         self.key_count = max(self.key_count, slots.max(initial=-1) + 1)
         self.arena.reserve_slots(self.key_count)
+        arrived, nows = time.time(), np.full(size, self.now.time)
+        if learn:
+            tags, tolerance = slots.astype(np.uint32), self.family.fading.tolerance
+            nows = self.now.advance(tags, batch.times, arrived, np.inf, tolerance)
+        batch = batch._replace(nows=nows, arrived=arrived)
         columns = self.family.feed(self.arena, slots, batch, learn)
+        self.transitions = columns.pop("episode").values
         return {name: plain(column, size) for name, column in columns.items()}
 
     def peek(self, events, keys=0, times=None):
@@ -95,7 +107,8 @@ class Driver:
         other = copy.copy(self)
         other.family = type(self.family)(self.family.settings)
         other.arena = Arena(self.arena.shared.copy())
-        other.arena.heap.census[:] = self.arena.heap.census
+        other.arena.heap.keys[:] = self.arena.heap.keys
+        other.now = Now(self.now.state.copy())
         other.arena.reserve_slots(self.key_count)
         slots = np.arange(self.key_count)[::-1].copy()
         other.arena.write(slots, self.arena.read(slots))

@@ -12,17 +12,14 @@ import numpy as np
 from streamer.api.arguments import named_columns
 from streamer.api.posteriors import Posteriors
 from streamer.api.predictions import Part, Predictions, RejectedWarning
+from streamer.codecs.batch import Batch
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
-from streamer.columns import take
 from streamer.config.daemon import load as load_config
 from streamer.config.models import DEFAULT_FAMILY
 from streamer.engine import model as engine_model
 from streamer.engine.engine import Engine
-from streamer.engine.shard import Shard
-from streamer.engine.snapshots import Totals
 from streamer.errors import ConfigError, StreamerError
-from streamer.forecast.loop import REFUSED
 from streamer.query.state import State
 from streamer.store.reader import Reader
 from streamer.store.recovery import take_over
@@ -58,7 +55,7 @@ class Model(Posteriors):
             raise ConfigError(str(error).removeprefix("the flags: ")) from None
         (definition,) = config.definitions
         self._spelling = Spelling.of(config)
-        self._model = engine_model.Model(definition, {0: Shard(Totals.new(definition.family))})
+        self._model = engine_model.Model.new(definition)
         super().__init__(State(Engine(), None), definition.name)
         self._state.engine.models[self.name] = self._model
 
@@ -116,10 +113,17 @@ class Model(Posteriors):
         columns, size = named_columns(model.definition, model.wanted, keys, values, fields)
         parts, rejected = [], dict[int, str]()
         with self._state.engine.lock:
-            for start in range(0, max(size, 1), _BATCH):
+            for start in range(0, size, _BATCH):
                 batch = {name: column[start : start + _BATCH] for name, column in columns.items()}
                 table = CellTable.of_columns(batch, min(_BATCH, size - start), self._spelling)
-                parts.append(self._run_batch(table, start, learn, rejected))
+                outcome = self._state.engine.process(Batch(table, {}), learn)
+                parts += [Part(start + it.records, it.predictions) for it in outcome.scored]
+                for _, problem in outcome.rejections:
+                    rows = start + np.flatnonzero(problem.records)
+                    rejected |= dict.fromkeys(rows.tolist(), problem.message)
+        if not parts:
+            fields = {name: it for name, it in model.warm_up().items() if name != "episode"}
+            parts = [Part(np.zeros(0, np.int64), fields)]
         if rejected:
             first = min(rejected)
             message = (
@@ -127,18 +131,3 @@ class Model(Posteriors):
             )
             warnings.warn(message, RejectedWarning, stacklevel=3)
         return Predictions(size, parts, dict(sorted(rejected.items())))
-
-    def _run_batch(
-        self, table: CellTable, start: int, learn: bool, rejected: dict[int, str]
-    ) -> Part:
-        model = self._model
-        records, events, _, problems = model.read(table)
-        for problem in problems:
-            rows = start + np.flatnonzero(problem.records)
-            rejected |= dict.fromkeys(rows.tolist(), problem.message)
-        rows, columns = start + records, model.shards[0].feed(model.family, *events, learn)
-        if (refused := np.asarray(columns["n"]) == REFUSED).any():
-            rejected |= dict.fromkeys(rows[refused].tolist(), model.family.refusal)
-            kept = np.flatnonzero(~refused)
-            return Part(rows[kept], {name: take(column, kept) for name, column in columns.items()})
-        return Part(rows, columns)

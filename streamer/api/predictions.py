@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from streamer.columns import Bools, Column, Floats, Ints, Json, LabelProbs, Texts
+from streamer.columns import Bools, Column, Floats, Ints, Json, LabelProbs, Sparse, Texts, objects
 
 
 class RejectedWarning(UserWarning):
@@ -85,7 +85,7 @@ class Predictions(Mapping[str, NDArray[Any]]):
         parts = [part for part in self._parts if len(part.rows)] or self._parts[:1]
         pieces = [_as_array(part.columns[name], len(part.rows)) for part in parts]
         if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
-            pieces = [_objects(piece.tolist()) for piece in pieces]
+            pieces = [objects(piece.tolist()) for piece in pieces]
         column = np.concatenate(pieces)
         if len(column) == self.size:
             return column
@@ -98,19 +98,19 @@ class Predictions(Mapping[str, NDArray[Any]]):
 def _as_array(column: Column, count: int) -> NDArray[Any]:
     match column:
         case str() | int():
-            return _objects([column] * count)
+            return objects([column] * count)
         case Texts():
-            return _objects([text or None for text in column.to_strings()])
+            return objects([text or None for text in column.to_strings()])
+        case Sparse(events, values):
+            whole = np.full(count, np.nan if values.dtype.kind == "f" else None, values.dtype)
+            whole[events] = values
+            return whole
         case Json(texts):
-            return _objects([orjson.loads(text or b"null") for text in texts.to_bytes()])
+            return objects([orjson.loads(text or b"null") for text in texts.to_bytes()])
         case LabelProbs(labels, probs, bounds):
             entries = list(zip(labels.to_strings(), probs.tolist(), strict=True))
             spans = pairwise(bounds.tolist())
-            return _objects([dict(entries[start:end]) or None for start, end in spans])
+            return objects([dict(entries[start:end]) or None for start, end in spans])
     if column.ndim == 2 and np.isposinf(column).any():  # the padding of shorter vectors
-        return _objects([row[row != np.inf].tolist() for row in column])
+        return objects([row[row != np.inf].tolist() for row in column])
     return column
-
-
-def _objects(items: list[Any]) -> NDArray[Any]:
-    return np.fromiter(items, object, len(items))

@@ -25,16 +25,16 @@ def forget(
     """
     if whole == bool(keys):
         raise click.UsageError("name the KEYS to delete, or give --all for the whole model")
-    from streamer.store import forgetting
+    from streamer.store import deleting
 
     names = [key.encode(errors="replace").decode() for key in keys]
     loaded = configured(config, state) if config else None
     if loaded and loaded.kafka and loaded.clustered:
-        from streamer.cluster.forgetting import forget_in_cluster
+        from streamer.cluster.deleting import forget_in_cluster
 
         forget_in_cluster(loaded.kafka, model, names)
         log.info("the cluster has deleted those keys from %s", model)
         return
     state = own_state(loaded) if loaded else state
-    deleted = forgetting.forget(state, forgetting.Request(model, names or None))
+    deleted = deleting.forget(state, deleting.Request(model, names or None))
     log.info("deleted %s of %s's keys", f"{deleted:,}", model)

@@ -33,6 +33,8 @@ _MODEL = {
     "half_life": ("SPAN", "Forget: a number of the key's events, or a duration such as 1h."),
     "alert_below": ("P", "The p-value under which to alert. [default: 1e-4]"),
     "alert_on": ("SIDE", "both, high or low. [default: both]"),
+    "min_change": ("SIZE", "Never alert on a smaller departure from the usual, such as 20% or 5."),
+    "accept_after": ("DURATION", "A change that lasts this long is the new usual. [default: 2d]"),
 }
 _INPUT = {
     "time": ("F", "The field with the event's time."),

@@ -4,64 +4,69 @@ MODEL:KEY    the key's row, encoded as in the checkpoint; null once the key is d
 MODEL        the shard's totals
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from streamer.cluster.transactions import Transactions
 from streamer.columns import Bools, Ints, Texts
+from streamer.config.models import Definition
 from streamer.engine.keys import KeyTable
 from streamer.engine.snapshots import Totals
 from streamer.errors import StreamerError
 from streamer.state.rows import Rows
-from streamer.store.encoding import DamagedRowError, decode_rows, encode_rows
+from streamer.store.encoding import (
+    decode_rows,
+    decode_totals,
+    encode_rows,
+    encode_totals,
+)
 from streamer.transport.kafka.records import Records
-from streamer.transport.kafka.writer import nulls
 
 _SEPARATOR = b":"
 
 
 class Change(NamedTuple):
-    """What happened to one model's shard. Rows are set first, and then keys are deleted."""
+    """What happened to one model's shard. An empty row is that of a deleted key."""
 
-    model: str
+    definition: Definition
     shard: int
     keys: Texts
     rows: Rows
     totals: Totals | None
-    deleted: Texts = nulls(0)
 
-    @staticmethod
-    def of_totals(model: str, shard: int, totals: Totals | None) -> "Change":
-        return Change(
-            model, shard, nulls(0), Rows.from_lengths(np.zeros(0), nulls(0).lengths), totals
-        )
+    @property
+    def model(self) -> str:
+        return self.definition.name
 
 
 def write_change(transactions: Transactions, topic: str, change: Change) -> None:
     def write(keys: Texts, values: Texts) -> None:
         transactions.write(topic, keys, values, np.full(keys.size, change.shard))
 
-    prefix = change.model.encode() + _SEPARATOR
-    write(_prefixed(prefix, change.keys), encode_rows(change.rows))
-    write(_prefixed(prefix, change.deleted), nulls(change.deleted.size))
+    family, values = change.definition.family, encode_rows(change.definition.family, change.rows)
+    values = values._replace(ends=np.where(change.rows.lengths > 0, values.ends, values.starts))
+    write(_prefixed(change.model.encode() + _SEPARATOR, change.keys), values)
     if change.totals:
-        write(Texts.of([change.model]), Texts.of([change.totals.to_bytes()]))
+        write(Texts.of([change.model]), Texts.of([encode_totals(family, change.totals)]))
 
 
-def read_changes(shard: int, records: Records) -> Iterator[Change]:
+def read_changes(
+    shard: int, records: Records, definition_of: Callable[[str], Definition]
+) -> Iterator[Change]:
     """Yield a change for each model in these records. A key's last record counts."""
     while records.size:
         name = records.keys.take(slice(1)).to_bytes()[0].partition(_SEPARATOR)[0]
         keys, prefix = records.keys, name + _SEPARATOR
         is_row = _start_with(keys, prefix)
         is_totals = _start_with(keys, name) & (keys.lengths == len(name))
+        definition = definition_of(name.decode(errors="replace"))
         try:
             last = records.values.take(np.flatnonzero(is_totals)[-1:]).to_bytes()
-            totals = Totals.from_bytes(last[0]) if last else None
-            yield _change(name.decode(), shard, records.take(np.flatnonzero(is_row)), totals)
-        except (DamagedRowError, ValueError):
+            totals = decode_totals(definition.family, last[0]) if last else None
+            yield _change(definition, shard, records.take(np.flatnonzero(is_row)), totals)
+        except ValueError:
             raise StreamerError(
                 f"partition {shard} of the changelog holds a record that streamer did not write, "
                 f"at or after offset {records.offsets[0]}; the topic must be streamer's alone"
@@ -78,13 +83,12 @@ def latest_of_each(keys: Texts) -> Ints:
     return latest
 
 
-def _change(model: str, shard: int, records: Records, totals: Totals | None) -> Change:
-    if records.tombstones.any():
-        records = records.take(latest_of_each(records.keys))
+def _change(definition: Definition, shard: int, records: Records, totals: Totals | None) -> Change:
     data, starts, ends = records.keys
-    keys, gone = Texts(data, starts + len(model) + 1, ends), records.tombstones
-    rows = decode_rows(records.values.take(~gone))
-    return Change(model, shard, keys.take(~gone).packed(), rows, totals, keys.take(gone).packed())
+    keys, kept = Texts(data, starts + len(definition.name) + 1, ends), ~records.tombstones
+    rows = decode_rows(definition.family, records.values.take(kept))
+    rows = rows if kept.all() else Rows.empty(keys.size).replaced(kept, rows)
+    return Change(definition, shard, keys.packed(), rows, totals)
 
 
 def _prefixed(prefix: bytes, keys: Texts) -> Texts:

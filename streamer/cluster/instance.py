@@ -166,14 +166,7 @@ class Instance:
         if time.monotonic() - self._saved_at > self._save_every and not self._copy.busy:
             self._copy.save(wait=False)
             self._saved_at = time.monotonic()
-        if due := self._expiry.due():
-            began = time.monotonic()
-            self._work.commit(wait=True)
-            for (model, shard), before in due.items():
-                self._replica.doom_expired(model, shard, before)
-            self._work.uncommitted = True
-            self._work.commit(wait=True)
-            self._expiry.swept(due, began, rest=seconds(self.config.checkpoint_every))
+        self._work.uncommitted |= self._expiry.sweep(self._copy.reader, self._work.make_room)
         if self._settings.stop_at_end and not self._work.uncommitted:
             self._work.commit(wait=True)
             self._finished |= self._intake.cluster_is_at_end()

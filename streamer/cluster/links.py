@@ -66,4 +66,7 @@ class Links:
     ) -> Iterator[tuple[list[Change], dict[int, int]]]:
         """Yield the changelog piece by piece, each with the offset that its shard then has."""
         for shard, fetched in self.changelog.read(offsets, ends):
-            yield list(read_changes(shard, fetched.records)), {shard: fetched.next_offset}
+            yield (
+                list(read_changes(shard, fetched.records, self.definition)),
+                {shard: fetched.next_offset},
+            )

@@ -35,7 +35,6 @@ class LocalCopy:
         self.pending_bytes = 0
         self._identity = identity
         self._shelf_life = shelf_life
-        self._definitions: dict[str, Definition] = {}
         self._pending: defaultdict[tuple[str, int], list[Change]] = defaultdict(list)
         self._offsets: dict[int, int] = {}
         self._thread = ThreadPoolExecutor(1, "local-copy")
@@ -61,7 +60,6 @@ class LocalCopy:
         self.save(wait=True)
         if not self.reader.definition(definition.name):
             self._writer.define([definition])
-        self._definitions[definition.name] = definition
 
     def open_shard(self, shard: int, end: int) -> int:
         """Return the changelog offset that the file has reached for a shard."""
@@ -82,12 +80,7 @@ class LocalCopy:
             self.pending_bytes += change.rows.data.nbytes + change.keys.size * 32
             self.pending_bytes += len(change.keys.data) + _CHANGE_BYTES
             if totals := change.totals:
-                self.pending_bytes += totals.tally.nbytes + totals.shared.nbytes
-            if change.deleted.size:  # at once, or a look-up would bring the key back
-                self.save(wait=True)
-                self._writer.delete_keys(change.model, change.deleted.to_strings())
-                # Deleting has counted the keys anew, which in mid-restore is not the true count.
-                self._pending[place].append(Change.of_totals(*place, change.totals))
+                self.pending_bytes += totals.now.nbytes + totals.tally.nbytes + totals.shared.nbytes
         self._offsets |= offsets
 
     def save(self, wait: bool) -> None:
@@ -125,5 +118,5 @@ class LocalCopy:
         return Snapshot(
             keys.take(latest),
             rows.take(latest),
-            totals or Totals.new(self._definitions[model].family),
+            totals or Totals.new(changes[0].definition.family),
         )

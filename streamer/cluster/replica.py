@@ -4,8 +4,6 @@ import logging
 import time
 from collections.abc import Collection, Iterable, Mapping
 
-import numpy as np
-
 from streamer.cluster.changelog import Change
 from streamer.cluster.links import Links
 from streamer.cluster.local_copy import LocalCopy
@@ -18,7 +16,6 @@ from streamer.engine.model import Model
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.query.activity import Activity
-from streamer.state.rows import SEEN
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +30,6 @@ class Replica:
         self._links, self._copy, self._activity = links, copy, activity
         self._memory = size_in_bytes(config.memory)
         self._room = config.budget.keys
-        self._doomed: dict[tuple[str, int], set[str]] = {}
         # A model that only other instances have in their config is still learned here.
         for definition in links.ledger.definitions().values():
             self._add(definition).tune(config.models.get(definition.name, definition))
@@ -68,17 +64,12 @@ class Replica:
     def discard(self) -> None:
         """Drop what may be ahead of the last commit. Aborting does not undo learning."""
         self._release(list(self.offsets))
-        self._doomed = {}
 
     def freeze(self) -> list[Change]:
-        """Return what the next commit must write. After one that deletes, wait for `committed`."""
-        doomed, self._doomed = self._doomed, {}
+        """Return what the next commit must write."""
         with self.engine.lock:
-            deletions = [self._delete(*place, keys) for place, keys in doomed.items()]
-            changes = [
-                Change(model, n, *it.copy()) for (model, n), it in self.engine.freeze().items()
-            ]
-        return changes + deletions
+            frozen = self.engine.freeze().items()
+            return [Change(self.model(name).definition, n, *it.copy()) for (name, n), it in frozen]
 
     def committed(self, changes: Iterable[Change], offsets: Mapping[int, int]) -> None:
         self.offsets |= offsets
@@ -86,17 +77,9 @@ class Replica:
         if self._copy.pending_bytes > self._memory * _PENDING_SHARE:
             self._copy.save(wait=False)
 
-    def doom(self, model: str, shard: int, keys: Iterable[str]) -> None:
-        """Have the next commit delete these keys."""
-        self._doomed.setdefault((self.model(model).name, shard), set()).update(keys)
-
-    def doom_expired(self, model: str, shard: int, before: float) -> None:
-        """Everything learned must have been committed."""
-        self._copy.save(wait=True)
-        for keys, rows in self._copy.reader.scan(model, shard):
-            seen = rows.field(SEEN)
-            if (expired := (seen != 0) & (seen < before)).any():
-                self.doom(model, shard, keys.take(expired).to_strings())
+    def delete(self, model: str, shard: int, keys: Iterable[str]) -> None:
+        with self.engine.lock:
+            self.model(model).shards[shard].delete(Texts.of(keys))
 
     @property
     def is_over_budget(self) -> bool:
@@ -135,15 +118,5 @@ class Replica:
         shard = self.model(change.model).shards[change.shard]
         with self.engine.lock:
             shard.install(change.keys, change.rows)
-            if change.deleted.size:
-                shard.forget(change.deleted)
             if change.totals:
                 shard.adopt(change.totals)
-
-    def _delete(self, model: str, number: int, names: set[str]) -> Change:
-        shard, keys = self.engine.models[model].shards[number], Texts.of(names)
-        # A key that is not in RAM has not changed since the local copy had it.
-        held = keys.take(np.union1d(shard.find(keys)[0], self._copy.reader.find(model, keys)[0]))
-        shard.forget(held)
-        shard.recount(shard.totals.key_count - held.size)
-        return Change.of_totals(model, number, shard.totals)._replace(deleted=held)

@@ -1,5 +1,7 @@
 """Send each event to its key's shard, and learn those that arrive for ours."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from streamer.codecs.table import CellTable
 from streamer.columns import Ints, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
-from streamer.engine.engine import Outcome, before_first_rejection
+from streamer.engine.engine import Outcome
+from streamer.engine.model import Model, Reading
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
 from streamer.transport.kafka.encode import group, partitions_of
@@ -50,32 +53,26 @@ class Router:
         """Handle input records. With `strict`, only those before the first rejected one."""
         config = self._config
         batch = Batch(*self._decoder.decode(taken), models=self._models)
-        engine = self._replica.engine
-        readings, rejections = engine.read(batch)
-        handled, stop = taken.records.size, None
-        if config.strict and rejections:
-            readings, first = before_first_rejection(readings, rejections)
-            handled = first + 1
-            stop, rejections = Outcome(batch, handled, [], rejections, {}), []
+        parcels = []
 
-        scored, parcels = [], []
-        for name, (records, events, skipped, _) in readings.items():
-            self._replica.model(name).skipped += len(skipped)
+        def place(model: Model, reading: Reading) -> Iterator[tuple[int, Reading]]:
+            records, events = reading.records, reading.events
             shards = partitions_of(events.keys, self._shards)
             stays = self._stays(shards, np.asarray(batch.place["partition"])[records])
             for shard, which in group(shards[stays], self._shards):
-                chosen = records[stays[which]], events.take(stays[which])
-                part, refusals = engine.feed(name, batch, *chosen, learn=True, shard=shard)
-                scored.append(part)
-                rejections += refusals
+                yield shard, reading.take(stays[which])
             if len(stays) < len(records):
                 leaves = np.delete(np.arange(len(records)), stays)
-                if self._replica.model(name).family.settings.expire_after:
-                    raise _misplaced(name, batch, records[leaves[0]])
+                if model.family.settings.expire_after:
+                    raise _misplaced(model.name, batch, records[leaves[0]])
                 origin = origin_of(batch, config.time, config.keep)
                 origin = {field: take(column, records[leaves]) for field, column in origin.items()}
-                parcels.append((Parcel(name, events.take(leaves), origin), shards[leaves]))
-        return Routed(Outcome(batch, handled, scored, rejections, {}), parcels, stop)
+                parcels.append((Parcel(model.name, events.take(leaves), origin), shards[leaves]))
+
+        outcome = self._replica.engine.process(batch, strict=config.strict, route=place)
+        if config.strict and outcome.rejections:
+            return Routed(replace(outcome, rejections=[]), parcels, outcome)
+        return Routed(outcome, parcels, None)
 
     def receive(self, shard: int, parcel: Parcel) -> Outcome:
         """Learn routed events. Their records stayed behind; the place holds all that is copied."""
@@ -85,9 +82,9 @@ class Router:
             parcel.origin,
         )
         scored, rejections = self._replica.engine.feed(
-            name, batch, np.arange(size), parcel.events, learn=True, shard=shard
+            name, batch, Reading.of(parcel.events), learn=True, shard=shard
         )
-        return Outcome(batch, size, [scored], rejections, {})
+        return Outcome(batch, size, [scored] if scored else [], rejections, {})
 
     def _stays(self, shards: Ints, partitions: Ints) -> Ints:
         """Events from one partition for one key always go the same way, which keeps their order."""

@@ -8,8 +8,9 @@ import numpy as np
 from streamer.cluster.changelog import Change, write_change
 from streamer.cluster.layout import Layout
 from streamer.cluster.transactions import Transactions
+from streamer.columns import Texts
 from streamer.engine.snapshots import Totals
-from streamer.state.rows import KEYS
+from streamer.state.rows import Rows
 from streamer.store.recovery import take_over
 from streamer.transport.kafka.encode import group, partitions_of
 from streamer.transport.kafka.source import stored_positions
@@ -42,14 +43,16 @@ class Seed:
         topic, counts = layout.changelog.name, np.zeros(layout.shards)
         for keys, rows in self._reader.scan(model, 0):
             for shard, which in group(partitions_of(keys, layout.shards), layout.shards):
-                change = Change(model, shard, keys.take(which), rows.take(which), None)
+                change = Change(
+                    self.definitions[model], shard, keys.take(which), rows.take(which), None
+                )
                 write_change(transactions, topic, change)
                 counts[shard] += len(which)
-        # Each shard starts from the whole pooled prior and watermark; one carries the tally.
+        # Each shard starts from the whole pooled prior and now; one carries the tally.
         for shard, count in enumerate(counts):
-            totals = Totals(whole.census.copy(), whole.tally * (shard == 0), whole.shared)
-            totals.census[KEYS] = count
-            write_change(transactions, topic, Change.of_totals(model, shard, totals))
+            totals = whole._replace(key_count=int(count), tally=whole.tally * (shard == 0))
+            change = Change(self.definitions[model], shard, Texts.of([]), Rows.empty(), totals)
+            write_change(transactions, topic, change)
         log.info(
             "seeding %s with %s keys from %s", model, f"{counts.sum():,.0f}", self._reader.path
         )

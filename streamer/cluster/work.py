@@ -53,10 +53,8 @@ class Work:
         elif taken := self._intake.read(timeout, most_records):
             self._handle(taken)
         self._outbox.check()
-        if self._replica.is_over_budget:
-            self.commit(wait=True)
-            self._replica.make_room()
-        elif time.monotonic() >= due or self._room <= 0:
+        self.make_room()
+        if time.monotonic() >= due or self._room <= 0:
             self.commit(wait=False)
         self._collect()
 
@@ -100,7 +98,7 @@ class Work:
         for index, block in enumerate(map(unpack, taken.records.values.to_bytes())):
             shard = taken.partitions[taken.records.origins[index]].partition
             if deleting := isinstance(block, Forget):
-                self._replica.doom(block.model, shard, block.keys)
+                self._replica.delete(block.model, shard, block.keys)
             else:
                 outcome = self._router.receive(shard, block)
                 self._outbox.write_received(outcome)
@@ -118,6 +116,12 @@ class Work:
     def _stop_if_strict(self, outcome: Outcome) -> None:
         if self._config.strict and outcome.rejections:
             self.stopped_at = describe(rejected_records(outcome)[0])
+
+    def make_room(self) -> None:
+        if self._replica.is_over_budget:
+            self.uncommitted = True  # a sweep may be under way
+            self.commit(wait=True)
+            self._replica.make_room()
 
     def commit(self, wait: bool) -> None:
         if self.uncommitted:

@@ -1,5 +1,6 @@
 """What a source hands to the engine."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
@@ -93,6 +94,8 @@ class Batch:
     models: frozenset[str] | None = None
     # The positions that change if only this many of the first records are learned.
     positions_before: Callable[[int], Positions] = field(default=lambda _: {})
+    # The event time that the slowest partition with unread records has reached. Now waits for it.
+    slowest: float = math.inf
 
     def cut(self, start: int, end: int) -> "Batch":
         """Return some of the records as a batch, to be learned after those before them."""

@@ -24,11 +24,11 @@ from streamer.codecs.text import (
     word,
     write_string,
 )
-from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Texts
+from streamer.columns import Bytes, Column, Floats, Ints, Json, LabelProbs, Sparse, Texts
 from streamer.jit import kernel
 from streamer.state.nested import Groups, Nested, Objects
 
-_FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _END = range(6)
+_FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _MEMBER, _END = range(7)
 _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
 _TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
 _PADDING = np.zeros(SLACK, np.uint8)
@@ -67,7 +67,10 @@ def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) ->
     buffers = []
     room = pooled = 0
     for name, column in columns.items():
-        column = _flattened(column)
+        optional = isinstance(column, Sparse)
+        if isinstance(column, Sparse) and not len(column.events):
+            continue
+        column = _members(name, column, count) if isinstance(column, Sparse) else _flattened(column)
         if isinstance(column, np.ndarray):
             kind = _KINDS[column.dtype.kind]
             (floats if kind == _FLOAT else integers).append(column)
@@ -79,7 +82,7 @@ def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) ->
             buffers.append(data)
             pooled += len(data)
             room += int((ends - starts).sum()) * (MAX_ESCAPE if is_text else 1)
-            shape.append((name, _TEXT if is_text else _JSON))
+            shape.append((name, _TEXT if is_text else _MEMBER if optional else _JSON))
         else:
             shape.append((name, orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)))
 
@@ -104,7 +107,8 @@ def _plan(shape: tuple[tuple[str, int | bytes], ...], as_csv: bool) -> tuple[Byt
     """Return a line's fixed text, and steps: a kind of value, and the span that comes before it."""
     text, steps, start = b"" if as_csv else b"{", [], 0
     for index, (name, kind) in enumerate(shape):
-        text += b"," * (index > 0) + (b"" if as_csv else orjson.dumps(name) + b":")
+        if kind != _MEMBER:
+            text += b"," * (index > 0) + (b"" if as_csv else orjson.dumps(name) + b":")
         if isinstance(kind, bytes):
             text += kind
         else:
@@ -113,6 +117,15 @@ def _plan(shape: tuple[tuple[str, int | bytes], ...], as_csv: bool) -> tuple[Byt
     text += b"\r\n" if as_csv else b"}\n"
     steps.append((_END, start, len(text)))
     return with_room(np.frombuffer(text, np.uint8)), np.array(steps)
+
+
+def _members(name: str, column: Sparse, count: int) -> Json:
+    """Write a field with its comma and name, so that other events' lines have no trace of it."""
+    start = b"," + orjson.dumps(name) + b":"
+    texts = Texts.of([start + orjson.dumps(value) for value in column.values.tolist()])
+    lengths = np.zeros(count, np.int64)
+    lengths[column.events] = texts.lengths
+    return Json(Texts.from_lengths(texts.data, lengths))
 
 
 def _flattened(column: Column | Nested) -> Column:
@@ -185,7 +198,7 @@ def _write_lines(
             elif kind != _END:
                 start, end = integers[row, event], integers[row + 1, event]
                 row += 2
-                if start == end:
+                if start == end and kind != _MEMBER:
                     put_word(out, at, _NULL)
                     at += null_length
                 elif kind == _TEXT:

@@ -116,6 +116,9 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
         nodes[name] = merged(nodes.get(name, Node({}, _FLAGS)), from_plain(settings, _FLAGS))
 
     for name, node in nodes.items():
+        if "timezone" in entries(node, f"model {name}"):
+            raise node.error("`timezone` is for all models; move it to the top of the config")
+        node = merged(node, from_plain({"timezone": config.timezone}, node.place))
         definition = Definition.read(name, node, config.time)
         if name.lower() in map(str.lower, config.models):
             raise node.error(f"another model's name differs from {name!r} only in letter case")

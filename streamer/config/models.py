@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -18,6 +19,8 @@ DEFAULT_FAMILY = "auto"
 
 @dataclass(frozen=True)
 class Definition:
+    """A model's name and settings: all that decides what it learns from a stream."""
+
     name: str
     family: Family[Any]
     time: str | None = None  # the event's time field
@@ -45,6 +48,7 @@ class Definition:
             raise node.error(f"{title}: {error}") from None
 
     @staticmethod
+    @lru_cache(maxsize=256)  # it is read with every stretch of rows
     def from_json(name: str, text: str | bytes) -> "Definition":
         settings = json.loads(text)
         time = settings.pop("time")

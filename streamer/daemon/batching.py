@@ -13,8 +13,10 @@ import numpy as np
 
 from streamer.codecs.batch import Batch, Extract
 from streamer.columns import Ints
+from streamer.detect.episodes import Episode
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
+from streamer.state.layout import length_of
 
 _KEY_BYTES = 64  # a key's place in the key table and the heap, apart from its text
 _ROW_COPIES = 1.5  # a row that grows leaves its old place behind, until the heap is compacted
@@ -80,7 +82,11 @@ class _Demand:
         row = self._model.family.longest_row(
             self._extract.observations, self._model.longest_row, events
         )
-        return float(np.broadcast_to(8 * _ROW_COPIES * row + _KEY_BYTES, len(events)).sum())
+        return float(
+            np.broadcast_to(
+                8 * _ROW_COPIES * (row + length_of(Episode)) + _KEY_BYTES, len(events)
+            ).sum()
+        )
 
     def _prediction_bytes(self, records: slice) -> int:
         observations = self._extract.observations.take(records)

@@ -1,57 +1,48 @@
-"""Deleting the rows of expired keys. The kernels already treat those as new."""
+"""Deleting the keys that have expired. Until then, their next event finds them new all the same."""
 
+import math
 import time
+from collections.abc import Callable
 
-from streamer.daemon.checkpointer import Checkpointer
 from streamer.engine.engine import Engine
+from streamer.store.reader import Reader
 
 _SWEEP_SHARE = 0.05  # of the time
+_SWEEPS_A_SPAN = 10  # so a key's row outlives it by a tenth of `expire_after`
 
 
 class Expiry:
+    """Says when a shard is worth sweeping, and sweeps it, in RAM and on disk."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._swept_to: dict[tuple[str, int], float] = {}
+        self._swept_at: dict[tuple[str, int], float] = {}  # in event time
         self._rest_until = 0.0
 
-    def due(self, finishing: bool = False) -> dict[tuple[str, int], float]:
-        """Return the time before which each shard's keys are to go."""
-        due = {}
-        if finishing or time.monotonic() > self._rest_until:
-            for model, number, shard in self._engine.shards():
-                if model.family.settings.expire_after:
-                    span = model.family.forgetting.expire_after
-                    before = shard.totals.expiry_mark - span
-                    moved = before - self._swept_to.get((model.name, number), -span)
-                    if moved > (0 if finishing else span / 10):
-                        due[model.name, number] = before
-        return due
-
     def sweep(
-        self, due: dict[tuple[str, int], float], checkpointer: Checkpointer, rest: float
-    ) -> None:
-        began = time.monotonic()
-        checkpointer.save_now()
-        for (model, number), before in due.items():
-            checkpointer.writer.delete_expired(model, number, before)
-            if totals := checkpointer.writer.reader.totals(model).get(number):
-                with self._engine.lock:
-                    shard = self._engine.models[model].shards[number]
-                    shard.expire(before)
-                    shard.recount(totals.key_count)
-        self.swept(due, began, rest)
+        self, reader: Reader | None, make_room: Callable[[], None], finishing: bool = False
+    ) -> bool:
+        """Delete what is due, which the next checkpoint stores. Return whether there was any.
 
-    def sweep_ram(self, due: dict[tuple[str, int], float]) -> None:
-        """For an engine with no rows on disk."""
-        began = time.monotonic()
-        with self._engine.lock:
-            for (model, number), before in due.items():
-                shard = self._engine.models[model].shards[number]
-                resident, keys = shard.resident, shard.totals.key_count
-                shard.expire(before)
-                shard.recount(keys - (resident - shard.resident))
-        self.swept(due, began, rest=0)
-
-    def swept(self, due: dict[tuple[str, int], float], began: float, rest: float) -> None:
-        self._swept_to |= due
-        self._rest_until = began + max(rest, (time.monotonic() - began) / _SWEEP_SHARE)
+        `make_room` is called between the stretches of rows that are read from disk.
+        """
+        began, deleted = time.monotonic(), 0
+        if began < self._rest_until and not finishing:
+            return False
+        for model, number, shard in list(self._engine.shards()):
+            span, now = model.family.fading.expire_after, shard.now.time
+            moved = now - self._swept_at.get((model.name, number), -math.inf)
+            if span == math.inf or not moved > (0 if finishing else span / _SWEEPS_A_SPAN):
+                continue
+            self._swept_at[model.name, number] = now
+            with self._engine.lock:
+                deleted += shard.expire(span)
+                if reader is None:
+                    shard.drop_deleted(stored=False)
+            if reader and shard.has_cold_rows:
+                for keys in reader.keys_heard_before(model.name, number, now - span):
+                    with self._engine.lock:
+                        deleted += shard.expire(span, keys)
+                    make_room()
+        self._rest_until = began + (time.monotonic() - began) / _SWEEP_SHARE
+        return deleted > 0

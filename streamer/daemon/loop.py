@@ -14,10 +14,10 @@ from streamer.config.daemon import Config
 from streamer.daemon import memory, models
 from streamer.daemon.batching import pieces
 from streamer.daemon.checkpointer import Checkpointer
+from streamer.daemon.deleting import forget
 from streamer.daemon.ending import conclude
 from streamer.daemon.endpoints import open_sinks, open_source
 from streamer.daemon.expiry import Expiry
-from streamer.daemon.forgetting import forget
 from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output, weight_of
 from streamer.daemon.rejections import Rejections, describe
@@ -28,7 +28,7 @@ from streamer.errors import ConfigError, StreamerError
 from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
-from streamer.store.forgetting import Mailbox
+from streamer.store.deleting import Mailbox
 from streamer.store.journal import Journal
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
@@ -76,9 +76,9 @@ class Daemon:
         finally:
             self.activity.ready = False
             self._output.rejections.summarise()
+        self._expire(finishing=True)
         if self._durable:
             self._checkpointer.save_now()
-        self._expire(finishing=True)
         return conclude(self._engine, self._stopped_at, self._signals.stop)
 
     def _pump(self) -> None:
@@ -131,11 +131,9 @@ class Daemon:
         self._expire()
 
     def _expire(self, finishing: bool = False) -> None:
-        if self.config.learn and (due := self._expiry.due(finishing)):
-            if self._writer:
-                self._expiry.sweep(due, self._checkpointer, seconds(self.config.checkpoint_every))
-            else:
-                self._expiry.sweep_ram(due)
+        if self.config.learn:
+            reader = self._writer.reader if self._writer else None
+            self._expiry.sweep(reader, self._make_room, finishing)
 
     def _make_room(self) -> None:
         if self._engine.nbytes <= (room := self._budget.keys):

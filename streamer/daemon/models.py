@@ -5,8 +5,6 @@ import logging
 from streamer.config.daemon import Config
 from streamer.config.models import Definition
 from streamer.engine.model import Model
-from streamer.engine.shard import Shard
-from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError
 from streamer.query.state import State
@@ -44,7 +42,7 @@ def refuse_changes(running: Config, config: Config) -> None:
 def _model(definition: Definition, state: State, learn: bool) -> Model:
     reader, model = state.reader, state.engine.models.get(definition.name)
     if reader is None:
-        return model or Model(definition, {0: Shard(Totals.new(definition.family))})
+        return model or Model.new(definition)
     if not learn:
         replayed = model is not None and model.tally.observations > 0
         if not refuse_conflicts(reader, definition, replayed):

@@ -1,6 +1,8 @@
 """What leaves the process for each batch, in the order that makes a crash safe."""
 
+import time
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +13,7 @@ from streamer.daemon.rejections import Rejections
 from streamer.engine.engine import Outcome, Scored
 from streamer.engine.render import origin_of, prediction_lines
 from streamer.engine.sizes import event_bytes, held_bytes, runs_within
-from streamer.query.activity import RECENT_ALERTS, Activity
+from streamer.query.activity import RECENT_ALERTS, Activity, RecentAlert
 from streamer.store.journal import Journal
 from streamer.transport.base import Sink
 
@@ -40,9 +42,8 @@ class Output:
 
     def write(self, outcome: Outcome, config: Config) -> None:
         # First, so that no prediction is seen whose event a crash could lose.
-        if self.journal and (outcome.scored or outcome.positions):
-            events = {scored.model: scored.events for scored in outcome.scored}
-            self.journal.append(events, outcome.positions)
+        if self.journal and (outcome.scored or outcome.positions or outcome.nows):
+            self.journal.append(outcome)
         if outcome.rejections:
             self.rejections.report(
                 outcome, self._dead_letters.reject if self._dead_letters else None
@@ -54,9 +55,11 @@ class Output:
         for scored in outcome.scored:
             if config.listen and len((alerts := scored.alerts()).records):
                 latest = alerts.take(np.arange(len(alerts.records))[-RECENT_ALERTS:])
-                self._activity.alerts[scored.model] += prediction_lines(
-                    latest, origin, size
-                ).to_bytes()
+                keys, lines = latest.events.keys, prediction_lines(latest, origin, size)
+                recent = map(
+                    RecentAlert, keys.to_strings(), repeat(time.monotonic()), lines.to_bytes()
+                )
+                self._activity.alerts[scored.model] += list(recent)
             chosen = scored.alerts() if config.emit == "alerts" else scored
             if config.emit != "none" and len(chosen.records):
                 for part in _parts(chosen, config.budget.batch / _TEXT_COPIES):

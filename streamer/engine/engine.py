@@ -1,15 +1,15 @@
 """All the models over one stream."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamer.codecs.batch import Batch, Positions, Problem
-from streamer.columns import Column, Ints, take
+from streamer.columns import Column, Floats, Ints, Sparse, take
 from streamer.engine.events import Events
 from streamer.engine.model import Model, Reading
 from streamer.engine.shard import Shard
@@ -18,6 +18,8 @@ from streamer.forecast.loop import REFUSED
 
 # The changed rows of each (model, shard) that has any.
 Generation: TypeAlias = Mapping[tuple[str, int], Frozen | Snapshot]
+# Says which of a model's events are learned here, and in which shards.
+Route: TypeAlias = Callable[[Model, Reading], Iterable[tuple[int, Reading]]]
 
 
 class Scored(NamedTuple):
@@ -27,27 +29,34 @@ class Scored(NamedTuple):
     records: Ints  # where each event is in the batch
     events: Events
     predictions: Mapping[str, Column]
+    episodes: Sparse  # a `Transition` for each alert, and for each episode that an event ends
 
     def take(self, which: Ints) -> "Scored":
         predictions = {name: take(column, which) for name, column in self.predictions.items()}
-        return Scored(self.model, self.records[which], self.events.take(which), predictions)
+        events, episodes = self.events.take(which), self.episodes.take(which)
+        return Scored(self.model, self.records[which], events, predictions, episodes)
 
     def alerts(self) -> "Scored":
         return self.take(np.flatnonzero(np.asarray(self.predictions["alert"])))
 
 
 class Rejection(NamedTuple):
+    """Some records that a model could not use."""
+
     model: str | None  # None where no model could read the record
     problem: Problem
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """All that came of one batch."""
+
     batch: Batch
     handled: int  # the records dealt with: all, unless `strict` stopped at one
     scored: Sequence[Scored]
     rejections: Sequence[Rejection]
     positions: Positions
+    nows: Mapping[str, Floats] = field(default_factory=dict)  # models' `Now` states, for a journal
 
 
 def before_first_rejection(
@@ -59,6 +68,8 @@ def before_first_rejection(
 
 
 class Engine:
+    """The one step from a batch to its outcome, for the daemon, a cluster and the Python API."""
+
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
         # Held while state changes, and by other threads while they read it.
@@ -77,7 +88,13 @@ class Engine:
     def changed(self) -> bool:
         return any(shard.changed for _, _, shard in self.shards())
 
-    def process(self, batch: Batch, learn: bool = True, strict: bool = False) -> Outcome:
+    def process(
+        self,
+        batch: Batch,
+        learn: bool = True,
+        strict: bool = False,
+        route: Route = lambda _, reading: [(0, reading)],
+    ) -> Outcome:
         """Predict and learn a batch. With `strict`, only as far as its first rejected record."""
         readings, rejections = self.read(batch)
         handled, positions = batch.table.raw.size, batch.positions
@@ -85,24 +102,33 @@ class Engine:
             readings, first = before_first_rejection(readings, rejections)
             handled, positions = first + 1, batch.positions_before(first)
 
-        scored = []
+        scored, nows = [], {}
         with self.lock:
-            for name, (records, events, skipped, _) in readings.items():
-                self.models[name].skipped += len(skipped)
-                if len(records):
-                    part, refusals = self.feed(name, batch, records, events, learn)
-                    scored.append(part)
+            for name, reading in readings.items():
+                model = self.models[name]
+                model.skipped += len(reading.skipped)
+                for shard, own in route(model, reading):
+                    part, refusals = self.feed(name, batch, own, learn, shard)
+                    scored += [part] if part else []
                     rejections += refusals
-        return Outcome(batch, handled, scored, rejections, positions)
+                    if model.definition.time:
+                        nows[name] = model.shards[shard].now.state.copy()
+        return Outcome(batch, handled, scored, rejections, positions, nows)
 
     def feed(
-        self, name: str, batch: Batch, records: Ints, events: Events, learn: bool, shard: int = 0
-    ) -> tuple[Scored, list[Rejection]]:
-        """Score one model's events, and reject those that their keys' rows refuse."""
-        model = self.models[name]
+        self, name: str, batch: Batch, reading: Reading, learn: bool, shard: int = 0
+    ) -> tuple[Scored | None, list[Rejection]]:
+        """Tell the time, score one model's events, and reject those that their rows refuse."""
+        model, records = self.models[name], reading.records
         with self.lock:
-            part = Scored(name, records, events, model.feed(events, learn, shard))
-        if not (refused := np.asarray(part.predictions["n"]) == REFUSED).any():
+            events = model.stamp(reading, learn, shard, batch.slowest)
+            if not len(records):
+                return None, []
+            predictions = model.feed(events, learn, shard)
+        episodes = predictions.pop("episode")
+        assert isinstance(episodes, Sparse)
+        part = Scored(name, records, events, predictions, episodes)
+        if not (refused := np.asarray(predictions["n"]) == REFUSED).any():
             return part, []
         unfit = np.isin(np.arange(batch.table.raw.size), records[refused])
         problem = Problem(unfit, "type", model.family.refusal)

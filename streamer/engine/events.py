@@ -1,15 +1,18 @@
 """Events that a model can learn, and their encoding for the journal and for repartitioning."""
 
+import math
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamer.columns import Selection, Texts
+from streamer.columns import Floats, Selection, Texts
 from streamer.forecast.inputs import Observations
 
 
 class Events(NamedTuple):
+    """Some of a batch's records, as one model reads them."""
+
     keys: Texts
     observations: Observations
 
@@ -24,16 +27,20 @@ class PackedEvents(msgspec.Struct, array_like=True):
     width: int
     numbers: memoryview
     times: memoryview | None
+    nows: memoryview | None = None  # these two once the events have been told the time
+    arrived: float = math.inf
 
     @staticmethod
     def of(events: Events) -> "PackedEvents":
-        numbers, labels, times = events.observations
+        numbers, labels, times, nows, arrived = events.observations
         columns = (column.packed() for column in (events.keys, *labels))
         return PackedEvents(
             [(column.lengths.astype("<u4").data, column.data.data) for column in columns],
             numbers.shape[1],
-            numbers.astype("<f8", copy=False).ravel().data,
-            None if np.isnan(times).all() else np.ascontiguousarray(times, "<f8").data,
+            _packed(numbers),
+            None if np.isnan(times).all() else _packed(times),
+            None if nows is None else _packed(nows),
+            arrived,
         )
 
     def unpack(self) -> Events:
@@ -43,9 +50,15 @@ class PackedEvents(msgspec.Struct, array_like=True):
             )
             for lengths, data in self.texts
         )
-        numbers = np.frombuffer(self.numbers, "<f8").reshape(keys.size, self.width).copy()
-        if self.times is None:
-            times = np.full(keys.size, np.nan)
-        else:
-            times = np.frombuffer(self.times, "<f8").copy()
-        return Events(keys, Observations(numbers, tuple(labels), times))
+        numbers = _floats(self.numbers).reshape(keys.size, self.width)
+        times = np.full(keys.size, np.nan) if self.times is None else _floats(self.times)
+        nows = None if self.nows is None else _floats(self.nows)
+        return Events(keys, Observations(numbers, tuple(labels), times, nows, self.arrived))
+
+
+def _packed(floats: Floats) -> memoryview:
+    return floats.astype("<f8", copy=False).ravel().data
+
+
+def _floats(packed: memoryview) -> Floats:
+    return np.frombuffer(packed, "<f8").copy()

@@ -14,6 +14,7 @@ _MAX_LOAD = 0.6
 _GROWTH = 1.0625
 _LOOK_AHEAD = 12
 _SEED = secrets.randbits(63) | 1  # so that no stream can be made to collide
+_TAG_SEED = 0x2545F4914F6CDD1D  # any odd number with well mixed bits
 _MASKS = (np.tri(BLOCK + 1, BLOCK, -1, np.uint8) * np.uint8(255)).view(np.uint64)  # by length
 
 Hashes = NDArray[np.uint32]
@@ -57,6 +58,19 @@ def _hash(data: Bytes, start: int, length: int, seed: int) -> np.uint32:
         start, length = start + BLOCK, length - BLOCK
 
 
+@kernel
+def _hash_all(keys: Texts, seed: int, hashes: Hashes) -> None:
+    for i in range(len(hashes)):
+        hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
+
+
+def tags_of(keys: Texts) -> Hashes:
+    """Return hashes that are the same in every process, to be stored."""
+    tags = np.empty(keys.size, np.uint32)
+    _hash_all(keys, _TAG_SEED, tags)
+    return tags
+
+
 @inline_kernel
 def _same(left: Bytes, left_at: int, right: Bytes, right_at: int, length: int) -> bool:
     while True:
@@ -73,8 +87,7 @@ def _probe(
 ) -> int:
     buckets, text, bounds = table
     mask = len(buckets) - 1
-    for i in range(len(slots)):
-        hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
+    _hash_all(keys, seed, hashes)
     for i in range(len(slots)):
         # Each step may miss the cache, so later keys' steps are begun early.
         if i + 3 * _LOOK_AHEAD < len(slots):

@@ -1,14 +1,17 @@
 """One model at work: it picks its events out of a batch, and scores them in its shards."""
 
+import math
+import time
 from typing import NamedTuple
 
 import numpy as np
 
 from streamer.codecs.batch import Problem, Table, Wanted
-from streamer.columns import Column, Ints, Texts
+from streamer.columns import Column, Floats, Ints, Texts
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.events import Events
+from streamer.engine.keys import tags_of
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
@@ -16,18 +19,37 @@ from streamer.forecast.inputs import Label, Observations
 
 
 class Reading(NamedTuple):
+    """What one model finds in a batch."""
+
     records: Ints  # where each event is in the batch
     events: Events
     skipped: Ints
     problems: list[Problem]
+    # Every record's key and time, used or not: all have a say in what time it is.
+    keys: Texts
+    times: Floats
+
+    @staticmethod
+    def of(events: Events) -> "Reading":
+        """For a batch of nothing but these events."""
+        records = np.arange(events.keys.size)
+        return Reading(records, events, records[:0], [], events.keys, events.observations.times)
+
+    def take(self, which: Ints | slice) -> "Reading":
+        """Keep only some of the events."""
+        return self._replace(records=self.records[which], events=self.events.take(which))
 
     def before(self, record: int) -> "Reading":
-        count = int(np.searchsorted(self.records, record))
-        skipped = self.skipped[self.skipped < record]
-        return Reading(self.records[:count], self.events.take(slice(count)), skipped, self.problems)
+        return self.take(slice(int(np.searchsorted(self.records, record))))._replace(
+            skipped=self.skipped[self.skipped < record],
+            keys=self.keys.take(slice(record)),
+            times=self.times[:record],
+        )
 
 
 class Model:
+    """A definition with its state: one shard, or one for each partition that this instance owns."""
+
     def __init__(self, definition: Definition, shards: dict[int, Shard]) -> None:
         self.name = definition.name
         self.shards = shards
@@ -36,6 +58,10 @@ class Model:
         self.tally = Tally()
         self.skipped = 0
         self.doubts = Doubts(definition)
+
+    @staticmethod
+    def new(definition: Definition) -> "Model":
+        return Model(definition, {0: Shard(Totals.new(definition.family))})
 
     def tune(self, definition: Definition) -> None:
         """Take settings that do not conflict with what has been learned."""
@@ -60,20 +86,42 @@ class Model:
         events = Events(extract.keys, extract.observations)
         if len(records) < len(usable):
             events = events.take(records)
-        reading = Reading(records, events, np.flatnonzero(extract.skipped), problems)
+        skipped, times = np.flatnonzero(extract.skipped), extract.observations.times
+        reading = Reading(records, events, skipped, problems, extract.keys, times)
         self.doubts.watch(table, records, len(reading.skipped), events.observations, problems)
         return reading
 
+    def stamp(
+        self, reading: Reading, learn: bool, shard: int = 0, slowest: float = math.inf
+    ) -> Events:
+        """Return the events, each told what time it is. Now moves only if they are learned."""
+        (keys, observations), own = reading.events, self.shards[shard]
+        if own.now.time == -math.inf and np.isnan(reading.times).all():
+            return reading.events
+        arrived, tolerance = time.time(), self.family.fading.tolerance
+        if learn:
+            tags, times = tags_of(reading.keys), np.ascontiguousarray(reading.times)
+            nows = own.now.advance(tags, times, arrived, slowest, tolerance)
+            nows, own.changed = nows if len(nows) == keys.size else nows[reading.records], True
+        else:
+            nows = np.full(keys.size, own.now.time)
+        return Events(keys, observations._replace(nows=nows, arrived=arrived))
+
     def feed(self, events: Events, learn: bool, shard: int = 0) -> dict[str, Column]:
         """Return each event's prediction. One that the family refused has an `n` of REFUSED."""
+        lifetime = self.shards[shard].tally.totals
+        before = lifetime.copy()
         predictions = self.shards[shard].feed(self.family, *events, learn)
-        self.tally.add(predictions)
+        if learn:
+            self.tally.totals += lifetime - before
+        else:
+            self.tally.add(predictions)
         return predictions
 
-    def warm_up(self) -> None:
-        """Compile or load the family's kernels, so that the first event need not wait."""
+    def warm_up(self) -> dict[str, Column]:
+        """Predict no events, so that the first need not wait for the family's kernels."""
         nothing = Texts.of([])
         labels = tuple(nothing for wanted in self.family.inputs if isinstance(wanted, Label))
         numbers = np.zeros((0, len(self.family.inputs) - len(labels)))
-        observations = Observations(numbers, labels, np.zeros(0))
-        Tally().add(Shard(Totals.new(self.family)).feed(self.family, nothing, observations, True))
+        events = Events(nothing, Observations(numbers, labels, np.zeros(0)))
+        return Model.new(self.definition).feed(events, learn=False)

@@ -78,7 +78,7 @@ def _places(batch: Batch, records: Ints) -> list[dict[str, Any]]:
 
 
 def _event(model: Model, reading: Reading, index: int) -> dict[str, Any]:
-    keys, (numbers, label_columns, times) = reading.events.take(slice(index, index + 1))
+    keys, (numbers, label_columns, times, *_) = reading.events.take(slice(index, index + 1))
     row, labels = numbers[0].tolist(), iter(label_columns)
     values: dict[str, Any] = {}
     for read in model.family.inputs:

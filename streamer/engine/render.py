@@ -12,6 +12,8 @@ from streamer.columns import Column, Texts, take
 from streamer.engine.engine import Outcome, Scored
 
 _LONGEST_KEPT = 64 << 10  # so that an entry, escaped, fits in a Kafka record
+# A kept field hides none of a prediction's own, except these, which people kept before we had them.
+_YIELDING = ("usual", "why")
 
 
 def origin_of(batch: Batch, time: str | None, keep: Sequence[str]) -> dict[str, Column]:
@@ -27,11 +29,13 @@ def origin_of(batch: Batch, time: str | None, keep: Sequence[str]) -> dict[str, 
 def prediction_lines(scored: Scored, origin: Mapping[str, Column], batch_size: int) -> Texts:
     count = len(scored.records)
     columns: dict[str, Column] = {"model": scored.model, "key": scored.events.keys}
+    own = dict(scored.predictions)
     for name, column in origin.items():
-        # A kept field never hides one of the prediction's own.
-        shown = f"event.{name}" if name in columns or name in scored.predictions else name
+        if name in _YIELDING:
+            own[f"streamer.{name}"] = own.pop(name)
+        shown = f"event.{name}" if name in columns or name in own else name
         columns[shown] = column if count == batch_size else take(column, scored.records)
-    return encode_lines(columns | dict(scored.predictions), count)
+    return encode_lines(columns | own, count)
 
 
 def rejected_records(

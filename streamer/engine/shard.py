@@ -14,7 +14,10 @@ from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.snapshots import Frozen, Totals
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Observations
-from streamer.state.rows import KEYS, SEEN, Arena, N, Rows
+from streamer.jit import kernel
+from streamer.state.rows import Arena, Header, Heap, Rows, erase
+from streamer.time.clock import has_expired
+from streamer.time.now import Now
 
 # Given keys, returns the indices of those that are stored, and their rows.
 ColdRows: TypeAlias = Callable[[Texts], tuple[Ints, Rows]]
@@ -23,12 +26,27 @@ _SAVED, _SAVING, _CHANGED = 0, 1, 2
 _FETCHED_AT_ONCE = 1024  # keys; reading makes several copies of their rows
 
 
+@kernel
+def _expired(heap: Heap, slots: Ints, now: float, expire_after: float, out: Bools) -> None:
+    for i, slot in enumerate(slots):
+        key = Header(heap.data[heap.spans[slot, 0] :])
+        out[i] = heap.spans[slot, 1] > 0 and has_expired(key, now, expire_after)
+
+
+@kernel
+def _erase_all(heap: Heap, slots: Ints) -> None:
+    for slot in slots:
+        erase(heap, slot)
+
+
 class Shard:
+    """Keys and their rows, in RAM over a store. A deleted key has an empty row until saved."""
+
     def __init__(self, totals: Totals, cold: ColdRows | None = None) -> None:
         """`cold` finds the rows that are not in RAM; `totals` counts those too."""
         self._keys = KeyTable()
         self._arena = Arena(totals.shared)
-        self._arena.heap.census[:] = totals.census
+        self._arena.heap.keys[0] = totals.key_count
         self._status = np.zeros(0, np.uint8)
         self._last_used = np.zeros(0, np.float32)  # a batch number; rounding does no harm
         self._batches = 0
@@ -37,12 +55,14 @@ class Shard:
         self._lock = threading.Lock()  # against the threads that read frozen rows
         self.tally = tally.Tally(totals.tally)
         self.changed = False
-        self.longest_row = 0  # in floats, of all that it has held
+        self.longest_row = totals.longest_row
+        self.now = Now(totals.now)
+        self._deleted = 0  # keys, since their slots were last given up
 
     @property
     def totals(self) -> Totals:
-        parts = self._arena.heap.census, self.tally.totals, self._arena.shared
-        return Totals(*map(np.copy, parts))
+        arrays = self.now.state, self.tally.totals, self._arena.shared
+        return Totals(int(self._arena.heap.keys[0]), self.longest_row, *map(np.copy, arrays))
 
     @property
     def resident(self) -> int:
@@ -59,11 +79,7 @@ class Shard:
     def feed(
         self, family: Family[Any], keys: Texts, observations: Observations, learn: bool
     ) -> dict[str, Column]:
-        with self._lock:
-            known, used = len(self._keys), self._arena.heap.used.tolist()
-            slots = self._slots(keys)
-        if self._cold and len(self._keys) > known:
-            self._fetch(self._cold, np.arange(known, len(self._keys)))
+        used, slots = self._arena.heap.used.tolist(), self._bring(keys)
         with self._lock:
             if learn:
                 self._preserve(slots)
@@ -78,7 +94,9 @@ class Shard:
 
     def adopt(self, totals: Totals) -> None:
         """Take the totals that go with installed rows."""
-        self._arena.heap.census[:] = totals.census
+        self._arena.heap.keys[0] = totals.key_count
+        self.longest_row = max(self.longest_row, totals.longest_row)
+        self.now.state[:] = totals.now
         self.tally.totals[:] = totals.tally
         self._arena.shared[:] = totals.shared
 
@@ -91,10 +109,9 @@ class Shard:
         self._note_lengths(slots)
 
     def find(self, keys: Texts) -> tuple[Ints, Rows]:
-        """Return the indices of the keys that are in RAM, and their rows."""
+        """Return the indices of the keys that are in RAM, and their rows, which may be empty."""
         slots = self._keys.find(keys)
         found = np.flatnonzero(slots >= 0)
-        found = found[self._arena.header_field(slots[found], N) > 0]
         return found, self._arena.read(slots[found])
 
     def freeze_resident(self, folder: Path | None = None) -> Frozen:
@@ -115,6 +132,7 @@ class Shard:
 
     def saved(self) -> None:
         self._status &= ~np.uint8(_SAVING)
+        self.drop_deleted()
 
     def evict(self, share: float, cold: ColdRows) -> None:
         """Drop about this share of the rows from RAM: the saved ones that are longest unused."""
@@ -126,20 +144,43 @@ class Shard:
         keep[saved] = False
         self._keep(keep)
 
-    def forget(self, keys: Texts) -> None:
-        """Drop keys from RAM. Their owner deletes the stored rows, then calls `recount`."""
-        slots = self._keys.find(keys)
-        keep = np.ones(self.resident, np.bool_)
-        keep[slots[slots >= 0]] = False
-        self._keep(keep)
+    def delete(self, keys: Texts) -> int:
+        """Delete keys, wherever their rows are, and return how many there were."""
+        return self._erase(self._bring(keys))
 
-    def expire(self, before: float) -> None:
-        """As `forget`, for keys that were last heard before this time."""
-        seen = self._arena.header_field(np.arange(self.resident), SEEN)
-        self._keep((seen == 0) | (seen >= before))
+    def expire(self, after: float, keys: Texts | None = None) -> int:
+        """Delete whichever of these keys, or else of those in RAM, have been silent for so long."""
+        slots = np.arange(self.resident) if keys is None else self._bring(keys)
+        expired = np.empty(len(slots), np.bool_)
+        _expired(self._arena.heap, slots, self.now.time, after, expired)
+        return self._erase(slots[expired])
 
-    def recount(self, keys: int) -> None:
-        self._arena.heap.census[KEYS] = keys
+    def drop_deleted(self, stored: bool = True) -> None:
+        """Give up deleted keys' slots once there are many. If `stored`, only those it knows of."""
+        if self._deleted > self.resident // 4:
+            unsaved = stored & (self._status[: self.resident] != _SAVED)
+            empty = self._arena.heap.spans[: self.resident, 1] == 0
+            self._deleted = int(np.count_nonzero(empty & unsaved))
+            self._keep(~empty | unsaved)
+
+    def _erase(self, slots: Ints) -> int:
+        before = int(self._arena.heap.keys[0])
+        with self._lock:
+            self._preserve(slots)
+            _erase_all(self._arena.heap, slots)
+        self._status[slots] = _CHANGED
+        self.changed |= len(slots) > 0
+        self._deleted += len(slots)
+        return before - int(self._arena.heap.keys[0])
+
+    def _bring(self, keys: Texts) -> Ints:
+        """Return the keys' slots, with any stored rows in them."""
+        with self._lock:
+            known = len(self._keys)
+            slots = self._slots(keys)
+        if self._cold and len(self._keys) > known:
+            self._fetch(self._cold, np.arange(known, len(self._keys)))
+        return slots
 
     def _slots(self, keys: Texts) -> Ints:
         slots = self._keys.add(keys)

@@ -12,7 +12,8 @@ from streamer.engine import tally
 from streamer.engine.aside import Aside
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.forecast.family import Family
-from streamer.state.rows import CENSUS, EXPIRY_MARK, KEYS, WATERMARK, Arena, N, Rows
+from streamer.state.rows import Arena, Rows
+from streamer.time.now import Now
 
 # Each chunk is copied under a lock, and then turned into Python objects.
 _CHUNK_ROWS = 4096
@@ -22,36 +23,19 @@ _CHUNK_FLOATS = 1 << 20
 class Totals(NamedTuple):
     """All of a shard's state that belongs to no one key."""
 
-    census: Floats
+    key_count: int
+    longest_row: int  # in floats, of all that it has held
+    now: Floats
     tally: Floats
     shared: Floats
 
     @staticmethod
     def new(family: Family[Any]) -> "Totals":
-        return Totals(np.zeros(CENSUS), np.zeros(tally.LENGTH), family.new_shared())
-
-    @staticmethod
-    def from_bytes(data: bytes) -> "Totals":
-        return Totals(*np.split(np.frombuffer(data, "<f8").copy(), [CENSUS, CENSUS + tally.LENGTH]))
-
-    def to_bytes(self) -> bytes:
-        return np.concatenate(self, dtype="<f8").tobytes()
-
-    @property
-    def key_count(self) -> int:
-        return int(self.census[KEYS])
-
-    @property
-    def watermark(self) -> float:
-        return float(self.census[WATERMARK]) or np.nan
-
-    @property
-    def expiry_mark(self) -> float:
-        return float(self.census[EXPIRY_MARK]) or np.nan
+        return Totals(0, 0, Now().state, np.zeros(tally.LENGTH), family.new_shared())
 
 
 class Snapshot(NamedTuple):
-    """Rows that have been copied."""
+    """Rows that have been copied, with their keys and their shard's totals."""
 
     keys: Texts
     rows: Rows
@@ -107,9 +91,9 @@ class Frozen:
                 self._in_place[part] = False
                 rows = self._arena.read(part[in_place])
             if in_place.any():
-                yield from _learned(keys.take(in_place), rows)
+                yield keys.take(in_place), rows
             if not in_place.all():
-                yield from _learned(keys.take(~in_place), self._aside.read(part[~in_place]))
+                yield keys.take(~in_place), self._aside.read(part[~in_place])
         del self._aside
 
     def copy(self) -> Snapshot:
@@ -118,18 +102,7 @@ class Frozen:
             assert (self._in_place == self._wanted).all()
             self._in_place[:] = False
             slots = np.flatnonzero(self._wanted)
-            slots = slots[self._arena.header_field(slots, N) > 0]
             return Snapshot(self._keys.texts(slots), self._arena.read(slots), self.totals)
-
-
-def _learned(keys: Texts, rows: Rows) -> Iterator[tuple[Texts, Rows]]:
-    """Leave out the keys that were only scored, or whose first event was refused."""
-    learned = rows.lengths > 0
-    learned[learned] = rows.data[rows.starts[learned] + N] > 0
-    if learned.all():
-        yield keys, rows
-    elif learned.any():
-        yield keys.take(learned), rows.take(learned)
 
 
 def _split(order: Ints, row_length: int) -> Iterator[Ints]:

@@ -10,8 +10,7 @@ from scipy import special, stats
 from streamer.columns import Floats, Ints
 from streamer.evaluate.replay import Scores, Seen
 from streamer.forecast.family import Family
-from streamer.forecast.loop import Forgetting
-from streamer.forecast.numeric import side_of
+from streamer.forecast.loop import Fading
 from streamer.jit import kernel
 from streamer.maths.transform import to_model
 
@@ -27,7 +26,7 @@ def plug_ins(family: Family[Any], scores: Scores, seen: Seen) -> Iterator[tuple[
     with np.errstate(all="ignore"):
         found = list(_PLUG_INS[family.likelihood](family, seen, prior))
     for name, (log_prob, p_value, deviation) in zip(("MLE", "MAP"), found, strict=True):
-        alert = (p_value < settings.alert_below) & (side_of(settings) * deviation >= 0)
+        alert = (p_value < settings.alert_below) & (family.policy.side * deviation >= 0)
         yield name, scores._replace(log_prob=log_prob, p_value=p_value, alert=alert)
 
 
@@ -92,7 +91,7 @@ def _count_scores(law: Any, x: Floats, mode: Floats, top: Floats) -> tuple[Float
 def _history(family: Family[Any], seen: Seen, values: Floats, weights: Floats) -> Floats:
     """Return the weight, mean and scatter of what each event's key had seen before it."""
     before, keys = np.empty((3, len(values))), np.zeros((seen.slots.max() + 1, 4))
-    _accumulate(seen.slots, seen.times, values.copy(), weights, family.forgetting, keys, before)
+    _accumulate(seen.slots, seen.times, values.copy(), weights, family.fading, keys, before)
     return before
 
 
@@ -102,17 +101,17 @@ def _accumulate(
     times: Floats,
     values: Floats,
     weights: Floats,
-    forgetting: Forgetting,
+    fading: Fading,
     keys: Floats,
     before: Floats,
 ) -> None:
     for i in range(len(slots)):
         weight, mean, scatter, clock = keys[slots[i]]
         if times[i] > clock:
-            keep = np.exp2((clock - times[i]) / forgetting.half_life)
+            keep = np.exp2((clock - times[i]) / fading.half_life)
             weight, scatter, clock = weight * keep, scatter * keep, times[i]
         before[0, i], before[1, i], before[2, i] = weight, mean, scatter
-        weight, scatter = weight * forgetting.keep_per_event, scatter * forgetting.keep_per_event
+        weight, scatter = weight * fading.keep_per_event, scatter * fading.keep_per_event
         if weights[i] > 0:
             share, step = weights[i] / (weight + weights[i]), values[i] - mean
             mean, scatter = mean + share * step, scatter + weight * share * step * step

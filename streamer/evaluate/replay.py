@@ -13,8 +13,6 @@ from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import Model
-from streamer.engine.shard import Shard
-from streamer.engine.snapshots import Totals
 from streamer.forecast.loop import REFUSED
 from streamer.transport.base import Source
 
@@ -41,7 +39,7 @@ class Run:
     """One model, fed a sample in memory, and each event's scores."""
 
     def __init__(self, definition: Definition) -> None:
-        self.model = Model(definition, {0: Shard(Totals.new(definition.family))})
+        self.model = Model.new(definition)
         self.model.doubts = _NoDoubts(definition)
         self.rejected = 0
         self.complaint = ""  # why the first rejected record was
@@ -66,7 +64,7 @@ class Run:
             if count := int(problem.records[: limit - first].sum()):
                 self.rejected += count
                 self.complaint = self.complaint or problem.message
-        predictions = self.model.feed(reading.events, learn=True)
+        predictions = self.model.feed(self.model.stamp(reading, learn=True), learn=True)
         columns = [np.asarray(predictions[name]) for name in Scores._fields[1:]]
         fits = columns[0] != REFUSED
         if not fits.all():

@@ -12,26 +12,24 @@ import numpy as np
 from msgspec import Meta, field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
-from streamer.forecast.inputs import Label, Observations, overlong_labels
-from streamer.forecast.loop import compile_loop
-from streamer.forecast.settings import Positive, Section, Settings
-from streamer.forecast.sheet import (
-    SHEET_FULL,
-    Sheet,
-    SheetFamily,
+from streamer.detect.evidence import Evidence, improbable
+from streamer.forecast.family import Family
+from streamer.forecast.inputs import Label, Observations, overlong_labels, refuse_sizes
+from streamer.forecast.loop import OUTPUT_FULL, compile_loop
+from streamer.forecast.probs import (
+    ProbsBuffer,
     choose_entry,
     has_space,
     write_entry,
 )
+from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel, kernel
 from streamer.maths.dirichlet import Shares, summarise
 from streamer.state.labels import (
     ABSENT,
-    COUNT,
-    ENTRIES,
-    FLOATS,
     Entries,
     LabelLimit,
+    LabelList,
     entry_floats,
     find_label,
     insert_label,
@@ -40,18 +38,28 @@ from streamer.state.labels import (
     next_entry,
     remove_label,
 )
+from streamer.state.layout import Float, Layout, Part, length_of
 from streamer.state.nested import Groups, Nested, to_python
-from streamer.state.rows import HEADER, Arena, Rows
+from streamer.state.rows import Arena, Header, Rows
 
-TOTAL = HEADER  # the weight of all events
-UNLISTED = HEADER + 1  # the part of it whose labels have left the list
-LABELS = HEADER + 2  # a list of labels, heaviest first
-ROW_LENGTH = LABELS + ENTRIES
 
-# An entry's numbers.
-WEIGHT = 1
-CREDIT = 2  # the standing of the label that it displaced, which shields it from eviction
-WIDTH = 2
+class Row(Header):
+    """It goes on with the entries of its list."""
+
+    total = Float()  # the weight of all events
+    unlisted = Float()  # the part of it whose labels have left the list
+    labels = Part(LabelList)  # heaviest first
+
+
+class Entry(Layout):
+    """It goes on with its label's text."""
+
+    text_length = Float()
+    weight = Float()
+    credit = Float()  # the standing of the label that it displaced, which shields it from eviction
+
+
+LABELS, ROW_LENGTH, WIDTH = Row.labels, length_of(Row), length_of(Entry) - 1
 
 _FORGOTTEN = 2.0**-10  # a label this light leaves the list
 
@@ -74,7 +82,7 @@ class Call(NamedTuple):
     max_labels: int
     max_probs: int
     found: Ints  # the event's rank in its key's list, and its entry
-    sheet: Sheet
+    buffer: ProbsBuffer
     log_prob: Floats
     p_value: Floats
 
@@ -85,23 +93,23 @@ def _room(call: Call, i: int, row: Floats) -> int:
     if len(row) < ROW_LENGTH:
         call.found[0] = ABSENT
         return ROW_LENGTH + size
-    shown = min(int(row[LABELS + COUNT]), call.max_probs)
-    if not has_space(call.sheet, shown, int(row[LABELS + FLOATS])):
-        return SHEET_FULL
+    shown = min(int(Row(row).labels.count), call.max_probs)
+    if not has_space(call.buffer, shown, int(Row(row).labels.floats)):
+        return OUTPUT_FULL
     call.found[0], call.found[1] = find_label(row, LABELS, WIDTH, call.labels, i)
     return list_end(row, LABELS) + (size if call.found[0] == ABSENT else 0)
 
 
 @kernel
 def _fade(row: Floats, keep: float) -> None:
-    row[TOTAL] *= keep
-    row[UNLISTED] *= keep
-    entry = LABELS + ENTRIES
-    for _ in range(int(row[LABELS + COUNT])):
-        row[entry + WEIGHT] *= keep
-        row[entry + CREDIT] *= keep
-        if row[entry + WEIGHT] < _FORGOTTEN:
-            row[UNLISTED] += row[entry + WEIGHT]
+    Row(row).total *= keep
+    Row(row).unlisted *= keep
+    entry = ROW_LENGTH
+    for _ in range(int(Row(row).labels.count)):
+        Entry(row[entry:]).weight *= keep
+        Entry(row[entry:]).credit *= keep
+        if Entry(row[entry:]).weight < _FORGOTTEN:
+            Row(row).unlisted += Entry(row[entry:]).weight
             remove_label(row, LABELS, WIDTH, entry)
         else:
             entry = next_entry(row, entry, WIDTH)
@@ -110,52 +118,52 @@ def _fade(row: Floats, keep: float) -> None:
 @inline_kernel
 def _weight_up_to(row: Floats, weight: float, total: float, other: float) -> float:
     """Return the weight of all labels that are no heavier than a listed one."""
-    entry, rest = LABELS + ENTRIES, total
-    while row[entry + WEIGHT] > weight:
-        rest -= row[entry + WEIGHT]
+    entry, rest = ROW_LENGTH, total
+    while Entry(row[entry:]).weight > weight:
+        rest -= Entry(row[entry:]).weight
         entry = next_entry(row, entry, WIDTH)
     if rest < total / 1000:  # the subtraction has lost digits, so add the tail up
         rest = other
         while entry < list_end(row, LABELS):
-            rest += row[entry + WEIGHT]
+            rest += Entry(row[entry:]).weight
             entry = next_entry(row, entry, WIDTH)
     return rest
 
 
 @inline_kernel
-def _predict(call: Call, i: int, row: Floats) -> float:
-    count = int(row[LABELS + COUNT])
+def _predict(call: Call, i: int, row: Floats) -> Evidence:
+    count = int(Row(row).labels.count)
     if call.found[0] >= count:  # it has faded out since `room` found it
         call.found[0] = ABSENT
-    weight = 0.0 if call.found[0] == ABSENT else row[call.found[1] + WEIGHT]
-    total = row[TOTAL] + call.strength
-    other = row[UNLISTED] + call.strength
+    weight = 0.0 if call.found[0] == ABSENT else Entry(row[call.found[1] :]).weight
+    total = Row(row).total + call.strength
+    other = Row(row).unlisted + call.strength
 
-    entry = LABELS + ENTRIES
+    entry = ROW_LENGTH
     for rank in range(min(count, call.max_probs)):
-        place = write_entry(call.sheet, i, row, entry, WIDTH, row[entry + WEIGHT] / total)
+        place = write_entry(call.buffer, i, row, entry, WIDTH, Entry(row[entry:]).weight / total)
         if rank == 0:
-            choose_entry(call.sheet, i, place)
+            choose_entry(call.buffer, i, place)
         entry = next_entry(row, entry, WIDTH)
 
     no_likelier = other if weight == 0 else _weight_up_to(row, weight, total, other)
     p_value: float = min(no_likelier / total, 1.0)
     call.log_prob[i] = min(math.log((weight if weight > 0 else other) / total), 0.0)
     call.p_value[i] = p_value
-    return p_value
+    return improbable(p_value, math.nan, math.nan)
 
 
 @kernel
 def _evict(row: Floats) -> float:
     """Drop the label of least standing and return that standing, as Space-Saving does."""
-    entry = weakest = LABELS + ENTRIES
+    entry = weakest = ROW_LENGTH
     least = math.inf
-    for _ in range(int(row[LABELS + COUNT])):
-        standing = row[entry + WEIGHT] + row[entry + CREDIT]
+    for _ in range(int(Row(row).labels.count)):
+        standing = Entry(row[entry:]).weight + Entry(row[entry:]).credit
         if standing <= least:
             weakest, least = entry, standing
         entry = next_entry(row, entry, WIDTH)
-    row[UNLISTED] += row[weakest + WEIGHT]
+    Row(row).unlisted += Entry(row[weakest:]).weight
     remove_label(row, LABELS, WIDTH, weakest)
     return least
 
@@ -163,34 +171,36 @@ def _evict(row: Floats) -> float:
 @inline_kernel
 def _learn(call: Call, i: int, row: Floats) -> None:
     rank, entry = call.found[0], call.found[1]
-    listed = 0 <= rank < row[LABELS + COUNT]
+    listed = 0 <= rank < Row(row).labels.count
     weight, credit = 1.0, 0.0
     if listed:
-        weight, credit = row[entry + WEIGHT] + 1, row[entry + CREDIT]
-    elif row[LABELS + COUNT] >= call.max_labels:
+        weight, credit = Entry(row[entry:]).weight + 1, Entry(row[entry:]).credit
+    elif Row(row).labels.count >= call.max_labels:
         credit = _evict(row)
 
-    place, end = LABELS + ENTRIES, entry if listed else list_end(row, LABELS)
-    while place < end and row[place + WEIGHT] >= weight:
+    place, end = ROW_LENGTH, entry if listed else list_end(row, LABELS)
+    while place < end and Entry(row[place:]).weight >= weight:
         place = next_entry(row, place, WIDTH)
     if not listed or place != entry:
         if listed:
             remove_label(row, LABELS, WIDTH, entry)
         insert_label(row, LABELS, WIDTH, place, list_end(row, LABELS), call.labels, i)
-    row[place + WEIGHT], row[place + CREDIT] = weight, credit
-    row[TOTAL] += 1
+    Entry(row[place:]).weight, Entry(row[place:]).credit = weight, credit
+    Row(row).total += 1
 
 
-class Categorical(SheetFamily[CategoricalSettings]):
+class Categorical(Family[CategoricalSettings]):
+    """Which label comes next: a Chinese restaurant process, with Space-Saving to bound its list."""
+
     name = "categorical"
+    layouts = (Row, Entry)
     settings_type = CategoricalSettings
     loop = compile_loop(_room, _fade, _predict, _learn)
     row_length = ROW_LENGTH
 
     def __init__(self, settings: CategoricalSettings) -> None:
         super().__init__(settings)
-        if settings.alert_on != "both":
-            raise ValueError("labels are neither high nor low; remove `alert_on`")
+        refuse_sizes(settings)
         self.inputs = [Label(settings.single_value)]
         self._strength = float(settings.prior.strength)
 
@@ -203,7 +213,7 @@ class Categorical(SheetFamily[CategoricalSettings]):
 
     def prediction_size(self, observations: Observations, length: int) -> int:
         shown = min(self.settings.max_probs, self.settings.max_labels)
-        probs = Sheet.size_of(shown, observations.labels[0], length)
+        probs = ProbsBuffer.size_of(shown, observations.labels[0], length)
         return super().prediction_size(observations, length) + probs
 
     def feed(
@@ -216,39 +226,39 @@ class Categorical(SheetFamily[CategoricalSettings]):
             settings.max_labels,
             settings.max_probs,
             np.empty(2, np.int64),
-            Sheet.blank(events, min(settings.max_probs, 20), np.empty(0)),
+            ProbsBuffer.blank(events, min(settings.max_probs, 20), np.empty(0)),
             np.empty(events),
             np.empty(events),
         )
-        counts = self._run(call, arena, slots, observations.times, learn)
-        predicted, probs = call.sheet.columns()
+        verdicts = self._run(call, arena, slots, observations, learn, call.buffer.grow)
+        predicted, probs = call.buffer.columns()
         return {
             "value": call.labels,
-            "n": counts,
+            "n": verdicts.n,
             "predicted": predicted,
             "probs": probs,
             "log_prob": call.log_prob,
             "p_value": call.p_value,
-            "alert": call.p_value < settings.alert_below,
+            **verdicts.label_columns(call.labels, predicted),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
         return {
             "counts": _weights(rows),
-            "other": rows.field(UNLISTED) + self._strength,
+            "other": rows.field(Row.unlisted) + self._strength,
         }
 
     def beliefs(self, rows: Rows, shared: Floats) -> Shares:
         """The share of the key's commonest label."""
-        listed = rows.field(LABELS + COUNT) > 0
+        listed = rows.field(LABELS + LabelList.count) > 0
         heaviest = np.zeros(rows.size)
-        heaviest[listed] = rows.data[rows.starts[listed] + LABELS + ENTRIES + WEIGHT]
-        return Shares.of(heaviest, rows.field(TOTAL) + self._strength)
+        heaviest[listed] = rows.data[rows.starts[listed] + ROW_LENGTH + Entry.weight]
+        return Shares.of(heaviest, rows.field(Row.total) + self._strength)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         [weights] = to_python(_weights(Rows.of(row)))
-        other = float(row[UNLISTED]) + self._strength
-        counts = np.array([*weights.values(), row[UNLISTED]])
+        other = float(Row(row).unlisted) + self._strength
+        counts = np.array([*weights.values(), Row(row).unlisted])
         alphas = np.array([*weights.values(), other])
         return {
             "posterior": {"counts": weights, "other": other},
@@ -259,4 +269,4 @@ class Categorical(SheetFamily[CategoricalSettings]):
 
 def _weights(rows: Rows) -> Groups:
     labels, places, bounds = Entries.read(rows.data, rows.starts + LABELS, WIDTH)
-    return Groups(rows.data[places + WEIGHT], bounds, labels)
+    return Groups(rows.data[places + Entry.weight], bounds, labels)

@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
+from streamer.detect.evidence import Evidence
 from streamer.families.rates import changes
 from streamer.families.rates import row as rates
-from streamer.families.rates.changes import Watch
-from streamer.families.rates.row import COUNT, EXPOSURE
+from streamer.families.rates.changes import Cusums
+from streamer.families.rates.row import RateRow
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.loop import compile_loop
 from streamer.forecast.poolable import Poolable
@@ -19,14 +20,18 @@ from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel
 from streamer.maths import counts
 from streamer.maths.belief import GammaBelief, interval
+from streamer.state.layout import Float, length_of
 from streamer.state.rows import Arena, Rows
-
-# A row: that of rates.py, then the events with any exposure, less what has been forgotten.
-WEIGHT = rates.LENGTH
 
 # A key that remembers less than this of one event is as good as new: the default prior's half a
 # count, over almost no exposure, would make its rate look huge.
 _LEAST_WEIGHT = 0.1
+
+
+class Row(RateRow):
+    """That of a rate, and the number of events behind it."""
+
+    weight = Float()  # the events with any exposure, less what has been forgotten
 
 
 class PoissonPrior(Section, frozen=True, kw_only=True):
@@ -48,48 +53,55 @@ class Call(NamedTuple):
     predicted: Floats
     log_prob: Floats
     p_value: Floats
-    watch: Watch
+    test: Cusums
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    return WEIGHT + 1
+    return length_of(Row)
 
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
     rates.fade(row, keep)
-    row[WEIGHT] *= keep
+    Row(row).weight *= keep
 
 
 @inline_kernel
-def predict(call: Call, i: int, row: Floats) -> float:
+def predict(call: Call, i: int, row: Floats) -> Evidence:
     count, exposure = call.counts[i], call.exposures[i]
     predicted = log_prob = p_value = math.nan
     if exposure == 0:
         predicted, log_prob, p_value = 0.0, 0.0, 1.0
-    elif call.rate > 0 or row[WEIGHT] >= _LEAST_WEIGHT:
-        shape, rate = call.shape + row[COUNT], (call.rate + row[EXPOSURE]) / exposure
+    elif call.rate > 0 or Row(row).weight >= _LEAST_WEIGHT:
+        shape, rate = (
+            call.shape + RateRow(row).total.count,
+            (call.rate + RateRow(row).total.exposure) / exposure,
+        )
         predicted = min(shape / rate, 1e300)
         log_prob, p_value = counts.score(counts.Counts(shape, rate, math.inf), count)
     call.predicted[i], call.log_prob[i], call.p_value[i] = predicted, log_prob, p_value
-    changes.weigh(call.watch, i, row, count, exposure)
-    return p_value
+    changes.weigh(call.test, i, row, count, exposure)
+    return changes.evidence(call.test, i, row, count, exposure, p_value)
 
 
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
-    changes.learn(call.watch, row, call.counts[i], call.exposures[i])
-    row[WEIGHT] += call.exposures[i] > 0
+    changes.learn(call.test, row, call.counts[i], call.exposures[i])
+    Row(row).weight += call.exposures[i] > 0
     rates.report(call.pool, row)
 
 
 class Poisson(Poolable[PoissonSettings]):
+    """The rate of a count: the Gamma-Poisson conjugate model, and CUSUM for alerts."""
+
     name = "poisson"
+    layouts = (Row,)
+    pointwise = False
     settings_type = PoissonSettings
     likelihood = "poisson"
-    loop = compile_loop(room, fade, predict, learn)
-    row_length = WEIGHT + 1
+    loop = compile_loop(room, fade, predict, learn, calm=changes.calm)
+    row_length = length_of(Row)
     default_prior = (0.5, 0.0)  # Jeffreys's has no scale, so exposure may be in any unit
 
     def __init__(self, settings: PoissonSettings) -> None:
@@ -112,31 +124,33 @@ class Poisson(Poolable[PoissonSettings]):
     ) -> dict[str, Column]:
         size, columns = len(slots), np.ascontiguousarray(observations.numbers.T)
         values, exposures = columns[0], columns[1] if self.settings.exposure else np.ones(size)
-        watch = Watch.of(self.settings, self.forgetting, size, binomial=False)
+        test = Cusums.of(self.settings, self.fading, size, binomial=False)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         shape, rate = self.prior(arena.shared)
         call = Call(
-            shape, rate, arena.shared, values, exposures, predicted, log_prob, p_value, watch
+            shape, rate, arena.shared, values, exposures, predicted, log_prob, p_value, test
         )
+        verdicts = self._run(call, arena, slots, observations, learn)
         return {
             "value": values.astype(np.int64),
             **({"exposure": exposures} if self.settings.exposure else {}),
-            "n": self._run(call, arena, slots, observations.times, learn),
+            "n": verdicts.n,
             "predicted": predicted,
             "log_prob": log_prob,
             "p_value": p_value,
-            "alert": watch.alert,
-            "score": watch.score,
+            "score": test.score,
+            **verdicts.columns(),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
         shape, rate = self.prior(shared)
-        posterior = {"shape": shape + rows.field(COUNT), "rate": rate + rows.field(EXPOSURE)}
-        return posterior | rates.parameters(rows, self.settings, highest=math.inf)
+        count, exposure = rates.totals(rows)
+        posterior = {"shape": shape + count, "rate": rate + exposure}
+        return posterior | rates.parameters(rows, highest=math.inf)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         belief, (shape, rate) = self.belief(row, shared), self.prior(shared)
-        count, exposure = row[COUNT : EXPOSURE + 1].tolist()
+        count, exposure = (total.item() for total in rates.totals(Rows.of(row)))
         answer = {
             "posterior": {"shape": shape + count, "rate": rate + exposure},
             "mle": count / exposure if exposure else math.nan,
@@ -146,7 +160,7 @@ class Poisson(Poolable[PoissonSettings]):
             "predictive_interval": [
                 self.quantile(row, shared, tail) for tail in ((1 - level) / 2, (1 + level) / 2)
             ],
-            **rates.describe(row, self.settings, highest=math.inf),
+            **rates.describe(row, highest=math.inf),
         }
         if self.pooled:
             answer["prior"] = {"shape": shape, "rate": rate}
@@ -174,6 +188,6 @@ class Poisson(Poolable[PoissonSettings]):
 
     def beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
         shape, rate = self.prior(shared)
-        proper = (rate > 0) | (rows.field(WEIGHT) >= _LEAST_WEIGHT)
-        exposure = np.where(proper, rows.field(EXPOSURE), np.nan)
-        return GammaBelief(shape + rows.field(COUNT), rate + exposure)
+        proper = (rate > 0) | (rows.field(Row.weight) >= _LEAST_WEIGHT)
+        count, exposure = rates.totals(rows)
+        return GammaBelief(shape + count, rate + np.where(proper, exposure, np.nan))

@@ -1,21 +1,25 @@
 """What the rest of the program asks of a family."""
 
 import math
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
+from streamer.detect.episodes import Episode, Log
 from streamer.errors import ConfigError
 from streamer.forecast.inputs import Input, Observations
-from streamer.forecast.loop import Forgetting, Loop
+from streamer.forecast.loop import OUTPUT_FULL, Fading, Loop, Pass
 from streamer.forecast.settings import Settings
+from streamer.forecast.verdicts import Verdicts, policy_of
 from streamer.maths.belief import Belief, interval
+from streamer.state.layout import Layout, fingerprint
 from streamer.state.nested import Nested
 from streamer.state.rows import Arena, Rows
+from streamer.time.now import NEAR, Poll
 
 S = TypeVar("S", bound=Settings)
 
@@ -42,6 +46,10 @@ class Family(ABC, Generic[S]):
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
     loop: Loop
+    layouts: Sequence[type[Layout]]  # all that its rows and `shared` are read by
+    # Whether each improbable event alerts. Otherwise the family keeps a key's usual self apart from
+    # its incidents, and alerts once for each.
+    pointwise: ClassVar[bool] = True
     row_length: int  # the shortest row that the methods below can read
     # Why `room` may refuse an event. It is logged, so it holds none of the event's contents.
     refusal: ClassVar[str] = "the value does not fit what its key has learned"
@@ -55,7 +63,13 @@ class Family(ABC, Generic[S]):
     def __init__(self, settings: S) -> None:
         """Subclasses set `inputs`, and raise ValueError for settings that make no sense."""
         self.settings = settings
-        self.forgetting = Forgetting.of(settings)
+        self.fading = Fading.of(settings)
+        self.policy = policy_of(settings, self.pointwise)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Stored with the state, so that it is never read by another layout."""
+        return fingerprint([*self.layouts, Episode, Poll])
 
     @property
     def uses_time(self) -> bool:
@@ -86,7 +100,7 @@ class Family(ABC, Generic[S]):
     ) -> dict[str, Column]:
         """Predict, then learn, each event. Return the fields of the predictions, in order.
 
-        They include value, n, predicted, log_prob, p_value and alert.
+        They include value, n, predicted, log_prob, p_value and `Verdicts.columns`.
         """
 
     @abstractmethod
@@ -137,17 +151,29 @@ class Family(ABC, Generic[S]):
 
     def age(self, rows: Rows, now: float) -> None:
         """Fade copies of rows for the time that their keys have been silent."""
-        if self.forgetting.half_life < math.inf and not math.isnan(now):
-            self.loop.age(rows, now, self.forgetting.half_life)
+        if self.fading.half_life < math.inf:
+            self.loop.age(rows, now, self.fading.half_life)
 
-    def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
-        """Run the family's loop over a batch, and return each event's `n`."""
-        counts = np.empty(len(slots), np.int64)
-        done, present = 0, time.time()
+    def _run(
+        self,
+        call: Any,
+        arena: Arena,
+        slots: Ints,
+        observations: Observations,
+        learn: bool,
+        grow_output: Callable[[], None] = lambda: None,
+    ) -> Verdicts:
+        """Run the family's loop over a batch. It pauses whenever something has to grow."""
+        _, _, times, nows, arrived = observations
+        nows = np.full(len(slots), -math.inf) if nows is None else nows
+        counts, log, done = np.empty(len(slots), np.int64), Log.blank(len(slots)), 0
+        batch = Pass(slots, times, nows, arrived + NEAR, learn, self.fading, self.policy, counts)
         while True:
-            done, lacking = self.loop.run(
-                call, arena.heap, slots, times, self.forgetting, present, learn, counts, done
-            )
+            done, lacking = self.loop.run(call, arena.heap, batch, log, done)
             if done == len(slots):
-                return counts
-            arena.reserve(lacking)
+                return Verdicts(counts, log.alerts, log.transitions())
+            log = log.with_room()
+            if lacking == OUTPUT_FULL:
+                grow_output()
+            else:
+                arena.reserve(lacking)

@@ -3,12 +3,13 @@
 An event is skipped when a required input is absent, or when every input is.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from streamer.columns import Bools, Floats, Selection, Texts
-from streamer.forecast.settings import Where
+from streamer.forecast.settings import Settings, Where
 
 MAX_DIMENSIONS = 32
 MAX_LABEL_BYTES = 1024
@@ -73,10 +74,14 @@ class Observations(NamedTuple):
     numbers: Floats  # events x numeric inputs, in the family's order; NaN where absent
     labels: tuple[Texts, ...]  # one per Label input; empty where absent
     times: Floats  # Unix seconds; NaN where the stream has no time
+    # From the stage that tells the time; until then, no time has passed.
+    nows: Floats | None = None
+    arrived: float = math.inf  # the machine's time
 
     def take(self, which: Selection) -> "Observations":
         labels = tuple(column.take(which) for column in self.labels)
-        return Observations(self.numbers[which], labels, self.times[which])
+        nows = None if self.nows is None else self.nows[which]
+        return Observations(self.numbers[which], labels, self.times[which], nows, self.arrived)
 
 
 def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:
@@ -84,3 +89,10 @@ def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:
     for labels in observations.labels[1:]:
         too_long |= labels.lengths > MAX_LABEL_BYTES
     yield too_long, f"a label is longer than {MAX_LABEL_BYTES} bytes"
+
+
+def refuse_sizes(settings: Settings) -> None:
+    """For a family that predicts labels."""
+    if settings.alert_on != "both" or settings.min_change:
+        name = "min_change" if settings.min_change else "alert_on"
+        raise ValueError(f"labels are neither high nor low; remove `{name}`")

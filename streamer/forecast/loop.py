@@ -1,4 +1,4 @@
-"""The one loop that every family runs in: forget, predict, then learn, event by event."""
+"""The one loop that every family runs in: fade, predict, weigh the evidence, then learn."""
 
 import math
 from collections.abc import Callable
@@ -7,55 +7,67 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, copy
+from streamer.detect import episodes
+from streamer.detect.episodes import DELETED, QUIET, Episode, Log, Policy, own_length
+from streamer.detect.evidence import UNSAID, Evidence
 from streamer.forecast.settings import Settings, seconds
 from streamer.jit import inline_kernel, kernel, prefetch
-from streamer.state.rows import (
-    HEADER,
-    KEYS,
-    SEEN,
-    SURPRISE,
-    Heap,
-    N,
-    Rows,
-    resize_row,
-)
-from streamer.time import clock, watermark
+from streamer.state.layout import length_of
+from streamer.state.rows import HEADER, Header, Heap, Rows, erase, lengthen
+from streamer.time import clock
 
-REFUSED = -1  # from `room`, and then in `n`: the event does not fit its key's row
-SMALLEST_P_VALUE = 1e-300  # that surprise tells apart
+# What `room` may return in place of a length.
+REFUSED = -1  # the event does not fit its key's row; it is then its `n` too
+OUTPUT_FULL = -2  # the call's outputs must grow first
 
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 4  # events
 _SHORT_ROW = 24  # floats
-_SURPRISE_RATE = 0.25
-_CLOCK_SKEW = 86400.0  # times further ahead of the machine's count for their own key alone
+_SURPRISE_RATE = 0.25  # so that it tells of a key's last few events
 _USUAL_TOLERANCE = 7 * 86400.0  # for a clock that only tells the season
 
 
-class Forgetting(NamedTuple):
+class Fading(NamedTuple):
+    """How a model's keys forget, and when they expire. Spans are in seconds, and inf is never."""
+
     keep_per_event: float
-    half_life: float  # seconds; inf for none
-    expire_after: float  # seconds; inf for never
+    half_life: float
+    expire_after: float
+    tolerance: float  # how wrong a time may be before it matters
 
     @staticmethod
-    def of(settings: Settings) -> "Forgetting":
-        half_life, expire_after = settings.half_life, settings.expire_after
-        return Forgetting(
-            0.5 ** (1 / half_life) if isinstance(half_life, int | float) else 1.0,
-            seconds(half_life) if isinstance(half_life, str) else math.inf,
-            seconds(expire_after) if expire_after else math.inf,
-        )
+    def of(settings: Settings) -> "Fading":
+        half_life = settings.half_life
+        keep = 0.5 ** (1 / half_life) if isinstance(half_life, int | float) else 1.0
+        spans = half_life, settings.expire_after
+        fades, expires = (seconds(it) if isinstance(it, str) else math.inf for it in spans)
+        shortest = min(fades, expires)
+        return Fading(keep, fades, expires, shortest if shortest < math.inf else _USUAL_TOLERANCE)
+
+
+class Pass(NamedTuple):
+    """One batch on its way through the loop."""
+
+    slots: Ints
+    times: Floats
+    nows: Floats
+    horizon: float  # later times have not come yet
+    learn: bool
+    fading: Fading
+    policy: Policy
+    counts: Ints  # each event's `n`
 
 
 class Loop(NamedTuple):
-    run: Callable[[Any, Heap, Ints, Floats, Forgetting, float, bool, Ints, int], tuple[int, int]]
+    """A family's compiled kernels: one runs a batch, and one fades silent rows for a query."""
+
+    run: Callable[[Any, Heap, Pass, Log, int], tuple[int, int]]
     age: Callable[[Rows, float, float], None]
 
 
 @inline_kernel
-def note_surprise(data: Floats, start: int, surprise: float) -> None:
-    """Average -ln(p_value) into the row that starts here."""
-    at = np.uint64(start + SURPRISE)
-    data[at] += _SURPRISE_RATE * (surprise - data[at])
+def note_surprise(key: Header, surprise: float) -> None:
+    if not math.isnan(surprise):
+        key.surprise += _SURPRISE_RATE * (surprise - key.surprise)
 
 
 @inline_kernel
@@ -63,12 +75,18 @@ def _always(call: Any, i: int) -> bool:
     return True
 
 
+@inline_kernel
+def _unsaid(call: Any, i: int, row: Floats) -> float:
+    return UNSAID
+
+
 def compile_loop(
     room: Callable[[Any, int, Floats], int],
     fade: Callable[[Floats, float], None],
-    predict: Callable[[Any, int, Floats], float],
+    predict: Callable[[Any, int, Floats], Evidence],
     learn: Callable[[Any, int, Floats], None],
     teaches: Callable[[Any, int], bool] = _always,
+    calm: Callable[[Any, int, Floats], float] = _unsaid,
     hot_floats: int = _SHORT_ROW,
 ) -> Loop:
     """Build a family's loop from its four kernels.
@@ -76,33 +94,25 @@ def compile_loop(
     `call` is the family's own tuple of settings, inputs, outputs and scratch for one batch, `i`
     the event's index in it, and `row` the state of the event's key.
 
-    room(call, i, row): the length that the row needs for this event, or REFUSED. Only the header
-        is sure to be there. A row that grows keeps its contents and gains zeros.
+    room(call, i, row): the length that the row needs for this event, REFUSED or OUTPUT_FULL. Only
+        the header is sure to be there. A row that grows keeps its contents and gains zeros.
     fade(row, keep): scale the weight of all that the row has learned by 0 <= keep < 1.
-    predict(call, i, row): write event i's outputs and return its p-value for the row's SURPRISE, or
-        NaN. Changes no state.
-    learn(call, i, row): follows `predict` for the same event; row[N] does not count it yet.
+    predict(call, i, row): write event i's outputs and return its evidence. Changes no state.
+    learn(call, i, row): follows `predict` for the same event. The header's `n` does not count the
+        event yet, but its `phase` does.
+
+    These may be left out.
+
     teaches(call, i): false for an event that is only to be predicted.
+    calm(call, i, row): after `learn` in an episode, the share of the way to its end that this event
+        is, or one of the words in detect/evidence.py.
     hot_floats: how much of the start of a row most events read.
     """
 
-    def run(
-        call: Any,
-        heap: Heap,
-        slots: Ints,
-        times: Floats,
-        forgetting: Forgetting,
-        present: float,
-        may_learn: bool,
-        counts: Ints,
-        first: int,
-    ) -> tuple[int, int]:
-        """Return the first event not handled, and the floats that the heap lacked for it."""
-        data, spans, census = heap.data, heap.spans, heap.census
-        _, half_life, expiry = forgetting
-        horizon, tolerance = present + _CLOCK_SKEW, min(half_life, expiry)
-        if tolerance == math.inf:
-            tolerance = _USUAL_TOLERANCE
+    def run(call: Any, heap: Heap, batch: Pass, log: Log, first: int) -> tuple[int, int]:
+        """Return the first event not handled, and the floats that it lacked or OUTPUT_FULL."""
+        slots, times, nows, horizon, may_learn, fading, policy, counts = batch
+        data, spans = heap.data, heap.spans
         for i in range(first, len(slots)):
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
@@ -111,71 +121,68 @@ def compile_loop(
                     hot = min(hot, spans[slots[i + _LOOK_AHEAD], 1] + 7)
                 for line in range(0, hot, 8):
                     prefetch(data, soon + line)
-            slot, time, learning = slots[i], times[i], may_learn and teaches(call, i)
-            if spans[slot, 1] == 0 and not resize_row(heap, slot, HEADER):
-                return i, HEADER
-            start, length = spans[slot, 0], spans[slot, 1]
-            expired = watermark.has_expired(census, data[start + SEEN], time, expiry)
-            if expired and learning:
-                census[KEYS] -= data[start + N] > 0
-                data[start : start + HEADER] = 0.0
-                heap.used[1] += length - HEADER
-                spans[slot, 1] = length = HEADER
+            learning = may_learn and teaches(call, i)
+            slot, start, length = slots[i], spans[slots[i], 0], spans[slots[i], 1]
+            if heap.used[0] + length + HEADER > len(data) or episodes.is_full(log):
+                return i, length + HEADER
+            if not learning:  # work on a copy, which no slot owns, in the heap's free space
+                copy(data, start, start + length, data, heap.used[0])
+                slot, start = -1, heap.used[0]
+            if length and clock.has_expired(Header(data[start:]), nows[i], fading.expire_after):
+                episodes.close(log, i, data[start : start + length], DELETED)
+                erase(heap, slot)
+                length = 0
+            if length == 0:
+                start, length = lengthen(heap, slot, start, 0, 0, HEADER), HEADER
 
-            top = heap.used[0]
-            if not learning:  # work on a copy, in the heap's free space
-                if top + length > len(data):
-                    return i, length
-                copy(data, start, start + length, data, top)
-                start = top
-                if expired:
-                    length = HEADER
-                    data[start : start + HEADER] = 0.0
-
-            needed = room(call, i, data[start : start + length])
+            own = own_length(data[start : start + length])
+            needed = room(call, i, data[start : start + own])
+            if needed == OUTPUT_FULL:
+                return i, OUTPUT_FULL
             if needed == REFUSED:
                 counts[i] = REFUSED
                 continue
-            if needed > length:
-                if top + needed > len(data):
-                    return i, needed
-                if not learning:
-                    data[start + length : start + needed] = 0.0
-                elif start + length == top:  # the last row grows where it is
-                    data[top : start + needed] = 0.0
-                    spans[slot, 1], heap.used[0] = needed, start + needed
-                else:
-                    resize_row(heap, slot, needed)
-                    start = top
-                length = needed
-            row = data[start : start + length]
+            if heap.used[0] + max(needed, own) + length_of(Episode) > len(data):
+                return i, max(needed, own) + length_of(Episode)
+            if needed > own:
+                start = lengthen(heap, slot, start, length, own, needed - own)
+                length, own = length + needed - own, needed
+            row, key = data[start : start + own], Header(data[start:])
 
-            if not math.isnan(time):
-                elapsed = clock.advance(row, time, watermark.current(census), horizon, tolerance)
-                if elapsed / half_life > 0:
-                    fade(row, np.exp2(-elapsed / half_life))
-            counts[i] = row[N]
-            p_value = predict(call, i, row)
-            if learning:
-                if forgetting.keep_per_event < 1:
-                    fade(row, forgetting.keep_per_event)
-                learn(call, i, row)
-                if row[N] == 0:
-                    census[KEYS] += 1
-                row[N] += 1
-                if clock.is_trusted(row, time):
-                    watermark.advance(census, time, present, tolerance)
-                if not math.isnan(time):
-                    watermark.advance_expiry(census, time, present, expiry)
-                if not math.isnan(p_value):
-                    note_surprise(row, 0, -math.log(max(p_value, SMALLEST_P_VALUE)))
+            if not math.isnan(times[i]):
+                passed = clock.tick(key, times[i], nows[i], horizon, fading.tolerance)
+                if passed / fading.half_life > 0:
+                    fade(row, np.exp2(-passed / fading.half_life))
+            counts[i] = key.n
+            evidence = predict(call, i, row)
+            weighed, calmness = evidence.score > policy.threshold or key.phase != QUIET, UNSAID
+            if weighed:
+                if not key.has_episode:
+                    start = lengthen(heap, slot, start, length, length, length_of(Episode))
+                    row, key = data[start : start + own], Header(data[start:])
+                    key.has_episode, length = 1, own + length_of(Episode)
+                calmness = episodes.weigh(policy, log, i, data[start : start + length], evidence)
+            if not learning:
+                continue
+            if fading.keep_per_event < 1:
+                fade(row, fading.keep_per_event)
+            learn(call, i, row)
+            if weighed:
+                said = calm(call, i, row)
+                whole = data[start : start + length]
+                episodes.settle(log, i, whole, calmness if math.isnan(said) else said)
+            if key.n == 0:
+                heap.keys[0] += 1
+            key.n += 1
+            note_surprise(key, evidence.surprise)
         return len(slots), 0
 
     def age(rows: Rows, now: float, half_life: float) -> None:
         for i in range(len(rows.starts)):
             row = rows.data[rows.starts[i] : rows.ends[i]]
-            if row[SEEN] != 0 and now > row[SEEN]:
-                fade(row, np.exp2((row[SEEN] - now) / half_life))
+            silence = clock.silence(Header(row), now)
+            if silence > 0:
+                fade(row[: own_length(row)], np.exp2(-silence / half_life))
 
     # Named after the family, so that each gets its own cache entry and symbol.
     for function in (run, age):

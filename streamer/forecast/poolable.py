@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamer.columns import Column, Floats, Ints
+from streamer.columns import Column, Floats, Ints, Sparse
 from streamer.forecast import pooling
 from streamer.forecast.family import Family, S
 from streamer.forecast.inputs import Observations
@@ -16,7 +16,7 @@ _LONGEST_STRETCH = 16384
 
 
 class Poolable(Family[S]):
-    """With a pooled prior, `shared` starts with a pool. The columns of `_feed` are arrays."""
+    """With a pooled prior, `shared` starts with a pool."""
 
     default_prior: Sequence[float]  # also stands in until a pooled one can be fitted
 
@@ -51,7 +51,8 @@ class Poolable(Family[S]):
             start = part.stop
         if len(parts) == 1:
             return parts[0]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        starts = np.cumsum([0, *(len(part["n"]) for part in parts[:-1])])
+        return {name: _joined([part[name] for part in parts], starts) for name in parts[0]}
 
     @abstractmethod
     def _feed(
@@ -62,3 +63,10 @@ class Poolable(Family[S]):
     @abstractmethod
     def _refit(self, shared: Floats) -> None:
         """Fit the pool's prior to the keys that it lists."""
+
+
+def _joined(parts: list[Any], starts: Ints) -> Column:
+    if not isinstance(parts[0], Sparse):
+        return np.concatenate(parts)
+    events = [part.events + start for part, start in zip(parts, starts, strict=True)]
+    return Sparse(np.concatenate(events), np.concatenate([part.values for part in parts]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.jit import inline_kernel
-from streamer.state.rows import N
+from streamer.state.rows import Header
 
 TABLE_KEYS = 512
 
@@ -36,18 +36,18 @@ def new_pool(prior: Sequence[float]) -> Floats:
 
 @inline_kernel
 def report(
-    pool: Floats, row: Floats, ticket_at: int, first: float, second: float, third: float
+    pool: Floats, row: Floats, entry_at: int, first: float, second: float, third: float
 ) -> None:
-    """From `learn`: list a key's statistics. row[ticket_at] numbers its entry, from 1."""
-    entry = row[ticket_at] - pool[FOLDED] - 1
+    """From `learn`: list a key's statistics. row[entry_at] numbers its entry, from 1."""
+    entry = row[entry_at] - pool[FOLDED] - 1
     if not 0 <= entry < pool[LISTED]:
         # A key comes back each time its events double, so that busy keys do not crowd out others.
-        events = int(row[N]) + 1
+        events = int(Header(row).n) + 1
         due = events & (events - 1) == 0 or events % _RELIST_EVERY == 0
         if not due or pool[LISTED] == TABLE_KEYS:
             return
         entry = pool[LISTED]
         pool[LISTED] += 1
-        row[ticket_at] = pool[FOLDED] + pool[LISTED]
+        row[entry_at] = pool[FOLDED] + pool[LISTED]
     at = TABLE + 3 * int(entry)
     pool[at], pool[at + 1], pool[at + 2] = first, second, third

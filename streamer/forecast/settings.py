@@ -13,6 +13,7 @@ Where = dict[str, list[str]]
 
 _SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0, "w": 604800.0}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)"
+_PERCENTAGE = r"\d+(\.\d+)? ?%"
 
 
 def seconds(duration: str) -> float:
@@ -41,7 +42,8 @@ class ExportKeys(Section, frozen=True, kw_only=True):
 class Settings(Section, frozen=True, kw_only=True):
     # Settings that may change under existing state, because they do not decide what is learned.
     tunable: ClassVar[frozenset[str]] = frozenset(
-        {"alert_below", "alert_on", "export_keys", "expire_after"}
+        {"alert_below", "alert_on", "min_change", "accept_after", "export_keys"}
+        | {"expire_after", "timezone"}
     )
 
     key: list[str] = field(default_factory=lambda: ["key"])
@@ -49,14 +51,19 @@ class Settings(Section, frozen=True, kw_only=True):
     where: Where = field(default_factory=dict)
     alert_below: Probability = 1e-4
     alert_on: Literal["both", "high", "low"] = "both"
+    min_change: Positive | str | None = None  # in the value's units, or as in "20%"
+    accept_after: str | None = None
     half_life: Positive | str | None = None  # events of the key, or a duration
     expire_after: str | None = None
+    timezone: str = "UTC"  # of seasons; it is the daemon's own setting, copied here
     export_keys: ExportKeys = field(default_factory=ExportKeys)
 
     def __post_init__(self) -> None:
-        for duration in (self.half_life, self.expire_after):
+        for duration in (self.half_life, self.expire_after, self.accept_after):
             if isinstance(duration, str):
                 seconds(duration)
+        if isinstance(self.min_change, str) and not re.fullmatch(_PERCENTAGE, self.min_change):
+            raise ValueError("`min_change` is a number above zero, or a percentage such as 20%")
 
     @property
     def needs_time(self) -> bool:

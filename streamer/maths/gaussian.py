@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from streamer.columns import Floats
 from streamer.jit import inline_kernel
 from streamer.maths.special import student_score
+from streamer.state.layout import Float, Layout
 
 # The data's statistics, from the offset `at`.
 WEIGHT = 0  # values learned, less what has been forgotten
@@ -18,6 +19,17 @@ LENGTH = 6
 
 # Under this, a predictive is too diffuse for its quantiles to fit in a float.
 FEWEST_DOF = 0.05
+
+
+class Moments(Layout):
+    """The data's statistics."""
+
+    weight = Float()  # values learned, less what has been forgotten
+    mean = Float()
+    scatter = Float()  # the weighted sum of squared deviations from the mean
+    last = Float()  # the latest value
+    step = Float()  # the smallest non-zero step between consecutive values; 0 while all are equal
+    tied = Float()  # 1 once a value has repeated the one before it
 
 
 class Nig(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 RECENT_ALERTS = 200
 
@@ -11,14 +12,24 @@ def _ignore(_: float) -> None:
     pass
 
 
+class RecentAlert(NamedTuple):
+    """A prediction that alerted."""
+
+    key: str
+    at: float  # time.monotonic()
+    line: bytes  # as it was written
+
+
 @dataclass
 class Activity:
+    """The counts and recent alerts that metrics, the API and the progress line show."""
+
     ready: bool = False
     events: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     limits_reached: Counter[str] = field(default_factory=Counter)  # memory, journal, wal, output
-    # Each model's latest alerts, as the JSON of their predictions, oldest first.
-    alerts: defaultdict[str, deque[bytes]] = field(
+    # Each model's latest alerts, oldest first.
+    alerts: defaultdict[str, deque[RecentAlert]] = field(
         default_factory=lambda: defaultdict(lambda: deque(maxlen=RECENT_ALERTS))
     )
     progress: Callable[[], dict[str, float]] = dict  # as Source.progress

@@ -18,7 +18,7 @@ from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
 from streamer.forecast.loop import REFUSED
 from streamer.query.state import Found, State
-from streamer.state.rows import Arena, N, Rows
+from streamer.state.rows import Arena, Header, Rows
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -50,7 +50,7 @@ def posterior(state: State, model: str, key: str, question: Question) -> dict[st
 
 
 def answer(family: Family[Any], found: Found, question: Question) -> dict[str, Any]:
-    facts = {"family": family.name, "n": int(found.row[N])}
+    facts = {"family": family.name, "n": int(Header(found.row).n)}
     facts |= family.describe(*found, question.level)
     if question.at:
         facts["at"] = _at(family, found, observation(family, question.at, facts))

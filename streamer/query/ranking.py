@@ -13,7 +13,7 @@ from streamer.forecast.family import Family
 from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State
-from streamer.state.rows import SURPRISE, N
+from streamer.state.rows import Header
 
 RANKINGS = ("mean", "lower", "upper", "n", "surprise")
 
@@ -82,7 +82,7 @@ class _Race:
 
     def _figures(self, chunk: Chunk) -> Floats:
         if self.by in ("n", "surprise"):
-            return chunk.rows.field(N if self.by == "n" else SURPRISE)
+            return chunk.rows.field(Header.n if self.by == "n" else Header.surprise)
         beliefs = self.family.beliefs(chunk.rows, chunk.shared)
         figures: Floats = beliefs.mean if self.by == "mean" else beliefs.ppf(self._probability)
         return figures
@@ -99,8 +99,8 @@ def _entries(family: Family[Any], chunk: Chunk, level: float) -> list[dict[str, 
     keys, rows, shared = chunk
     columns = {
         "key": keys.to_strings(),
-        "n": rows.field(N).astype(np.int64).tolist(),
+        "n": rows.field(Header.n).astype(np.int64).tolist(),
         **{name: c.tolist() for name, c in family.estimates(rows, shared, level)._asdict().items()},
-        "surprise": rows.field(SURPRISE).tolist(),
+        "surprise": rows.field(Header.surprise).tolist(),
     }
     return [dict(zip(columns, entry, strict=True)) for entry in zip(*columns.values(), strict=True)]

@@ -21,12 +21,13 @@ from streamer.state.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
 from streamer.store.reader import Reader
+from streamer.time.now import Now
 
 _SHADOWED = -1
 
 
 class Found(NamedTuple):
-    """A copy of one key's state, faded to the watermark."""
+    """A copy of one key's state, faded to now."""
 
     row: Floats
     shared: Floats
@@ -106,7 +107,7 @@ class State:
             for number, shard in shards.items():
                 if shard.resident:
                     indices, rows = shard.find(texts)
-                    parts.append((indices, rows, number))
+                    parts.append((indices[rows.lengths > 0], rows.take(rows.lengths > 0), number))
                     missing[indices] = False
             if self.reader and missing.any() and any(s.has_cold_rows for s in shards.values()):
                 rest = np.flatnonzero(missing)
@@ -135,7 +136,7 @@ class State:
         return Found(family.new_row(), largest.shared)
 
     def scan(self, model: str) -> Generator[Chunk, None, None]:
-        """Yield every key as it was at one instant, faded to the watermark."""
+        """Yield every key as it was at one instant, faded to now."""
         family = self.family(model)
         with self._one_scan, ExitStack() as stack:
             with self.engine.lock:
@@ -156,8 +157,7 @@ class State:
 
 
 def _now(totals: dict[int, Totals]) -> float:
-    known = [shard.watermark for shard in totals.values() if not math.isnan(shard.watermark)]
-    return max(known, default=math.nan)
+    return max((Now(shard.now).time for shard in totals.values()), default=-math.inf)
 
 
 def _overlaid(
@@ -168,7 +168,9 @@ def _overlaid(
         for keys, rows in snapshot.chunks():
             if stored:
                 shadowed.add(keys)
-            yield Chunk(keys, rows, snapshot.totals.shared)
+            chunk, kept = Chunk(keys, rows, snapshot.totals.shared), rows.lengths > 0
+            if kept.any():
+                yield chunk if kept.all() else chunk.take(kept)
 
     alike = defaultdict(list)  # shards that share the same array can share a chunk
     for number, snapshot in newer.items():

@@ -35,4 +35,4 @@ def columns_of(family: Family[Any], chunk: Chunk, level: float) -> Columns:
 
 def no_keys(family: Family[Any]) -> Columns:
     """Return empty columns, so that a model with no keys still names them."""
-    return columns_of(family, Chunk(Texts.of([]), Rows.none(), family.new_shared()), 0.5)
+    return columns_of(family, Chunk(Texts.of([]), Rows.empty(), family.new_shared()), 0.5)

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import orjson
 
 from streamer.forecast.family import Family
 from streamer.query.activity import RECENT_ALERTS, Activity
 from streamer.query.overview import lifetime_tally
 from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.state.rows import SURPRISE, Rows
+from streamer.state.rows import Header, Rows
 
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
 EPISODE_SECONDS = 60.0  # the least for an episode, which could otherwise fall between two scrapes
@@ -30,11 +29,11 @@ class ExportedKeys:
         self._state, self._activity, self._model = state, activity, model
         self.family = state.family(model)
         self._settings = self.family.settings.export_keys
-        self._episodic = "alerting" in _figures(self.family, [], self.family.new_shared())
+        self._episodic = not self.family.pointwise
         self._lock = threading.Lock()
         self._ranked: list[str] = []
         self._alerted: dict[str, float] = {}  # when each last alerted, oldest first
-        self._lines: set[bytes] = set()
+        self._read_until = -np.inf
         self._missed_alerts = True  # those from before this process, at first
         self._scanned: object = None
         self._rest_until = 0.0
@@ -83,14 +82,12 @@ class ExportedKeys:
         self._rest_until = began + cost / _SCAN_SHARE
 
     def _read_alerts(self) -> None:
-        lines = list(self._activity.alerts.get(self._model, ())) if self._activity else []
-        new = [line for line in lines if line not in self._lines]
-        self._lines = set(lines)
+        recent = list(self._activity.alerts.get(self._model, ())) if self._activity else []
+        new = [alert for alert in recent if alert.at > self._read_until]
         self._missed_alerts |= len(new) == RECENT_ALERTS
-        for line in new:
-            key = orjson.loads(line)["key"]
+        for key, at, _ in new:
             self._alerted.pop(key, None)
-            self._alerted[key] = time.monotonic()
+            self._alerted[key] = self._read_until = at
         self._trim()
 
     def _find_episodes(self) -> None:
@@ -98,7 +95,7 @@ class ExportedKeys:
         most = self._settings.limit
         for keys, rows, shared in self._state.scan(self._model):
             alerting = np.flatnonzero(np.asarray(self.family.parameters(rows, shared)["alerting"]))
-            surprise = rows.field(SURPRISE)
+            surprise = rows.field(Header.surprise)
             strangest = alerting[np.argsort(-surprise[alerting])[:most]]
             found += zip(surprise[strangest], keys.take(strangest).to_strings(), strict=True)
         with self._lock:
@@ -127,7 +124,7 @@ class ExportedKeys:
 
 
 def _figures(family: Family[Any], each: list[Any], shared: Any) -> Mapping[str, Any]:
-    rows = Rows.from_lengths(np.concatenate([[], *each]), np.array(list(map(len, each)), np.int64))
+    rows = Rows.joined(each)
     parameters = family.parameters(rows, shared)
     extras = {name: parameters[name] for name in ("recent_rate", "alerting") if name in parameters}
     return family.estimates(rows, shared, _LEVEL)._asdict() | extras

@@ -81,8 +81,8 @@ class Watch:
     def alerts(self, model: str) -> dict[str, Any]:
         """A model's latest alerts since the daemon started, as predictions, newest first."""
         self.state.model(model)
-        lines = list(self.activity.alerts.get(model, ())) if self.activity else []
-        return {"alerts": [orjson.Fragment(line) for line in reversed(lines)]}
+        recent = list(self.activity.alerts.get(model, ())) if self.activity else []
+        return {"alerts": [orjson.Fragment(alert.line) for alert in reversed(recent)]}
 
     def _remember(self) -> None:
         if self.activity:

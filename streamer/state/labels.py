@@ -1,11 +1,7 @@
 """Lists of labels kept inside a row, so that a row needs nothing else to be understood.
 
-A list that starts at row[at] is:
-
-    COUNT      how many entries it has
-    FLOATS     how many floats they take
-    entries    each is the label's length in bytes, `width` numbers of the family's own, and the
-               label's UTF-8, padded with zeros to whole floats
+A list is a `LabelList` and then its entries. Each is the label's length in bytes, `width` numbers
+of the family's own, and the label's UTF-8, padded with zeros to whole floats.
 
 Zeros are an empty list. No UTF-8 spells a NaN or an infinity, so such a row stays finite.
 """
@@ -17,12 +13,19 @@ from msgspec import Meta
 
 from streamer.columns import Floats, Ints, Texts, copy, same
 from streamer.jit import inline_kernel, kernel
+from streamer.state.layout import Float, Layout, length_of
 from streamer.state.nested import bounds_of
+from streamer.state.rows import open_gap
 
-COUNT = 0
-FLOATS = 1
-ENTRIES = 2
 
+class LabelList(Layout):
+    """The start of a list."""
+
+    count = Float()  # of its entries
+    floats = Float()  # that they take
+
+
+ENTRIES = length_of(LabelList)
 ABSENT = -1
 
 LabelLimit = Annotated[int, Meta(ge=2, le=10_000)]
@@ -40,7 +43,7 @@ def next_entry(row: Floats, entry: int, width: int) -> int:
 
 @inline_kernel
 def list_end(row: Floats, at: int) -> int:
-    return at + ENTRIES + int(row[at + FLOATS])
+    return at + ENTRIES + int(LabelList(row[at:]).floats)
 
 
 @inline_kernel
@@ -50,20 +53,11 @@ def find_label(row: Floats, at: int, width: int, labels: Texts, i: int) -> tuple
     length = labels.ends[i] - start
     text = row.view(np.uint8)
     entry = at + ENTRIES
-    for rank in range(int(row[at + COUNT])):
+    for rank in range(int(LabelList(row[at:]).count)):
         if row[entry] == length and same(text, 8 * (entry + 1 + width), labels.data, start, length):
             return rank, entry
         entry = next_entry(row, entry, width)
     return ABSENT, entry
-
-
-@kernel
-def open_gap(row: Floats, start: int, end: int, size: int) -> None:
-    """Move row[start:end] to the right by `size`, leaving zeros."""
-    for i in range(end - 1, start - 1, -1):
-        row[i + size] = row[i]
-    for i in range(start, start + size):
-        row[i] = 0.0
 
 
 @kernel
@@ -76,8 +70,8 @@ def insert_label(
     open_gap(row, entry, used, size)
     row[entry] = end - start
     copy(labels.data, start, end, row.view(np.uint8), 8 * (entry + 1 + width))
-    row[at + COUNT] += 1
-    row[at + FLOATS] += size
+    LabelList(row[at:]).count += 1
+    LabelList(row[at:]).floats += size
 
 
 @kernel
@@ -87,8 +81,8 @@ def remove_label(row: Floats, at: int, width: int, entry: int) -> None:
     new_end = copy(row, next_entry(row, entry, width), end, row, entry)
     for i in range(new_end, end):
         row[i] = 0.0
-    row[at + COUNT] -= 1
-    row[at + FLOATS] -= end - new_end
+    LabelList(row[at:]).count -= 1
+    LabelList(row[at:]).floats -= end - new_end
 
 
 class Entries(NamedTuple):
@@ -101,7 +95,7 @@ class Entries(NamedTuple):
     @staticmethod
     def read(data: Floats, lists: Ints, widths: Ints | int) -> "Entries":
         """Read the lists that start at these places."""
-        bounds = bounds_of(data[lists + COUNT].astype(np.int64))
+        bounds = bounds_of(data[lists + LabelList.count].astype(np.int64))
         places, starts, ends = np.empty((3, bounds[-1]), np.int64)
         _find_entries(data, lists, np.zeros_like(lists) + widths, places, starts, ends)
         return Entries(Texts(data.view(np.uint8), starts, ends), places, bounds)
@@ -114,7 +108,7 @@ def _find_entries(
     found = 0
     for i in range(len(lists)):
         entry = lists[i] + ENTRIES
-        for _ in range(int(data[lists[i] + COUNT])):
+        for _ in range(int(LabelList(data[lists[i] :]).count)):
             places[found], starts[found] = entry, 8 * (entry + 1 + widths[i])
             ends[found] = starts[found] + int(data[entry])
             entry, found = next_entry(data, entry, widths[i]), found + 1

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Generic, TypeVar, overload
 import numba
 import numpy as np
 from numba import extending
+from numpy.typing import NDArray
 
 from streamer.columns import Floats
 
@@ -39,7 +40,7 @@ class _Field(Generic[T]):
         self._cells(view)[:] = value
 
     def _cells(self, view: "Layout") -> Any:
-        stretch = view.floats.view(np.uint8)[self.offset :][: self.dtype.itemsize]
+        stretch = view._floats.view(np.uint8)[self.offset :][: self.dtype.itemsize]
         return stretch.view(self.dtype.base)
 
     def _read(self, cells: Any) -> Any:
@@ -56,11 +57,11 @@ class Short(_Field[int]):
     dtype = np.dtype(np.int16)
 
 
-class Array(_Field[Floats]):
-    """A fixed number of floats."""
+class Array(_Field[NDArray[Any]]):
+    """A fixed number of floats, or of numbers of another type."""
 
-    def __init__(self, *shape: int) -> None:
-        self.dtype = np.dtype((np.float64, shape))
+    def __init__(self, *shape: int, dtype: type[np.generic] = np.float64) -> None:
+        self.dtype = np.dtype((dtype, shape))
 
     def _read(self, cells: Any) -> Any:
         return cells.reshape(self.dtype.shape)
@@ -73,7 +74,7 @@ class Part(_Field[L]):
         self._layout, self.dtype = layout, layout.dtype
 
     def _cells(self, view: "Layout") -> Any:
-        return view.floats[self.offset // 8 :]
+        return view._floats[self.offset // 8 :]
 
     def _read(self, cells: Any) -> Any:
         return self._layout(cells)
@@ -85,7 +86,7 @@ class Layout:
     dtype: ClassVar[np.dtype[Any]] = np.dtype([])
 
     def __init__(self, floats: Floats) -> None:
-        self.floats = floats
+        self._floats = floats
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, _Field)}

@@ -1,25 +1,36 @@
 """State as rows of floats, one per key, in one growing heap."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamer.columns import Floats, Ints, Selection, copy, gather
-from streamer.jit import inline_kernel, kernel
+from streamer.columns import Bools, Floats, Ints, Selection, copy, gather
+from streamer.jit import kernel
+from streamer.state.layout import Float, Layout, Short, length_of
 
-# Every row starts with these; a family's own fields begin at HEADER. A new row is all zeros.
-N = 0  # events learned
-CLOCK = 1  # the key's own event time; 0 if it has seen none
-SEEN = 2  # when it was last heard, by the watermark; 0 if that is not known
-STRAYS = 3  # events in a row that were far from CLOCK; plus a half while the key is adrift
-SURPRISE = 4  # a short moving average of -ln(p_value)
-HEADER = 5
+
+class Header(Layout):
+    """The start of every row; a family's layout extends it. A new row is all zeros."""
+
+    n = Float()  # events learned
+    clock = Float()  # the key's own time: see time/clock.py for these four
+    heard = Float()  # now, or the key's time if later, at its last event
+    clock_state = Short()
+    leaps = Short()
+    phase = Short()  # see detect/episodes.py for these two
+    has_episode = Short()
+    surprise = Float()  # a short moving average of -ln(p_value)
+
+
+HEADER = length_of(Header)
+N, CLOCK, SURPRISE = Header.n, Header.clock, Header.surprise
 
 _GROWTH = 1.0625  # cheap, as large arrays are remapped and not copied
 
 
 class Rows(NamedTuple):
-    """A copy of some keys' rows, end to end."""
+    """A copy of some keys' rows, end to end. An empty row is that of a deleted key."""
 
     data: Floats
     starts: Ints
@@ -31,12 +42,17 @@ class Rows(NamedTuple):
         return Rows(data, ends - lengths, ends)
 
     @staticmethod
-    def none() -> "Rows":
-        return Rows.from_lengths(np.zeros(0), np.zeros(0, np.int64))
+    def empty(count: int = 0) -> "Rows":
+        return Rows.from_lengths(np.zeros(0), np.zeros(count, np.int64))
 
     @staticmethod
     def of(row: Floats) -> "Rows":
         return Rows.from_lengths(row, np.array([len(row)]))
+
+    @staticmethod
+    def joined(rows: Sequence[Floats]) -> "Rows":
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return Rows.from_lengths(np.concatenate([[], *rows]), lengths)
 
     @staticmethod
     def gathered(data: Floats, starts: Ints, lengths: Ints) -> "Rows":
@@ -59,6 +75,15 @@ class Rows(NamedTuple):
         """Return one field of every row."""
         return self.data[self.starts + position]
 
+    def headers(self) -> Any:
+        """Return every row's header, as a structured array."""
+        return self.data[self.starts[:, None] + np.arange(HEADER)].view(Header.dtype).ravel()
+
+    def replaced(self, which: Bools, others: "Rows") -> "Rows":
+        starts, lengths = self.starts.copy(), self.lengths
+        starts[which], lengths[which] = len(self.data) + others.starts, others.lengths
+        return Rows.gathered(np.concatenate((self.data, others.data)), starts, lengths)
+
     def take(self, which: Selection) -> "Rows":
         starts = self.starts[which]
         return Rows.gathered(self.data, starts, self.ends[which] - starts)
@@ -70,33 +95,43 @@ class Heap(NamedTuple):
     data: Floats
     spans: Ints  # slots x (start, length); a slot with no row has length 0
     used: Ints  # (floats handed out, floats of those that no row holds any more)
-    census: Floats  # see below
+    keys: Ints  # one number: the keys that have learned something, in RAM or not
 
 
-# What the loop keeps about a shard as a whole.
-KEYS = 0  # keys that have learned something, in RAM or not
-WATERMARK = 1  # "now" in event time; 0 until there is one
-RECENT_TIMES = 2  # the last two plausible event times
-AHEAD_SINCE = 4  # where a leap into the future landed that it has not followed; 0 if none
-EXPIRY_MARK = 5  # the watermark, except just after it has leapt
-LEAP_TO = 6  # where that leap landed; 0 if there is none
-LEAP_RUN = 7  # events since then; -inf once one has come from before it
-CENSUS = 8
+@kernel
+def open_gap(row: Floats, start: int, end: int, size: int) -> None:
+    """Move row[start:end] to the right by `size`, leaving zeros."""
+    for i in range(end - 1, start - 1, -1):
+        row[i + size] = row[i]
+    for i in range(start, start + size):
+        row[i] = 0.0
 
 
-@inline_kernel
-def resize_row(heap: Heap, slot: int, length: int) -> bool:
-    """Move a row to a longer, zero-padded place. False if the heap has no room."""
+@kernel
+def lengthen(heap: Heap, slot: int, start: int, length: int, at: int, extra: int) -> int:
+    """Put zeros into a row after its first `at` floats, and return where the row now starts.
+
+    The heap must have room for all of it. A slot of -1 stands for a copy in the free space.
+    """
     top = heap.used[0]
-    if top + length > len(heap.data):
-        return False
-    start, old_length = heap.spans[slot, 0], heap.spans[slot, 1]
-    end = copy(heap.data, start, start + old_length, heap.data, top)
-    heap.data[end : top + length] = 0.0
-    heap.spans[slot, 0], heap.spans[slot, 1] = top, length
-    heap.used[0] += length
-    heap.used[1] += old_length
-    return True
+    if slot >= 0:
+        if start + length != top:  # the last row grows where it is
+            copy(heap.data, start, start + length, heap.data, top)
+            start = top
+            heap.used[1] += length
+        heap.spans[slot, 0], heap.spans[slot, 1] = start, length + extra
+        heap.used[0] = start + length + extra
+    open_gap(heap.data, start + at, start + length, extra)
+    return start
+
+
+@kernel
+def erase(heap: Heap, slot: int) -> None:
+    """Delete a key, by taking its row away. A slot of -1 has no row."""
+    if slot >= 0 and heap.spans[slot, 1]:
+        heap.keys[0] -= Header(heap.data[heap.spans[slot, 0] :]).n > 0
+        heap.used[1] += heap.spans[slot, 1]
+        heap.spans[slot, 1] = 0
 
 
 @kernel
@@ -113,9 +148,8 @@ class Arena:
     """Owns the rows of one shard's keys. Arrays grow in place, so no view of them may be kept."""
 
     def __init__(self, shared: Floats) -> None:
-        self.heap = Heap(
-            np.zeros(1024), np.zeros((64, 2), np.int64), np.zeros(2, np.int64), np.zeros(CENSUS)
-        )
+        counts = np.zeros(2, np.int64), np.zeros(1, np.int64)
+        self.heap = Heap(np.zeros(1024), np.zeros((64, 2), np.int64), *counts)
         self.shared = shared  # what the family keeps across the shard's keys
 
     @property
@@ -135,13 +169,10 @@ class Arena:
             data.resize(int((used[0] + length) * _GROWTH), refcheck=False)
 
     def read(self, slots: Ints) -> Rows:
+        """A key that has learned nothing, as when its only event was refused, has an empty row."""
         starts, lengths = self.heap.spans.take(slots, axis=0).T.copy()
+        lengths *= self.heap.data.take(starts + Header.n, mode="clip") > 0
         return Rows.gathered(self.heap.data, starts, lengths)
-
-    def header_field(self, slots: Ints, position: int) -> Floats:
-        """It is 0 for a slot with no row."""
-        starts, lengths = self.heap.spans.take(slots, axis=0).T
-        return np.where(lengths > 0, self.heap.data.take(starts + position, mode="clip"), 0.0)
 
     def write(self, slots: Ints, rows: Rows) -> None:
         self.reserve(len(rows.data))

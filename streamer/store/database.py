@@ -11,8 +11,8 @@ from streamer.store.files import open_private, writing
 
 APPLICATION_ID = 0x5354524D  # "STRM"
 # Covers the tables, every family's row layout and the journal. To change any of them, raise it and
-# migrate; tests/fixtures holds a state of each version.
-FORMAT_VERSION = 1
+# add to migrations/; tests/fixtures holds a state of each released version.
+FORMAT_VERSION = 2
 
 WAL_RESTING_SIZE = 64 << 20
 _PAGE_SIZE = 16384  # a checkpoint changes many pages, and pays mostly for their number

@@ -8,11 +8,13 @@ import sqlite3
 from binascii import unhexlify
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from streamer.columns import Ints, Texts
 from streamer.engine.keys import KeyTable, sort_roughly
+from streamer.forecast.family import Family
 from streamer.state.rows import Rows
 from streamer.store.encoding import DamagedRowError, decode_rows
 
@@ -24,7 +26,9 @@ _KEYS_AT_ONCE = 1024
 IN_HEX = sqlite3.sqlite_version_info < (3, 37, 1)
 
 
-def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
+def find(
+    connection: sqlite3.Connection, model: str, family: Family[Any], keys: Texts
+) -> tuple[Ints, Ints, Rows]:
     """Return the indices of the keys that are stored, their shards, and their rows."""
     order = np.arange(keys.size)
     sort_roughly(keys, order)  # so that neighbours in the index are read together
@@ -35,9 +39,9 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
             WHERE key IN ({",".join("?" * len(some))})"""
         parts += [part for part in connection.execute(query, some) if part[-1]]
     if not parts:
-        return order[:0], order[:0], Rows.none()
+        return order[:0], order[:0], Rows.empty()
     texts, blobs, lengths, shards = zip(*parts, strict=True)
-    stored, rows = _split(_key_end().join(texts), b"".join(blobs), ",".join(lengths))
+    stored, rows = _split(family, _key_end().join(texts), b"".join(blobs), ",".join(lengths))
     table = KeyTable()
     table.add(stored)
     places = table.find(keys)
@@ -46,7 +50,7 @@ def find(connection: sqlite3.Connection, model: str, keys: Texts) -> tuple[Ints,
 
 
 def scan(
-    connection: sqlite3.Connection, model: str, shards: Collection[int]
+    connection: sqlite3.Connection, model: str, family: Family[Any], shards: Collection[int]
 ) -> Iterator[tuple[Ints, Texts, Rows]]:
     """Yield each row's shard too. One pass serves them all, as a pass reads the whole table."""
     following = f"SELECT min(rowid) FROM state_{model} WHERE rowid >= ?"
@@ -69,7 +73,7 @@ def scan(
             fitting = stretch * _BYTES_AT_ONCE // (len(rows or b"") + 1) + 1
             stretch = min(fitting, 4 * stretch, _LONGEST_STRETCH)
             if lengths:
-                found = _split(keys or b"", rows or b"", lengths)
+                found = _split(family, keys or b"", rows or b"", lengths)
                 yield np.broadcast_to(_numbers(numbers), found[0].size), *found
 
 
@@ -83,7 +87,7 @@ def _joined() -> str:
         CAST(group_concat({spell}(_row), '') AS BLOB), group_concat(length(_row))"""
 
 
-def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
+def _split(family: Family[Any], keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
     if IN_HEX:
         keys, rows = unhexlify(keys), unhexlify(rows)
     text, data = (np.frombuffer(bytearray(joined), np.uint8) for joined in (keys, rows))
@@ -91,7 +95,7 @@ def _split(keys: bytes, rows: bytes, lengths: str) -> tuple[Texts, Rows]:
     stored = Texts.from_lengths(data, _numbers(lengths))
     if stored.size != len(ends) or stored.ends[-1] != len(data):
         raise DamagedRowError
-    return Texts(text, np.append(0, ends[:-1] + 1), ends), decode_rows(stored)
+    return Texts(text, np.append(0, ends[:-1] + 1), ends), decode_rows(family, stored)
 
 
 def _numbers(joined: str) -> Ints:

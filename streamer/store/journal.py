@@ -6,19 +6,22 @@ one batch: its length, its XXH32 and msgpack. It holds decoded events, so replay
 
 import logging
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 from xxhash import xxh32_intdigest
 
 from streamer.codecs.batch import Positions
-from streamer.engine.engine import Engine
-from streamer.engine.events import Events, PackedEvents
+from streamer.engine.engine import Engine, Outcome
+from streamer.engine.events import PackedEvents
+from streamer.engine.model import Model
 from streamer.errors import StreamerError
+from streamer.migrations import format_1
 from streamer.store.files import beside, open_private, writing
 from streamer.store.reader import Reader
 
@@ -30,9 +33,12 @@ _HEADER = struct.Struct("<II")
 class _Entry(msgspec.Struct, array_like=True):
     events: dict[str, PackedEvents]
     positions: list[tuple[str, str, Any]]
+    nows: dict[str, bytes] | None = None  # each model's, after the batch; format 1 had none
 
 
 class Journal:
+    """Appends each batch to the latest segment."""
+
     def __init__(self, state: Path, segment: int) -> None:
         self._state = state
         self._file: IO[bytes] | None = None
@@ -40,11 +46,12 @@ class Journal:
         self.segment = max(segment, max(segments(state), default=-1) + 1)
         self.segment_size = 0
 
-    def append(self, events: Mapping[str, Events], positions: Positions) -> None:
+    def append(self, outcome: Outcome) -> None:
         """Once this returns, the entry outlives the process, though not yet a power cut."""
         entry = _Entry(
-            {model: PackedEvents.of(part) for model, part in events.items()},
-            [(*place, position) for place, position in positions.items()],
+            {scored.model: PackedEvents.of(scored.events) for scored in outcome.scored},
+            [(*place, position) for place, position in outcome.positions.items()],
+            {model: now.astype("<f8").tobytes() for model, now in outcome.nows.items()},
         )
         msgspec.msgpack.Encoder().encode_into(entry, self._buffer, _HEADER.size)
         with memoryview(self._buffer)[_HEADER.size :] as body:
@@ -80,15 +87,24 @@ def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
     """Learn what the checkpoint lacks, by its stored settings. Return the count and positions."""
     count = 0
     positions: Positions = {}
+
+    def model(name: str) -> Model:
+        if name not in engine.models:
+            if not (definition := reader.definition(name)):
+                raise _stray(reader.path)
+            engine.models[name] = reader.model(definition)
+        return engine.models[name]
+
     for entry in _entries(reader.path, reader.journal_segment):
         for name, packed in entry.events.items():
-            if name not in engine.models:
-                if not (definition := reader.definition(name)):
-                    raise _stray(reader.path)
-                engine.models[name] = reader.model(definition)
             events = packed.unpack()
-            engine.models[name].feed(events, learn=True)
+            model(name).feed(events, learn=True)
             count += events.keys.size
+            if entry.nows is None:
+                format_1.follow_journal(model(name).shards[0].now, events.observations.times)
+        for name, now in (entry.nows or {}).items():
+            shard = model(name).shards[0]
+            shard.now.state[:], shard.changed = np.frombuffer(now, "<f8"), True
         positions |= {(model, name): position for model, name, position in entry.positions}
     return count, positions
 

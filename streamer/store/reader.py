@@ -14,9 +14,13 @@ from streamer.config.models import Definition
 from streamer.engine.model import Model
 from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
+from streamer.errors import NotFoundError
+from streamer.forecast.family import Family
 from streamer.state.rows import Rows
 from streamer.store import database, fetch
-from streamer.store.encoding import DamagedRowError
+from streamer.store.encoding import DamagedRowError, decode_totals
+
+_KEYS_AT_ONCE = 4096
 
 
 class Reader:
@@ -62,7 +66,13 @@ class Reader:
 
     def totals(self, model: str) -> dict[int, Totals]:
         stored = self._select("SELECT shard, totals FROM shards WHERE model = ?", model)
-        return {shard: Totals.from_bytes(totals) for shard, totals in stored}
+        with self.reading():
+            return {shard: decode_totals(self.family(model), totals) for shard, totals in stored}
+
+    def family(self, model: str) -> Family[Any]:
+        if not (definition := self.definition(model)):
+            raise NotFoundError(f"there is no model {model!r} in {self.path}")
+        return definition.family
 
     def positions(self) -> Positions:
         stored = self._select("SELECT model, name, position FROM positions")
@@ -80,8 +90,8 @@ class Reader:
 
     def find(self, model: str, keys: Texts) -> tuple[Ints, Ints, Rows]:
         """Return the indices of the keys that are stored, their shards, and their rows."""
-        with self._reading() as connection:
-            return fetch.find(connection, model, keys)
+        with self.reading() as connection:
+            return fetch.find(connection, model, self.family(model), keys)
 
     def scan(self, model: str, shard: int) -> Iterator[tuple[Texts, Rows]]:
         return ((keys, rows) for _, keys, rows in self.scan_shards(model, [shard]))
@@ -89,19 +99,29 @@ class Reader:
     def scan_shards(
         self, model: str, shards: Collection[int]
     ) -> Iterator[tuple[Ints, Texts, Rows]]:
-        with self._reading() as connection:
-            yield from fetch.scan(connection, model, shards)
+        with self.reading() as connection:
+            yield from fetch.scan(connection, model, self.family(model), shards)
+
+    def keys_heard_before(self, model: str, shard: int, time: float) -> Iterator[Texts]:
+        """Yield them in stretches, between which the checkpoint may change."""
+        query = f"""SELECT rowid, key FROM state_{model}
+            WHERE rowid > ? AND _shard = ? AND _seen < ? ORDER BY rowid LIMIT {_KEYS_AT_ONCE}"""
+        last = 0
+        while found := self._select(query, last, shard, time):
+            last = found[-1][0]
+            yield Texts.of(key for _, key in found)
 
     def copy_to(self, target: Path) -> None:
-        with self._reading() as connection:
+        with self.reading() as connection:
             database.copy_to(connection, target)
 
     def _select(self, query: str, *values: object) -> list[Any]:
-        with self._reading() as connection:
+        with self.reading() as connection:
             return connection.execute(query, values).fetchall()
 
     @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Hold the connection, and turn failures into messages."""
         try:
             with self._lock, database.explained(self.path):
                 yield self._connection

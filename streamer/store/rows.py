@@ -1,7 +1,7 @@
 """One model's table of rows, and the view that shows its posteriors to SQL."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from streamer.codecs.encode import as_texts
 from streamer.columns import Floats, Texts
-from streamer.engine.snapshots import Frozen, Snapshot
+from streamer.engine.snapshots import Frozen, Snapshot, Totals
 from streamer.forecast.family import Family
 from streamer.state.nested import Nested
-from streamer.state.rows import SEEN, N, Rows
+from streamer.state.rows import Header, Rows
+from streamer.store import fetch
 from streamer.store.encoding import encode_rows
 
 _FIXED_COLUMNS = ("key", "n", "_shard", "_seen", "_row")
@@ -22,7 +23,7 @@ _Statements: TypeAlias = list[tuple[str, list[Any]]]
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
-    names = [_quoted(name) for name in family.parameters(Rows.none(), family.new_shared())]
+    names = [_quoted(name) for name in family.parameters(Rows.empty(), family.new_shared())]
     connection.execute(
         f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, n INTEGER NOT NULL,
         _shard INTEGER NOT NULL, _seen REAL, {"".join(f"{name}, " for name in names)}
@@ -47,10 +48,9 @@ def write(
     changed: Snapshot | Frozen,
     threaded: bool,
 ) -> None:
-    chunks = (
-        _statements(model, keys, shard, rows, family.parameters(rows, changed.totals.shared))
-        for keys, rows in changed.chunks()
-    )
+    """Store the changed rows, and delete the keys of those that are empty."""
+    shared = changed.totals.shared
+    chunks = (_statements(model, family, shard, shared, *chunk) for chunk in changed.chunks())
     for statements in _one_ahead(chunks) if threaded else chunks:
         for statement in statements:
             connection.execute(*statement)
@@ -66,15 +66,23 @@ def _one_ahead(chunks: Iterator[_Statements]) -> Iterator[_Statements]:
 
 
 def _statements(
-    model: str, keys: Texts, shard: int, rows: Rows, parameters: Mapping[str, Floats | Nested]
+    model: str, family: Family[Any], shard: int, shared: Floats, keys: Texts, rows: Rows
 ) -> _Statements:
     """Many rows to a statement, so that SQLite works long stretches without the interpreter."""
+    deletions = []
+    if (gone := rows.lengths == 0).any():
+        deletions = [
+            (f"DELETE FROM state_{model} WHERE key IN ({','.join('?' * len(part))})", part)
+            for part in _slices(keys.take(gone).to_strings(), _ROWS_PER_STATEMENT)
+        ]
+        keys, rows = keys.take(~gone), rows.take(~gone)
+    parameters = family.parameters(rows, shared)
     columns = [
         keys.to_strings(),
-        rows.field(N).astype(np.int64).tolist(),
+        rows.field(Header.n).astype(np.int64).tolist(),
         [shard] * rows.size,
-        rows.field(SEEN).tolist(),
-        _blobs(encode_rows(rows)),
+        rows.field(Header.heard).tolist(),
+        _blobs(encode_rows(family, rows)),
         *map(_sql_values, parameters.values()),
     ]
     values: list[Any] = [None] * (rows.size * len(columns))
@@ -83,7 +91,7 @@ def _statements(
     names = [_quoted(name) for name in (*_FIXED_COLUMNS, *parameters)]
     updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
     row_marks = f"({','.join('?' * len(names))})"
-    return [
+    return deletions + [
         (
             f"INSERT OR FAIL INTO state_{model} ({', '.join(names)})"
             f" VALUES {','.join([row_marks] * (len(part) // len(names)))}"
@@ -113,3 +121,21 @@ def _sql_values(column: Floats | Nested) -> list[Any]:
 
 def _slices(items: list[Any], size: int) -> Iterable[list[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def rewrite(
+    connection: sqlite3.Connection, model: str, family: Family[Any], totals: dict[int, Totals]
+) -> None:
+    """Store an older format's rows in today's, with today's columns. Each shard's totals follow."""
+    old = f"{model}__old"
+    connection.execute("PRAGMA legacy_alter_table = ON")  # so that people's views stay as they are
+    connection.execute(f"DROP VIEW posterior_{model}")
+    connection.execute(f"ALTER TABLE state_{model} RENAME TO state_{old}")
+    create(connection, model, family)
+    for shards, keys, rows in fetch.scan(connection, old, family, list(totals)):
+        for shard in np.unique(shards).tolist():
+            own = Snapshot(keys.take(shards == shard), rows.take(shards == shard), totals[shard])
+            write(connection, model, family, shard, own, threaded=False)
+            longest = max(own.totals.longest_row, int(own.rows.lengths.max()))
+            totals[shard] = own.totals._replace(longest_row=longest)
+    connection.execute(f"DROP TABLE state_{old}")

@@ -1,6 +1,7 @@
 """The one writer of a checkpoint. Each method is one transaction."""
 
 import json
+import logging
 import os
 import sqlite3
 import time
@@ -14,10 +15,12 @@ from streamer.engine.engine import Generation
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError, StreamerError
-from streamer.state.rows import KEYS
 from streamer.store import database, rows
+from streamer.store.encoding import encode_totals
 from streamer.store.files import lock_for_writing
 from streamer.store.reader import Reader
+
+log = logging.getLogger(__name__)
 
 
 def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = False) -> bool:
@@ -38,6 +41,8 @@ def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = Fal
 
 
 class Writer:
+    """Holds a state's lock, and brings it to today's format when it opens it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         if os.path.exists(path) and not path.is_file():  # noqa: PTH110 - Path's can raise
@@ -46,10 +51,10 @@ class Writer:
         try:
             self._connection = database.connect_to_write(path)
             self.reader = Reader(path)
+            self._upgrade()
         except BaseException:
             self._lock.close()
             raise
-        self._definitions: dict[str, Definition] = {}
 
     def close(self) -> None:
         self.reader.close()
@@ -68,7 +73,6 @@ class Writer:
                     " ON CONFLICT (name) DO UPDATE SET definition = excluded.definition",
                     [definition.name, definition.to_json()],
                 )
-        self._definitions |= {definition.name: definition for definition in definitions}
 
     def save(
         self,
@@ -83,9 +87,8 @@ class Writer:
         """
         with self._transaction() as connection:
             for (model, shard), changed in generation.items():
-                definition = self._definitions.get(model) or self.reader.definition(model)
-                assert definition is not None
-                rows.write(connection, model, definition.family, shard, changed, threaded)
+                family = self.reader.family(model)
+                rows.write(connection, model, family, shard, changed, threaded)
                 self._put_totals(model, shard, changed.totals)
             for place, position in positions.items():
                 connection.execute("DELETE FROM positions WHERE model = ? AND name = ?", place)
@@ -96,19 +99,6 @@ class Writer:
                 "UPDATE checkpoint SET time = ?, journal_segment = max(journal_segment, ?)",
                 [time.time(), journal_segment],
             )
-
-    def delete_keys(self, model: str, keys: Sequence[str]) -> int:
-        with self._transaction() as connection:
-            query = f"DELETE FROM state_{model} WHERE key = ?"
-            deleted = connection.executemany(query, ([key] for key in keys)).rowcount
-            self._recount(model)
-        return deleted
-
-    def delete_expired(self, model: str, shard: int, before: float) -> None:
-        with self._transaction() as connection:
-            query = f"DELETE FROM state_{model} WHERE _shard = ? AND _seen < ? AND _seen != 0"
-            if connection.execute(query, [shard, before]).rowcount:
-                self._recount(model)
 
     def delete_shard(self, model: str, shard: int) -> None:
         with self._transaction() as connection:
@@ -144,6 +134,21 @@ class Writer:
             busy, _, _ = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         return not busy
 
+    def _upgrade(self) -> None:
+        """In one transaction, so that a crash leaves the old format whole."""
+        with database.explained(self.path):
+            (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        if version == database.FORMAT_VERSION:
+            return
+        log.info("upgrading %s from format %d", self.path, version)
+        with self._transaction() as connection, self.reader.reading():
+            for model in self.reader.model_names():
+                totals = self.reader.totals(model)
+                rows.rewrite(connection, model, self.reader.family(model), totals)
+                for shard, each in totals.items():
+                    self._put_totals(model, shard, each)
+            connection.execute(f"PRAGMA user_version = {database.FORMAT_VERSION}")
+
     def _start_anew(self, definition: Definition) -> None:
         """A model that learned nothing, as after a misspelled field, gets its input again."""
         stored = self.reader.definition(definition.name)
@@ -160,15 +165,8 @@ class Writer:
         self._connection.execute("DELETE FROM positions WHERE model = ?", [model])
 
     def _put_totals(self, model: str, shard: int, totals: Totals) -> None:
-        entry = [model, shard, totals.to_bytes()]
+        entry = [model, shard, encode_totals(self.reader.family(model), totals)]
         self._connection.execute("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", entry)
-
-    def _recount(self, model: str) -> None:
-        query = f"SELECT _shard, count(*) FROM state_{model} GROUP BY _shard"
-        counts = dict(self._connection.execute(query).fetchall())
-        for shard, totals in self.reader.totals(model).items():
-            totals.census[KEYS] = counts.get(shard, 0)
-            self._put_totals(model, shard, totals)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

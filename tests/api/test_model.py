@@ -69,7 +69,7 @@ def nulled(value):
 def assert_predicts_as(predictions, lines):
     assert (np.flatnonzero(predictions.used) + 1).tolist() == [line["line"] for line in lines]
     for name, column in predictions.items():
-        assert nulled(column[predictions.used].tolist()) == [line[name] for line in lines], name
+        assert nulled(column[predictions.used].tolist()) == [line.get(name) for line in lines], name
 
 
 @pytest.mark.filterwarnings("ignore::streamer.RejectedWarning")
@@ -250,7 +250,7 @@ def test_scoring_learns_nothing():
     scores = model.score(["a", "a", "new"], [9, 9, 9])
     assert list(model) == ["a"]
     assert scores.p_value[0] == scores.p_value[1] == model.update(["a"], [9]).p_value[0]
-    assert pl.DataFrame(model.update([], []).table()).shape == (0, 6)
+    assert pl.DataFrame(model.update([], []).table()).shape == (0, 8)
 
 
 def test_a_model_can_be_saved_as_the_interpreter_exits():

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from streamer.config.daemon import load
+from streamer.engine.engine import Engine
 from streamer.errors import StreamerError
-from streamer.store.forgetting import Mailbox, Request, carry_out, forget
+from streamer.store.deleting import Mailbox, Request, carry_out, forget
 from streamer.store.rejects import RejectsFile
 from streamer.store.writer import Writer
 from testbed.requests import write_config
@@ -25,7 +26,7 @@ def writer():
 
 
 def test_an_empty_key_removes_no_rejected_record(writer):
-    carry_out(writer, Request("value", [""]))
+    carry_out(writer, Request("value", [""]), Engine())
     assert RejectsFile(STATE).path.read_bytes()
 
 
@@ -35,8 +36,8 @@ def test_no_room_to_rewrite_the_file_is_an_answer_and_can_be_repeated(writer, mo
 
     with monkeypatch.context() as patch:
         patch.setattr(writer, "scrub", fail)
-        assert "the disk is full" in carry_out(writer, Request("value", None)).error
-    assert carry_out(writer, Request("value", None)).error is None
+        assert "the disk is full" in carry_out(writer, Request("value", None), Engine()).error
+    assert carry_out(writer, Request("value", None), Engine()).error is None
     assert writer.reader.model_names() == []
 
 
@@ -44,7 +45,7 @@ def test_no_room_to_rewrite_the_file_is_an_answer_and_can_be_repeated(writer, mo
 def test_what_root_leaves_beside_a_state_belongs_to_its_owner(writer):
     for path in Path().iterdir():
         os.chown(path, 1234, 1234)
-    Mailbox(STATE).answer(carry_out(writer, Request("value", ["a"])))
+    Mailbox(STATE).answer(carry_out(writer, Request("value", ["a"]), Engine()))
     assert {path.stat().st_uid for path in Path().iterdir()} == {1234}
 
 
@@ -73,7 +74,8 @@ def test_forgetting_a_model_while_its_file_is_followed():
 def test_keys_expire_with_no_state_too():
     events = [{"key": f"k{i}", "value": 1, "ts": 1_700_000_000 + 60 * i} for i in range(1000)]
     flags = write_config("time: ts\nmodels: {m: {family: normal, expire_after: 1h}}")
-    assert " 63 keys" in streamer("run", *flags, "--no-state", stdin=events).log
+    # Half of the last 64 keys are ahead of now, and an hour's worth are behind it.
+    assert f" {32 + 60} keys" in streamer("run", *flags, "--no-state", stdin=events).log
 
 
 def test_records_that_no_model_uses_leave_no_journal():

@@ -138,7 +138,7 @@ def test_times_in_2099_do_not_erase_a_key_s_history():
     times = [now, now, wild, now, wild, wild, wild + 3600, now, now, now + 3600]
     events = [{"key": "a", "value": True, "ts": time} for time in times]
     streamer("run", "--family", "beta", "--time", "ts", "--half-life", "1h", stdin=events)
-    weight = (6 / 2 + 3) / 2 + 1  # each pair moves the clock, and then an hour passes
+    weight = 9 / 2 + 1  # only the last hour is known to have passed
     assert ask("query", "value", "a")["posterior"]["alpha"] == 1 + weight
 
 

@@ -8,8 +8,10 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from streamer.detect.episodes import Episode
 from streamer.engine.sizes import event_bytes
 from streamer.families import FAMILIES
+from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, N, Rows
 from testbed.driving import Driver, joined, observations
 from tests.seeds import numpy_rng
@@ -110,7 +112,7 @@ def test_rows_and_predictions_keep_to_the_bounds_that_batches_are_cut_by(stream)
         size = model.family.prediction_size(events, longest)
         predictions = model.family.feed(model.arena, keys, events, True)
         lengths = model.rows(range(KEYS)).lengths
-        assert (lengths <= bound).all()
+        assert (lengths <= bound + length_of(Episode)).all()
         own = [it for name, it in predictions.items() if name not in ("value", "label")]
         assert sum(event_bytes(column, len(keys)).sum() for column in own) <= size * len(keys)
         longest = lengths.max()
@@ -119,13 +121,13 @@ def test_rows_and_predictions_keep_to_the_bounds_that_batches_are_cut_by(stream)
 def test_scoring_without_learning_changes_nothing(stream):
     model, half = stream.model("2h"), stream.size // 2
     stream.feed(model, slice(half))
-    before, census = state(model), model.arena.heap.census.copy()
+    before, census = state(model), model.now.state.copy()
     later = np.arange(half, stream.size)
     forward = stream.feed(model, later, learn=False)
     backward = stream.feed(model, later[::-1].copy(), learn=False)
     assert_same(forward, {name: column[::-1] for name, column in backward.items()})
     assert_same(state(model), before)
-    np.testing.assert_array_equal(model.arena.heap.census, census)
+    np.testing.assert_array_equal(model.now.state, census)
 
 
 def test_keys_are_independent_unless_pooled(stream):

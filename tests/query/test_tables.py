@@ -127,6 +127,7 @@ def test_a_model_with_no_keys_still_names_its_columns(name):
 
 def test_a_scan_passes_gaps_and_stretches_too_long_to_join():
     learned("categorical").save("state.db")
+    family = learned("categorical")._model.family
     with closing(sqlite3.connect("state.db", isolation_level=None)) as connection:
         connection.execute("DELETE FROM state_categorical WHERE rowid BETWEEN 30 AND 400")
         connection.execute("UPDATE state_categorical SET rowid = rowid << 40 WHERE rowid % 7 = 0")
@@ -135,7 +136,7 @@ def test_a_scan_passes_gaps_and_stretches_too_long_to_join():
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
             found = [
                 pair
-                for _, keys, rows in scan(connection, "categorical", [0])
+                for _, keys, rows in scan(connection, "categorical", family, [0])
                 for pair in zip(keys.to_strings(), rows.field(0).tolist(), strict=True)
             ]
             assert sorted(found) == sorted(stored.items())

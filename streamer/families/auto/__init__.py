@@ -11,8 +11,8 @@ from streamer.families.auto import alerts, mixture, steps
 from streamer.families.auto import layout as at
 from streamer.families.auto.level import as_normal
 from streamer.families.auto.predictive import Predictive
-from streamer.families.normal import Normal, NormalSettings
-from streamer.forecast import numeric, pooling
+from streamer.families.normal import Normal, NormalSettings, exact
+from streamer.forecast import pooling
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_normal
@@ -39,6 +39,8 @@ def _prior(pool: Floats) -> Nig:
 
 class Auto(Poolable[AutoSettings]):
     name = "auto"
+    layouts = (exact.Row,)
+    pointwise = False
     continuous = True
     settings_type = AutoSettings
     loop = steps.LOOP
@@ -77,14 +79,15 @@ class Auto(Poolable[AutoSettings]):
             np.ascontiguousarray(observations.numbers[:, 0]),
         )
         call = self._call(arena.shared, values, observations.times)
+        verdicts = self._run(call, arena, slots, observations, learn)
         return {
             "value": values,
-            "n": self._run(call, arena, slots, observations.times, learn),
+            "n": verdicts.n,
             "predicted": from_model(transform, call.predicted),
             "log_prob": call.log_prob - call.values if transform else call.log_prob,
             "p_value": call.p_value,
             "score": call.score,
-            "alert": call.alert,
+            **verdicts.columns(),
         }
 
     def _call(self, shared: Floats, values: Floats, times: Floats) -> at.Call:
@@ -97,14 +100,13 @@ class Auto(Poolable[AutoSettings]):
             settings.season in ("auto", "day"),
             settings.season in ("auto", "week"),
             -math.log(settings.alert_below),
-            numeric.side_of(settings),
+            self.policy.side,
             to_model(settings.transform, values),
             times,
             np.empty(size),
             np.empty(size),
             np.empty(size),
             np.empty(size),
-            np.empty(size, np.bool_),
             np.empty(at.FORECASTS_LENGTH),
             np.empty(at.NOTES),
             mixture.new_scratch(at.PLAN, 1),
@@ -120,7 +122,7 @@ class Auto(Poolable[AutoSettings]):
         arena, slots, times = Arena(shared), np.zeros(1, np.int64), np.array([time])
         arena.write(slots, Rows.of(row))
         call = self._call(shared, np.array([value]), times)
-        self._run(call, arena, slots, times, False)
+        self._run(call, arena, slots, Observations(call.values, (), times), False)
         return call.forecasts
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:

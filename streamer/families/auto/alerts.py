@@ -13,9 +13,9 @@ import math
 from streamer.columns import Floats
 from streamer.families.auto import bursts, envelope, routine, runs
 from streamer.families.auto import layout as at
+from streamer.families.auto.bursts import on_side
 from streamer.families.auto.envelope import RARE
 from streamer.families.auto.members import LARGEST_LOG
-from streamer.forecast.numeric import on_side
 from streamer.jit import inline_kernel, kernel
 from streamer.state.rows import CLOCK, N
 

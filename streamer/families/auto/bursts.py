@@ -7,7 +7,6 @@ import math
 
 from streamer.columns import Floats
 from streamer.families.auto.envelope import RARE
-from streamer.forecast.numeric import on_side
 from streamer.jit import inline_kernel
 
 CARRIED = 0  # a CUSUM of surprise, negative if the values were low
@@ -26,6 +25,11 @@ _LONGEST_INCIDENT = 256.0  # events; after this, its level is the key's own
 _CHANCE = 4.0  # nats over RARE
 _HABIT = 2.5  # bursts
 _HOLD_EVENTS = 64.0
+
+
+@inline_kernel
+def on_side(side: float, deviation: float) -> bool:
+    return side * deviation >= 0
 
 
 @inline_kernel

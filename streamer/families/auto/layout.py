@@ -10,7 +10,7 @@ A row grows in stages, so that a key with few events stays small:
 
 from typing import NamedTuple
 
-from streamer.columns import Bools, Floats
+from streamer.columns import Floats
 from streamer.families.auto import (
     bursts,
     calibration,
@@ -128,7 +128,6 @@ class Call(NamedTuple):
     log_prob: Floats
     p_value: Floats
     score: Floats
-    alert: Bools
     forecasts: Floats
     notes: Floats
     scratch: mixture.Scratch

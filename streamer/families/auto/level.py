@@ -6,6 +6,7 @@ from streamer.columns import Floats
 from streamer.families.normal import exact
 from streamer.jit import inline_kernel
 from streamer.maths import gaussian
+from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, Rows
 
 _ABOVE, _BELOW = range(2)  # Page's sums of standard deviations from the level, less the allowance
@@ -64,10 +65,10 @@ def fade(state: Floats, keep: float) -> None:
 
 def as_normal(rows: Rows, at: int) -> Rows:
     """Return rows of the `normal` family, with the excess put back. `at` is the state's offset."""
-    table = rows.data[rows.starts[:, None] + np.arange(exact.LENGTH)]
+    table = rows.data[rows.starts[:, None] + np.arange(length_of(exact.Row))]
     grown = np.flatnonzero((rows.lengths >= at + LENGTH) & (table[:, HEADER + gaussian.WEIGHT] > 0))
     excess, squares = (rows.data[rows.starts[grown] + at + i] for i in (_EXCESS, _EXCESS_SQUARES))
     shift = excess / table[grown, HEADER + gaussian.WEIGHT]
     table[grown, HEADER + gaussian.MEAN] += shift
     table[grown, HEADER + gaussian.SCATTER] += np.maximum(squares - shift * excess, 0)
-    return Rows.from_lengths(table.ravel(), np.full(rows.size, exact.LENGTH))
+    return Rows.from_lengths(table.ravel(), np.full(rows.size, length_of(exact.Row)))

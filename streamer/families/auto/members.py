@@ -3,10 +3,10 @@
 import math
 
 from streamer.columns import Floats
+from streamer.detect.evidence import SMALLEST_P_VALUE
 from streamer.families.auto import layout as at
 from streamer.families.auto import line, season
 from streamer.families.auto.layout import CENTRE, DOF, SCALE
-from streamer.forecast.loop import SMALLEST_P_VALUE
 from streamer.jit import inline_kernel
 from streamer.maths import gaussian
 from streamer.maths.gaussian import REFERENCE

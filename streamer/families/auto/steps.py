@@ -3,6 +3,7 @@
 import math
 
 from streamer.columns import Floats
+from streamer.detect.evidence import RECOVERED_NOW, SMALLEST_P_VALUE, STILL_AWAY, Evidence
 from streamer.families.auto import (
     alerts,
     averaging,
@@ -16,7 +17,7 @@ from streamer.families.auto import (
 from streamer.families.auto import layout as at
 from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, TAIL, WEIGHT, Call
 from streamer.forecast import pooling
-from streamer.forecast.loop import SMALLEST_P_VALUE, compile_loop
+from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import gaussian
 from streamer.state.rows import CLOCK, SURPRISE, N
@@ -99,7 +100,7 @@ def _centre_and_p_value(
 
 
 @inline_kernel
-def predict(call: Call, i: int, row: Floats) -> float:
+def predict(call: Call, i: int, row: Floats) -> Evidence:
     value, forecasts, notes = call.values[i], call.forecasts, call.notes
     grown = len(row) >= at.GROWN_LENGTH
     log_value = notes[at.LOG_VALUE] = math.log(value) if value > 0 and call.may_log else math.nan
@@ -133,8 +134,14 @@ def predict(call: Call, i: int, row: Floats) -> float:
     alerts.assess(row, notes, value, centre, call.side)
     news = alerts.news(row, notes, call.threshold)
     call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
-    call.score[i], call.alert[i] = news * alerts.SCORE_PER_NAT, news > call.threshold
-    return p_value
+    score = call.score[i] = news * alerts.SCORE_PER_NAT
+    direction = math.copysign(1.0, notes[at.REASON])
+    return Evidence(notes[at.OWN_SURPRISE], score, direction, value, centre, 0.0, 1.0)
+
+
+@inline_kernel
+def calm(call: Call, i: int, row: Floats) -> float:
+    return STILL_AWAY if row[at.QUIET] else RECOVERED_NOW
 
 
 @kernel
@@ -192,4 +199,4 @@ def learn(call: Call, i: int, row: Floats) -> None:
         learning.learn_seasons(row, forecasts, daily_time, weekly_time, tame)
 
 
-LOOP = compile_loop(room, fade, predict, learn, hot_floats=at.MIXED_LENGTH)
+LOOP = compile_loop(room, fade, predict, learn, calm=calm, hot_floats=at.MIXED_LENGTH)

@@ -2,28 +2,35 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
+from streamer.detect import wording
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
 from streamer.families.rates import changes
 from streamer.families.rates import row as rates
-from streamer.families.rates.row import COUNT, EXPOSURE
+from streamer.families.rates.row import QuietRow, RateRow
 from streamer.forecast.inputs import Observations
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_beta
 from streamer.maths import counts
 from streamer.maths.belief import BetaBelief, interval
+from streamer.state.layout import length_of
 from streamer.state.rows import Arena, Rows
 
 
 class Beta(Poolable[BetaSettings]):
+    """The chance that something is true: the Beta-Binomial conjugate model, with CUSUM alerts."""
+
     name = "beta"
+    layouts = (RateRow,)
+    pointwise = False
     settings_type = BetaSettings
-    row_length = rates.QUIET_LENGTH
+    row_length = length_of(QuietRow)
     default_prior = (1.0, 1.0)
 
     def __init__(self, settings: BetaSettings) -> None:
@@ -51,7 +58,7 @@ class Beta(Poolable[BetaSettings]):
         paired = settings.trial_when is None
         columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
-        watch = changes.Watch.of(settings, self.forgetting, size, binomial=True)
+        test = changes.Cusums.of(settings, self.fading, size, binomial=True)
         predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
         alpha, beta = self.prior(arena.shared)
         call = Call(
@@ -64,33 +71,36 @@ class Beta(Poolable[BetaSettings]):
             predicted,
             log_prob,
             p_value,
-            watch,
+            test,
         )
+        verdicts = self._run(call, arena, slots, observations, learn)
+        percents = ((100 * verdicts.alerts[name]).tolist() for name in ("value", "usual"))
+        why = map("a rate of {}".format, map(partial(wording.departure, unit="%"), *percents))
         observed: dict[str, Column] = (
             {"value": successes.astype(np.int64), "trials": trials.astype(np.int64)}
             if settings.trials
             else {"value": successes == 1}
         )
         return observed | {
-            "n": self._run(call, arena, slots, observations.times, learn),
+            "n": verdicts.n,
             "predicted": predicted,
             "log_prob": log_prob,
             "p_value": p_value,
-            "alert": watch.alert,
-            "score": watch.score,
+            "score": test.score,
+            **verdicts.columns(why=why),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
-        belief = self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
-        recent = rates.parameters(rows, self.settings, highest=1)
+        belief = self._posterior(*rates.totals(rows), shared)
+        recent = rates.parameters(rows, highest=1)
         return {"alpha": belief.alpha, "beta": belief.beta} | recent
 
     def beliefs(self, rows: Rows, shared: Floats) -> BetaBelief:
-        return self._posterior(rows.field(COUNT), rows.field(EXPOSURE), shared)
+        return self._posterior(*rates.totals(rows), shared)
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         belief = self.belief(row, shared)
-        successes, trials = row[COUNT : EXPOSURE + 1].tolist()
+        successes, trials = (total.item() for total in rates.totals(Rows.of(row)))
         answer = {
             "posterior": {"alpha": belief.alpha, "beta": belief.beta},
             "mle": min(successes / trials, 1.0) if trials else math.nan,
@@ -100,14 +110,14 @@ class Beta(Poolable[BetaSettings]):
             "predictive_interval": [
                 self.quantile(row, shared, tail) for tail in ((1 - level) / 2, (1 + level) / 2)
             ],
-            **rates.describe(row, self.settings, highest=1),
+            **rates.describe(row, highest=1),
         }
         if self.pooled:
             answer["prior"] = dict(zip(("alpha", "beta"), self.prior(shared), strict=True))
         return answer
 
     def belief(self, row: Floats, shared: Floats) -> BetaBelief:
-        belief = self._posterior(row[COUNT], row[EXPOSURE], shared)
+        belief = self._posterior(RateRow(row).total.count, RateRow(row).total.exposure, shared)
         return BetaBelief(float(belief.alpha), float(belief.beta))
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:

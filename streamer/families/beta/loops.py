@@ -1,17 +1,18 @@
-"""The loops of `beta`. Its row is that of rates.py."""
+"""The loops of `beta`."""
 
 import math
 from typing import NamedTuple
 
 from streamer.columns import Floats
+from streamer.detect.evidence import Evidence
 from streamer.families.rates import changes
 from streamer.families.rates import row as rates
-from streamer.families.rates.changes import Watch
-from streamer.families.rates.row import COUNT, CURRENT, EXPOSURE
+from streamer.families.rates.changes import Cusums
+from streamer.families.rates.row import RateRow
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel
 from streamer.maths import counts
-from streamer.state.rows import N
+from streamer.state.layout import length_of
 
 
 class Call(NamedTuple):
@@ -24,34 +25,36 @@ class Call(NamedTuple):
     predicted: Floats
     log_prob: Floats
     p_value: Floats
-    watch: Watch
+    test: Cusums
 
 
 @inline_kernel
 def _posterior(call: Call, row: Floats) -> tuple[float, float]:
-    return call.alpha + row[COUNT], call.beta + max(row[EXPOSURE] - row[COUNT], 0.0)
+    total = RateRow(row).total
+    return call.alpha + total.count, call.beta + max(total.exposure - total.count, 0.0)
 
 
 @inline_kernel
-def _start_watch(call: Call, row: Floats) -> None:
+def _start_test(call: Call, row: Floats) -> None:
     """Take the prior as a new key's past, so that it need not be long-lived to show a change."""
-    if row[N] == 0:
-        row[CURRENT] = max(call.alpha - 1, 0.0)
-        row[CURRENT + 1] = row[CURRENT] + max(call.beta - 1, 0.0)
+    key = RateRow(row)
+    if key.n == 0:
+        key.current.count = max(call.alpha - 1, 0.0)
+        key.current.exposure = key.current.count + max(call.beta - 1, 0.0)
 
 
 @inline_kernel
 def room_for_trial(call: Call, i: int, row: Floats) -> int:
-    return rates.LENGTH if len(call.pool) else changes.length_for_trial(call.watch, row)
+    return length_of(RateRow) if len(call.pool) else changes.length_for_trial(call.test, row)
 
 
 @inline_kernel
 def room_for_count(call: Call, i: int, row: Floats) -> int:
-    return rates.LENGTH
+    return length_of(RateRow)
 
 
 @inline_kernel
-def predict_trial(call: Call, i: int, row: Floats) -> float:
+def predict_trial(call: Call, i: int, row: Floats) -> Evidence:
     alpha, beta = _posterior(call, row)
     share, success = 1 / (alpha + beta), call.successes[i]
     call.predicted[i] = alpha / (alpha + beta)
@@ -60,19 +63,19 @@ def predict_trial(call: Call, i: int, row: Floats) -> float:
         seen, other = (alpha, beta) if success else (beta, alpha)
         log_prob, p_value = math.log(seen * share), seen * share if seen < other else 1.0
     call.log_prob[i], call.p_value[i] = log_prob, p_value
-    changes.weigh_trial(call.watch, i, row, success, call.trials[i])
-    return p_value
+    changes.weigh_trial(call.test, i, row, success, call.trials[i])
+    return changes.evidence(call.test, i, row, success, call.trials[i], p_value)
 
 
 @inline_kernel
 def learn_trial(call: Call, i: int, row: Floats) -> None:
-    _start_watch(call, row)
-    changes.learn_trial(call.watch, row, call.successes[i], call.trials[i])
+    _start_test(call, row)
+    changes.learn_trial(call.test, row, call.successes[i], call.trials[i])
     rates.report(call.pool, row)
 
 
 @inline_kernel
-def predict_count(call: Call, i: int, row: Floats) -> float:
+def predict_count(call: Call, i: int, row: Floats) -> Evidence:
     successes, trials = call.successes[i], call.trials[i]
     if trials == 1:
         return predict_trial(call, i, row)
@@ -81,8 +84,8 @@ def predict_count(call: Call, i: int, row: Floats) -> float:
     if trials > 0:
         log_prob, p_value = counts.score(counts.Counts(alpha, beta, trials), successes)
     call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
-    changes.weigh(call.watch, i, row, successes, trials)
-    return p_value
+    changes.weigh(call.test, i, row, successes, trials)
+    return changes.evidence(call.test, i, row, successes, trials, p_value)
 
 
 @inline_kernel
@@ -90,10 +93,10 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
     if call.trials[i] == 1:
         learn_trial(call, i, row)
     else:
-        _start_watch(call, row)
-        changes.learn(call.watch, row, call.successes[i], call.trials[i])
+        _start_test(call, row)
+        changes.learn(call.test, row, call.successes[i], call.trials[i])
         rates.report(call.pool, row)
 
 
-TRIAL_LOOP = compile_loop(room_for_trial, rates.fade, predict_trial, learn_trial)
-COUNT_LOOP = compile_loop(room_for_count, rates.fade, predict_count, learn_count)
+TRIAL_LOOP = compile_loop(room_for_trial, rates.fade, predict_trial, learn_trial, calm=changes.calm)
+COUNT_LOOP = compile_loop(room_for_count, rates.fade, predict_count, learn_count, calm=changes.calm)

@@ -12,20 +12,16 @@ import numpy as np
 
 from streamer.columns import Floats, Ints
 from streamer.families.classifier.moments import (
-    CLASSES,
-    DIMENSIONS,
-    MEAN_A,
-    PAIR_WEIGHT,
-    PRODUCTS,
-    SQUARES_A,
-    SQUARES_B,
-    WEIGHT,
+    ROW_LENGTH,
+    Entry,
+    Pair,
+    Row,
     class_width,
     pair_offset,
 )
 from streamer.jit import inline_kernel, kernel
 from streamer.maths.special import log_rising
-from streamer.state.labels import COUNT, ENTRIES, next_entry
+from streamer.state.labels import next_entry
 
 _EXTRA_STRENGTH = 2.0  # the prior on a covariance is worth this many events, plus one per feature
 _OVERALL_STRENGTH = 0.5  # events' worth of each feature's overall variance in the pooled one
@@ -75,18 +71,18 @@ class Work(NamedTuple):
 def _select_features(work: Work, row: Floats, classes: int, features: Floats) -> int:
     """Fill `used`, `centre` and `overall`, and return how many features are used."""
     used = 0
-    for a in range(min(int(row[DIMENSIONS]), len(features))):
+    for a in range(min(int(Row(row).dimensions), len(features))):
         if not math.isfinite(features[a]):
             continue
         weight = centre = squares = 0.0
         for c in range(classes):
             pair = work.entries[c] + pair_offset(a, a)
-            if row[pair + PAIR_WEIGHT] > 0:
-                share = row[pair + PAIR_WEIGHT] / (weight + row[pair + PAIR_WEIGHT])
-                step = row[pair + MEAN_A] - centre
-                squares += row[pair + SQUARES_A] + weight * share * step * step
+            if Pair(row[pair:]).weight > 0:
+                share = Pair(row[pair:]).weight / (weight + Pair(row[pair:]).weight)
+                step = Pair(row[pair:]).mean_a - centre
+                squares += Pair(row[pair:]).squares_a + weight * share * step * step
                 centre += share * step
-                weight += row[pair + PAIR_WEIGHT]
+                weight += Pair(row[pair:]).weight
         if squares > 1e-290 * max(weight, 1.0):
             work.used[used], work.centre[used], work.overall[used] = a, centre, squares / weight
             used += 1
@@ -101,9 +97,9 @@ def _pool(work: Work, row: Floats, classes: int, used: int) -> None:
         squares, freedom = _OVERALL_STRENGTH * work.overall[u], _OVERALL_STRENGTH
         for c in range(classes):
             pair = work.entries[c] + pair_offset(a, a)
-            squares += row[pair + SQUARES_A]
-            freedom += max(row[pair + PAIR_WEIGHT] - 1, 0.0)
-            work.spread[c, u] = math.sqrt(row[pair + SQUARES_A])
+            squares += Pair(row[pair:]).squares_a
+            freedom += max(Pair(row[pair:]).weight - 1, 0.0)
+            work.spread[c, u] = math.sqrt(Pair(row[pair:]).squares_a)
         work.pooled[u, u] = math.sqrt(squares / freedom)
         work.distance[u] = 1 / math.sqrt(squares)
         for v in range(u):
@@ -121,14 +117,14 @@ def _correlation(
     work: Work, row: Floats, entry: int, c: int, u: int, v: int, a: int, b: int
 ) -> float:
     pair = entry + pair_offset(a, b)
-    together: float = row[pair + PAIR_WEIGHT]
-    if together == row[entry + WEIGHT]:
+    together: float = Pair(row[pair:]).weight
+    if together == Entry(row[entry:]).weight:
         scale = work.spread[c, u] * work.spread[c, v]
     else:
         # Pairs rest on different events, so their errors need not agree: lean toward none.
-        scale = math.sqrt(row[pair + SQUARES_A]) * math.sqrt(row[pair + SQUARES_B])
-        scale *= 1 + 4 * (1 - together / row[entry + WEIGHT]) / together
-    correlation: float = row[pair + PRODUCTS] / scale if scale > 0 else 0.0
+        scale = math.sqrt(Pair(row[pair:]).squares_a) * math.sqrt(Pair(row[pair:]).squares_b)
+        scale *= 1 + 4 * (1 - together / Entry(row[entry:]).weight) / together
+    correlation: float = Pair(row[pair:]).products / scale if scale > 0 else 0.0
     return correlation
 
 
@@ -157,18 +153,18 @@ def _factorise(work: Work, c: int, used: int, trust: float) -> bool:
 @inline_kernel
 def _log_density(work: Work, row: Floats, c: int, used: int, features: Floats) -> float:
     """Return a class's log predictive density, up to a term that all classes share."""
-    strength = row[DIMENSIONS] + _EXTRA_STRENGTH
+    strength = Row(row).dimensions + _EXTRA_STRENGTH
     least_freedom = math.inf
     log_volume, volume = 0.0, 1.0
     for u in range(used):
         pair = work.entries[c] + pair_offset(work.used[u], work.used[u])
-        weight, squares = row[pair + PAIR_WEIGHT], row[pair + SQUARES_A]
+        weight, squares = Pair(row[pair:]).weight, Pair(row[pair:]).squares_a
         own_freedom = max(weight - 1, 0.0)
         prior = work.pooled[u, u] ** 2
         if squares > 0 and own_freedom >= strength:
             prior = min(prior, _WIDEST_PRIOR * squares / own_freedom)
         total = strength * prior + squares
-        mean = row[pair + MEAN_A]
+        mean = Pair(row[pair:]).mean_a
         variance = total / (strength + own_freedom) * (1 + 1 / max(weight, 1.0))
         if weight < 1:  # never shown, or all but forgotten: the class may be anywhere
             mean = work.centre[u] + weight * (mean - work.centre[u])
@@ -206,17 +202,17 @@ def _log_density(work: Work, row: Floats, c: int, used: int, features: Floats) -
 @kernel
 def classify(work: Work, row: Floats, features: Floats) -> None:
     """Fill `entries`, `probs` and `log_probs`. Features that are not finite are marginalised."""
-    classes = int(row[CLASSES + COUNT])
-    entry = CLASSES + ENTRIES
+    classes = int(Row(row).classes.count)
+    entry = ROW_LENGTH
     for c in range(classes):
         work.entries[c] = entry
-        entry = next_entry(row, entry, class_width(int(row[DIMENSIONS])))
+        entry = next_entry(row, entry, class_width(int(Row(row).dimensions)))
     used = _select_features(work, row, classes, features)
     _pool(work, row, classes, used)
 
     highest = -math.inf
     for c in range(classes):
-        work.log_probs[c] = math.log(row[work.entries[c] + WEIGHT] + 1)
+        work.log_probs[c] = math.log(Entry(row[work.entries[c] :]).weight + 1)
         if used:
             work.log_probs[c] += _log_density(work, row, c, used, features)
         highest = max(highest, work.log_probs[c])

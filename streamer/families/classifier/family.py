@@ -12,6 +12,7 @@ from streamer.errors import ConfigError, StreamerError, suggest
 from streamer.families.classifier import moments
 from streamer.families.classifier.density import Work
 from streamer.families.classifier.kernels import LOOP, Call, Losses
+from streamer.forecast.family import Family
 from streamer.forecast.inputs import (
     MAX_DIMENSIONS,
     Label,
@@ -19,10 +20,11 @@ from streamer.forecast.inputs import (
     Observations,
     Vector,
     overlong_labels,
+    refuse_sizes,
 )
 from streamer.forecast.numeric import screen_transform
+from streamer.forecast.probs import ProbsBuffer
 from streamer.forecast.settings import Finite, Settings
-from streamer.forecast.sheet import Sheet, SheetFamily
 from streamer.maths.dirichlet import Shares, summarise
 from streamer.maths.transform import Transform, to_model
 from streamer.state.labels import Entries, LabelLimit, longest_entry
@@ -39,8 +41,11 @@ class ClassifierSettings(Settings, frozen=True, kw_only=True):
     transform: Transform = None
 
 
-class Classifier(SheetFamily[ClassifierSettings]):
+class Classifier(Family[ClassifierSettings]):
+    """Which class an event is of, from its features: Bayesian quadratic discriminant analysis."""
+
     name = "classifier"
+    layouts = (moments.Row, moments.Entry, moments.Pair)
     settings_type = ClassifierSettings
     loop = LOOP
     row_length = moments.ROW_LENGTH
@@ -53,8 +58,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
             raise ValueError(f"`value` takes from 1 to {MAX_DIMENSIONS} feature fields")
         if settings.label in fields:
             raise ValueError(f"{settings.label!r} is the label, so it cannot be in `value` too")
-        if settings.alert_on != "both":
-            raise ValueError("labels are neither high nor low; remove `alert_on`")
+        refuse_sizes(settings)
         kind = Vector if len(fields) == 1 else Number
         self.inputs = [*(kind(name, False) for name in fields), Label(settings.label, False)]
         self._names, self._costs = _loss_matrix(settings.loss)
@@ -69,7 +73,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
         return max(length, self.row_length) + added * longest_entry(observations.labels[0], width)
 
     def prediction_size(self, observations: Observations, length: int) -> int:
-        probs = Sheet.size_of(self.settings.max_labels, observations.labels[0], length)
+        probs = ProbsBuffer.size_of(self.settings.max_labels, observations.labels[0], length)
         return super().prediction_size(observations, length) + probs
 
     def feed(
@@ -89,23 +93,23 @@ class Classifier(SheetFamily[ClassifierSettings]):
             Losses(self._names, self._costs, np.empty(settings.max_labels, np.int64)),
             Work.blank(features.shape[1], settings.max_labels),
             np.empty(3, np.int64),
-            Sheet.blank(len(slots), 4, self._names.data.view(np.float64)),
+            ProbsBuffer.blank(len(slots), 4, self._names.data.view(np.float64)),
             expected_loss,
             log_prob,
             p_value,
         )
-        counts = self._run(call, arena, slots, observations.times, learn)
-        predicted, probs = call.sheet.columns()
+        verdicts = self._run(call, arena, slots, observations, learn, call.buffer.grow)
+        predicted, probs = call.buffer.columns()
         return {
             "value": features.ravel() if features.shape[1] == 1 else features,
             "label": call.labels,
-            "n": counts,
+            "n": verdicts.n,
             "predicted": predicted,
             "probs": probs,
             **({"expected_loss": expected_loss} if settings.loss else {}),
             "log_prob": log_prob,
             "p_value": p_value,
-            "alert": p_value < settings.alert_below,
+            **verdicts.label_columns(call.labels, predicted),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:
@@ -114,7 +118,10 @@ class Classifier(SheetFamily[ClassifierSettings]):
     def beliefs(self, rows: Rows, shared: Floats) -> Shares:
         """The share of the key's commonest class."""
         _, places, bounds = _classes(rows)
-        owners, alphas = Members.of(np.diff(bounds)).owners, rows.data[places + moments.WEIGHT] + 1
+        owners, alphas = (
+            Members.of(np.diff(bounds)).owners,
+            rows.data[places + moments.Entry.weight] + 1,
+        )
         heaviest, totals = np.zeros((2, rows.size))
         np.maximum.at(heaviest, owners, alphas)
         np.add.at(totals, owners, alphas)
@@ -139,7 +146,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
     ) -> dict[str, Any]:
         if target != self.settings.label:
             raise ConfigError(f"a classifier's --target is its label, {self.settings.label!r}")
-        if not row[moments.DIMENSIONS]:
+        if not moments.Row(row).dimensions:
             raise StreamerError("this key has learned no labelled event yet")
         names = self._feature_names(row)
         features = np.full((1, len(names)), np.nan)
@@ -165,7 +172,7 @@ class Classifier(SheetFamily[ClassifierSettings]):
         return answer
 
     def _feature_names(self, row: Floats) -> list[str]:
-        fields, dimensions = self.settings.value, int(row[moments.DIMENSIONS])
+        fields, dimensions = self.settings.value, int(moments.Row(row).dimensions)
         if dimensions > len(fields):
             return [f"{fields[0]}[{index}]" for index in range(dimensions)]
         return fields
@@ -193,7 +200,7 @@ def _number(name: str, text: str) -> float:
 
 
 def _classes(rows: Rows) -> Entries:
-    widths = 1 + _pair_start(rows.field(moments.DIMENSIONS).astype(np.int64), 0)
+    widths = 1 + _pair_start(rows.field(moments.Row.dimensions).astype(np.int64), 0)
     return Entries.read(rows.data, rows.starts + moments.CLASSES, widths)
 
 
@@ -204,18 +211,18 @@ def _pair_start(a: Ints, b: Ints | int) -> Ints:
 def _describe_classes(rows: Rows) -> Groups:
     """Return each class's statistics: its weight, mean and maximum-likelihood covariance."""
     labels, places, bounds = _classes(rows)
-    dimensions = rows.field(moments.DIMENSIONS).astype(np.int64).repeat(np.diff(bounds))
+    dimensions = rows.field(moments.Row.dimensions).astype(np.int64).repeat(np.diff(bounds))
     lines = Members.of(dimensions)
     cells = Members.of(dimensions[lines.owners])
     a, b = lines.ranks[cells.owners], cells.ranks
     pairs = places[lines.owners][cells.owners] + moments.PAIRS
     pairs += _pair_start(np.maximum(a, b), np.minimum(a, b))
-    weights = rows.data[pairs + moments.PAIR_WEIGHT]
+    weights = rows.data[pairs + moments.Pair.weight]
     weights[weights <= 0] = np.nan
-    means = np.where(weights > 0, rows.data[pairs + moments.MEAN_A], np.nan)[a == b]
-    covariances = rows.data[pairs + moments.PRODUCTS] / weights
+    means = np.where(weights > 0, rows.data[pairs + moments.Pair.mean_a], np.nan)[a == b]
+    covariances = rows.data[pairs + moments.Pair.products] / weights
     statistics: dict[str, Floats | Groups] = {
-        "count": rows.data[places + moments.WEIGHT],
+        "count": rows.data[places + moments.Entry.weight],
         "mean": Groups(means, lines.bounds),
         "covariance": Groups(Groups(covariances, cells.bounds), lines.bounds),
     }

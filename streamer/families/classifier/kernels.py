@@ -4,23 +4,22 @@ import math
 from typing import NamedTuple
 
 from streamer.columns import Bools, Floats, Ints, Texts
+from streamer.detect.evidence import Evidence, improbable
 from streamer.families.classifier.density import Work, classify
 from streamer.families.classifier.moments import (
     CLASSES,
-    DIMENSIONS,
     ROW_LENGTH,
-    WEIGHT,
+    Entry,
+    Row,
     add_event,
     class_width,
     fade,
 )
-from streamer.forecast.loop import REFUSED, compile_loop
-from streamer.forecast.sheet import SHEET_FULL, Sheet, choose_entry, has_space, write_entry
+from streamer.forecast.loop import OUTPUT_FULL, REFUSED, compile_loop
+from streamer.forecast.probs import ProbsBuffer, choose_entry, has_space, write_entry
 from streamer.jit import inline_kernel, kernel
 from streamer.state.labels import (
     ABSENT,
-    COUNT,
-    FLOATS,
     entry_floats,
     find_label,
     insert_label,
@@ -34,7 +33,7 @@ _DIMENSIONS = 2
 
 
 class Losses(NamedTuple):
-    names: Texts  # every label that the table mentions; the sheet's text begins with them
+    names: Texts  # every label that the table mentions; the buffer's text begins with them
     costs: Floats  # actual x chosen
     named: Ints  # scratch: each class's index in `names`, or ABSENT
 
@@ -48,7 +47,7 @@ class Call(NamedTuple):
     losses: Losses
     work: Work
     found: Ints
-    sheet: Sheet
+    buffer: ProbsBuffer
     expected_loss: Floats
     log_prob: Floats
     p_value: Floats
@@ -68,13 +67,13 @@ def _array_length(features: Floats) -> int:
 def _room(call: Call, i: int, row: Floats) -> int:
     dimensions = call.fields or _array_length(call.features[i])
     rank, end, classes = ABSENT, ROW_LENGTH, 0
-    if len(row) >= ROW_LENGTH and row[DIMENSIONS] > 0:
-        if dimensions != 0 and dimensions != row[DIMENSIONS]:
+    if len(row) >= ROW_LENGTH and Row(row).dimensions > 0:
+        if dimensions != 0 and dimensions != Row(row).dimensions:
             return REFUSED
-        dimensions, classes = int(row[DIMENSIONS]), int(row[CLASSES + COUNT])
+        dimensions, classes = int(Row(row).dimensions), int(Row(row).classes.count)
         width = class_width(dimensions)
-        if not has_space(call.sheet, classes, int(row[CLASSES + FLOATS]) - classes * width):
-            return SHEET_FULL
+        if not has_space(call.buffer, classes, int(Row(row).classes.floats) - classes * width):
+            return OUTPUT_FULL
         rank, call.found[_ENTRY] = find_label(row, CLASSES, width, call.labels, i)
         end = list_end(row, CLASSES)
     call.found[_RANK], call.found[_DIMENSIONS] = rank, dimensions
@@ -88,7 +87,7 @@ def _room(call: Call, i: int, row: Floats) -> int:
 @kernel
 def _least_loss(losses: Losses, probs: Floats, row: Floats) -> tuple[int, int, float]:
     """Return the best choice, as a class or else as one of the table's names, and its loss."""
-    classes, width = int(row[CLASSES + COUNT]), class_width(int(row[DIMENSIONS]))
+    classes, width = int(Row(row).classes.count), class_width(int(Row(row).dimensions))
     names = len(losses.costs)
     for c in range(classes):
         losses.named[c] = ABSENT
@@ -112,32 +111,35 @@ def _least_loss(losses: Losses, probs: Floats, row: Floats) -> tuple[int, int, f
 
 
 @inline_kernel
-def _predict(call: Call, i: int, row: Floats) -> float:
-    classes, width = int(row[CLASSES + COUNT]), class_width(int(row[DIMENSIONS]))
+def _predict(call: Call, i: int, row: Floats) -> Evidence:
+    classes, width = int(Row(row).classes.count), class_width(int(Row(row).dimensions))
     if classes == 0:
-        return math.nan
-    work, sheet, losses = call.work, call.sheet, call.losses
+        return improbable(math.nan, math.nan, math.nan)
+    work, buffer, losses = call.work, call.buffer, call.losses
     classify(work, row, call.features[i])
 
     best, name, place = 0, ABSENT, 0
     for c in range(classes):
-        place = write_entry(sheet, i, row, work.entries[c], width, work.probs[c])
+        place = write_entry(buffer, i, row, work.entries[c], width, work.probs[c])
         if work.probs[c] > work.probs[best]:
             best = c
     if len(losses.costs):
         best, name, call.expected_loss[i] = _least_loss(losses, work.probs, row)
     if name == ABSENT:
-        choose_entry(sheet, i, place + 1 - classes + best)
+        choose_entry(buffer, i, place + 1 - classes + best)
     else:
-        sheet.chosen[0, i], sheet.chosen[1, i] = losses.names.starts[name], losses.names.ends[name]
+        buffer.chosen[0, i], buffer.chosen[1, i] = (
+            losses.names.starts[name],
+            losses.names.ends[name],
+        )
 
     if not call.teaches[i]:
-        return math.nan
+        return improbable(math.nan, math.nan, math.nan)
     rank, p_value = call.found[_RANK], 0.0
     if rank == ABSENT:  # the share that a class with no events would have
         total = 1.0
         for c in range(classes):
-            total += row[work.entries[c] + WEIGHT] + 1
+            total += Entry(row[work.entries[c] :]).weight + 1
         p_value, call.log_prob[i] = 1 / total, -math.log(total)
     else:
         for c in range(classes):
@@ -145,14 +147,14 @@ def _predict(call: Call, i: int, row: Floats) -> float:
                 p_value += work.probs[c]
         p_value, call.log_prob[i] = min(p_value, 1.0), work.log_probs[rank]
     call.p_value[i] = p_value
-    return p_value
+    return improbable(p_value, math.nan, math.nan)
 
 
 @inline_kernel
 def _learn(call: Call, i: int, row: Floats) -> None:
     entry = call.found[_ENTRY]
     if call.found[_RANK] == ABSENT:
-        row[DIMENSIONS] = call.found[_DIMENSIONS]
+        Row(row).dimensions = call.found[_DIMENSIONS]
         entry = list_end(row, CLASSES)
         width = class_width(call.found[_DIMENSIONS])
         insert_label(row, CLASSES, width, entry, entry, call.labels, i)

@@ -8,24 +8,38 @@ import math
 
 from streamer.columns import Floats
 from streamer.jit import inline_kernel, kernel
-from streamer.state.labels import COUNT, ENTRIES, next_entry
-from streamer.state.rows import HEADER
+from streamer.state.labels import LabelList, next_entry
+from streamer.state.layout import Float, Layout, Part, length_of
+from streamer.state.rows import Header
 
-DIMENSIONS = HEADER  # 0 until the key has learned an event
-CLASSES = HEADER + 1  # a list of labels, in order of first appearance
-ROW_LENGTH = CLASSES + ENTRIES
 
-# An entry's numbers: the class's weight, then a block for each pair (a, b <= a) of features.
-WEIGHT = 1
-PAIRS = 2
+class Row(Header):
+    """It goes on with the entries of its list."""
 
-PAIR_WEIGHT = 0
-MEAN_A = 1
-MEAN_B = 2
-SQUARES_A = 3  # this and the next two are sums about the pair's means
-SQUARES_B = 4
-PRODUCTS = 5
-PAIR_LENGTH = 6
+    dimensions = Float()  # 0 until the key has learned an event
+    classes = Part(LabelList)  # in order of first appearance
+
+
+class Entry(Layout):
+    """One class. It goes on with a `Pair` for each two features a >= b, and its label's text."""
+
+    text_length = Float()
+    weight = Float()
+
+
+class Pair(Layout):
+    """The moments of two features. The last three are sums about the pair's means."""
+
+    weight = Float()
+    mean_a = Float()
+    mean_b = Float()
+    squares_a = Float()
+    squares_b = Float()
+    products = Float()
+
+
+CLASSES, ROW_LENGTH = Row.classes, length_of(Row)
+PAIRS, PAIR_LENGTH = length_of(Entry), length_of(Pair)
 
 
 @inline_kernel
@@ -41,32 +55,33 @@ def pair_offset(a: int, b: int) -> int:
 
 @kernel
 def add_event(row: Floats, entry: int, features: Floats) -> None:
-    row[entry + WEIGHT] += 1
-    for a in range(min(int(row[DIMENSIONS]), len(features))):
+    Entry(row[entry:]).weight += 1
+    for a in range(min(int(Row(row).dimensions), len(features))):
         for b in range(a + 1):
             x, y = features[a], features[b]
             if math.isfinite(x) and math.isfinite(y):
-                pair = entry + pair_offset(a, b)
-                before = row[pair + PAIR_WEIGHT]
+                pair = Pair(row[entry + pair_offset(a, b) :])
+                before = pair.weight
                 share = 1 / (before + 1)
-                dx, dy = x - row[pair + MEAN_A], y - row[pair + MEAN_B]
-                row[pair + PAIR_WEIGHT] = before + 1
-                row[pair + MEAN_A] += dx * share
-                row[pair + MEAN_B] += dy * share
-                row[pair + SQUARES_A] += before * share * dx * dx
-                row[pair + SQUARES_B] += before * share * dy * dy
-                row[pair + PRODUCTS] += before * share * dx * dy
+                dx, dy = x - pair.mean_a, y - pair.mean_b
+                pair.weight = before + 1
+                pair.mean_a += dx * share
+                pair.mean_b += dy * share
+                pair.squares_a += before * share * dx * dx
+                pair.squares_b += before * share * dy * dy
+                pair.products += before * share * dx * dy
 
 
 @kernel
 def fade(row: Floats, keep: float) -> None:
-    width = class_width(int(row[DIMENSIONS]))
-    entry = CLASSES + ENTRIES
-    for _ in range(int(row[CLASSES + COUNT])):
-        row[entry + WEIGHT] *= keep
-        for pair in range(entry + PAIRS, entry + 1 + width, PAIR_LENGTH):
-            row[pair + PAIR_WEIGHT] *= keep
-            row[pair + SQUARES_A] *= keep
-            row[pair + SQUARES_B] *= keep
-            row[pair + PRODUCTS] *= keep
+    width = class_width(int(Row(row).dimensions))
+    entry = ROW_LENGTH
+    for _ in range(int(Row(row).classes.count)):
+        Entry(row[entry:]).weight *= keep
+        for start in range(entry + PAIRS, entry + 1 + width, PAIR_LENGTH):
+            pair = Pair(row[start:])
+            pair.weight *= keep
+            pair.squares_a *= keep
+            pair.squares_b *= keep
+            pair.products *= keep
         entry = next_entry(row, entry, width)

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
+from streamer.detect.evidence import UNSAID, Evidence, improbable
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture, tuning
 from streamer.families.gmm.layout import Head, Plan, Scratch, Start
@@ -17,7 +18,7 @@ from streamer.families.gmm.tails import without_outliers
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.forecast.loop import REFUSED, compile_loop
-from streamer.forecast.numeric import on_side, screen_transform, side_of
+from streamer.forecast.numeric import screen_transform
 from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
 from streamer.maths.belief import Belief, StudentBelief, interval
@@ -40,12 +41,10 @@ class _Call(NamedTuple):
     plan: Plan
     scratch: Floats
     alert_below: float
-    side: float
     values: Floats
     predicted: Floats
     log_probs: Floats
     p_values: Floats
-    alerts: Bools
     logged: bool
 
 
@@ -72,7 +71,7 @@ def _fade(row: Floats, keep: float) -> None:
 
 
 @inline_kernel
-def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
+def _score(call: _Call, i: int, state: Floats, x: Floats) -> Evidence:
     scratch, p_value, jacobian, farthest = Scratch(call.scratch), math.nan, 0.0, 0.0
     level, model = mixture.log_density(state, x, scratch), mixture.scorer(state, scratch)
     if model.count >= tuning.WARM_UP or math.isnan(level):
@@ -86,14 +85,14 @@ def _score(call: _Call, i: int, state: Floats, x: Floats) -> float:
         if p_value < call.alert_below:
             distance = (x[j] - column.centre) / math.sqrt(column.typical)
             farthest = distance if abs(distance) > abs(farthest) else farthest
-    call.alerts[i] = p_value < call.alert_below and on_side(call.side, math.copysign(1.0, farthest))
     call.log_probs[i], call.p_values[i] = level - jacobian, p_value
-    return p_value
+    found, side = improbable(p_value, x[0], call.predicted[i, 0]), math.copysign(1.0, farthest)
+    return Evidence(found.surprise, found.score, side, found.value, found.usual, 0.0, UNSAID)
 
 
 # Each has a branch for plain numbers, in which the compiler unrolls the loops over dimensions.
 @inline_kernel
-def _predict(call: _Call, i: int, row: Floats) -> float:
+def _predict(call: _Call, i: int, row: Floats) -> Evidence:
     if call.values.shape[1] == 1:
         return _score(call, i, row[HEADER:], call.values[i])
     return _score(call, i, row[HEADER:], call.values[i][: _dimensions(call, i)])
@@ -116,6 +115,7 @@ class Gmm(Family[GmmSettings]):
     """
 
     name = "gmm"
+    layouts = (at.Young, at.Mixture, at.Column, at.Cluster, at.Student)
     continuous = True
     settings_type = GmmSettings
     loop = compile_loop(_room, _fade, _predict, _learn, hot_floats=_HOT_FLOATS)
@@ -151,25 +151,23 @@ class Gmm(Family[GmmSettings]):
             self._plan,
             np.empty(length_of(Scratch)),
             settings.alert_below,
-            side_of(settings),
             np.ascontiguousarray(to_model(settings.transform, raw)),
             np.zeros((size, width)),
             np.zeros(size),
             np.zeros(size),
-            np.zeros(size, np.bool_),
             settings.transform is not None,
         )
-        counts = self._run(call, arena, slots, observations.times, learn)
+        verdicts = self._run(call, arena, slots, observations, learn)
         predicted = from_model(settings.transform, call.predicted)
         if width > 1:
             predicted[np.isposinf(raw)] = np.inf
         return {
             "value": _column(raw),
-            "n": counts,
+            "n": verdicts.n,
             "predicted": _column(predicted),
             "log_prob": call.log_probs,
             "p_value": call.p_values,
-            "alert": call.alerts,
+            **verdicts.columns(),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:

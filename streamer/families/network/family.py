@@ -9,13 +9,13 @@ from msgspec import field
 
 from streamer.columns import Bools, Column, Floats, Ints, Texts
 from streamer.errors import ConfigError, StreamerError, suggest
-from streamer.families.network.kernels import LOOP, MAX_CELLS, TABLES, Call, Net
+from streamer.families.network.kernels import LOOP, MAX_CELLS, TABLES, Call, Net, Row
 from streamer.families.network.tables import listed, read_tables
 from streamer.forecast.family import Family
-from streamer.forecast.inputs import Label, Observations, overlong_labels
+from streamer.forecast.inputs import Label, Observations, overlong_labels, refuse_sizes
 from streamer.forecast.settings import Settings
 from streamer.maths.belief import BetaBelief
-from streamer.state.labels import ENTRIES, LabelLimit, longest_entry
+from streamer.state.labels import ENTRIES, LabelLimit, LabelList, longest_entry
 from streamer.state.nested import Nested, to_python
 from streamer.state.rows import Arena, Rows
 
@@ -27,7 +27,10 @@ class NetworkSettings(Settings, frozen=True, kw_only=True):
 
 
 class Network(Family[NetworkSettings]):
+    """How labels go together: a discrete Bayesian network of given structure, with flat priors."""
+
     name = "network"
+    layouts = (Row, LabelList)
     settings_type = NetworkSettings
     loop = LOOP
     refusal = f"a new value would take a node past `max_labels`, or its key past {MAX_CELLS} counts"
@@ -36,8 +39,7 @@ class Network(Family[NetworkSettings]):
         super().__init__(settings)
         if settings.value:
             raise ValueError("a network reads the fields that `nodes` names; remove `value`")
-        if settings.alert_on != "both":
-            raise ValueError("labels are neither high nor low; remove `alert_on`")
+        refuse_sizes(settings)
         self._parents = _parents_first({node: up or [] for node, up in settings.nodes.items()})
         nodes = list(self._parents)
         self.inputs = [Label(node) for node in nodes]
@@ -71,16 +73,19 @@ class Network(Family[NetworkSettings]):
             np.full(events, np.nan),
             np.full(events, np.nan),
         )
-        counts = self._run(call, arena, slots, observations.times, learn)
+        verdicts = self._run(call, arena, slots, observations, learn)
+        surprising, alerted = self._names.take(call.surprising), np.flatnonzero(verdicts.alert)
+        odd = call.values.take(call.surprising[alerted] * events + alerted).to_strings()
+        why = map("{} = {!r} is improbable here".format, surprising.take(alerted).to_strings(), odd)
         nothing = np.full(events, np.nan)
         return {
             "value": nothing,
-            "n": counts,
+            "n": verdicts.n,
             "predicted": nothing,
-            "surprising": self._names.take(call.surprising),
+            "surprising": surprising,
             "log_prob": call.log_prob,
             "p_value": call.p_value,
-            "alert": call.p_value < self.settings.alert_below,
+            **verdicts.columns(why=why),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:

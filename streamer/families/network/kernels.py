@@ -1,6 +1,6 @@
 """A network's row, and one event's way through it.
 
-Nodes are numbered so that parents come first. After CELLS the row holds each node's table of
+Nodes are numbered so that parents come first. After `Row` the row holds each node's table of
 counts, in C order with an axis for each parent and then its own, and last each node's list of
 labels. A value's code is its rank in that list.
 
@@ -11,23 +11,29 @@ import math
 from typing import NamedTuple
 
 from streamer.columns import Floats, Ints, Texts
+from streamer.detect.evidence import Evidence, improbable
 from streamer.forecast.loop import REFUSED, compile_loop
 from streamer.jit import inline_kernel, kernel
 from streamer.state.labels import (
     ABSENT,
-    COUNT,
     ENTRIES,
+    LabelList,
     entry_floats,
     find_label,
     insert_label,
     list_end,
-    open_gap,
 )
-from streamer.state.rows import HEADER
+from streamer.state.layout import Float, length_of
+from streamer.state.rows import Header, open_gap
 
-CELLS = HEADER  # how many counts the tables hold
-TABLES = HEADER + 1
 
+class Row(Header):
+    """It goes on with the tables, and then the lists."""
+
+    cells = Float()  # how many counts the tables hold
+
+
+TABLES = length_of(Row)
 MAX_CELLS = 1 << 18
 _MOST_OUTCOMES = 1024  # that an exact p-value may have to visit at each node
 _TIE = 1 + 1e-9  # equal probabilities may have been multiplied in another order
@@ -96,7 +102,7 @@ def _weight_up_to(net: Net, row: Floats, node: int, line: int, limit: float) -> 
 def _room(call: Call, i: int, row: Floats) -> int:
     net, values, nodes = call.net, call.values, len(call.net.known)
     is_new = len(row) < TABLES + nodes * ENTRIES
-    at = TABLES + (0 if is_new else int(row[CELLS]))
+    at = TABLES + (0 if is_new else int(Row(row).cells))
     net.tables[0] = TABLES
     cells = added = 0
     for node in range(nodes):
@@ -106,7 +112,7 @@ def _room(call: Call, i: int, row: Floats) -> int:
             at += ENTRIES
         else:
             code, _ = find_label(row, at, 0, values, value)
-            known, at = int(row[at + COUNT]), list_end(row, at)
+            known, at = int(LabelList(row[at:]).count), list_end(row, at)
         if code == ABSENT:
             if known >= call.max_labels:
                 return REFUSED
@@ -123,7 +129,7 @@ def _room(call: Call, i: int, row: Floats) -> int:
 
 @kernel
 def _fade(row: Floats, keep: float) -> None:
-    for cell in range(TABLES, TABLES + int(row[CELLS])):
+    for cell in range(TABLES, TABLES + int(Row(row).cells)):
         row[cell] *= keep
 
 
@@ -153,7 +159,7 @@ def _mass_up_to(net: Net, row: Floats, limit: float) -> float:
 
 
 @kernel
-def _predict(call: Call, i: int, row: Floats) -> float:
+def _predict(call: Call, i: int, row: Floats) -> Evidence:
     net, nodes = call.net, len(call.net.known)
     log_prob, joint, outcomes = 0.0, 1.0, 1.0
     lowest, lowest_tail = math.inf, 1.0
@@ -177,7 +183,7 @@ def _predict(call: Call, i: int, row: Floats) -> float:
     else:  # Bonferroni's bound over the nodes
         p_value = min(nodes * lowest_tail, 1.0)
     call.log_prob[i], call.p_value[i] = log_prob, p_value
-    return p_value
+    return improbable(p_value, math.nan, math.nan)
 
 
 @kernel
@@ -199,7 +205,7 @@ def _widen_tables(net: Net, row: Floats, end: int) -> None:
 @kernel
 def _add_values(call: Call, i: int, row: Floats) -> None:
     net, nodes = call.net, len(call.net.known)
-    lists = used = TABLES + int(row[CELLS])
+    lists = used = TABLES + int(Row(row).cells)
     cells = 0
     for node in range(nodes):
         used = list_end(row, used)
@@ -207,7 +213,7 @@ def _add_values(call: Call, i: int, row: Floats) -> None:
     at = TABLES + cells
     open_gap(row, lists, used, at - lists)
     used += at - lists
-    row[CELLS] = cells
+    Row(row).cells = cells
     _widen_tables(net, row, at)
     for node in range(nodes):
         if net.sizes[node] > net.known[node]:

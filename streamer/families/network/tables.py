@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, Texts
-from streamer.families.network.kernels import CELLS, TABLES
-from streamer.state.labels import ENTRIES, FLOATS, Entries
+from streamer.families.network.kernels import TABLES, Row
+from streamer.state.labels import ENTRIES, Entries, LabelList
 from streamer.state.nested import Groups, Members, Objects
 from streamer.state.rows import Rows
 
@@ -32,7 +32,7 @@ def read_tables(rows: Rows, parents: Mapping[str, list[str]]) -> dict[str, Table
     tables: dict[str, Table] = {}
     sizes: dict[str, Ints] = {}
     first_cells = rows.starts + TABLES
-    lists = first_cells + rows.field(CELLS).astype(np.int64)
+    lists = first_cells + rows.field(Row.cells).astype(np.int64)
     for node, above in parents.items():
         values = Entries.read(rows.data, lists, 0)
         size = sizes[node] = values.bounds[1:] - values.bounds[:-1]
@@ -59,7 +59,7 @@ def read_tables(rows: Rows, parents: Mapping[str, list[str]]) -> dict[str, Table
             cells,
         )
         first_cells = first_cells + line_counts * size
-        lists = lists + ENTRIES + rows.data[lists + FLOATS].astype(np.int64)
+        lists = lists + ENTRIES + rows.data[lists + LabelList.floats].astype(np.int64)
     return tables
 
 

@@ -1,6 +1,7 @@
 """A number with an unknown mean and variance."""
 
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamer.maths import gaussian
 from streamer.maths.belief import StudentBelief, interval
 from streamer.maths.gaussian import REFERENCE, Nig
 from streamer.maths.transform import Transform, from_model, to_model
+from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, Arena, Rows
 
 
@@ -58,6 +60,8 @@ def _summarise(rows: Rows, prior: Nig, table: Floats) -> None:
 
 
 class Normal(Poolable[NormalSettings]):
+    """A number's mean and variance: the Normal-Inverse-Gamma conjugate model."""
+
     name = "normal"
     settings_type = NormalSettings
     default_prior = REFERENCE
@@ -70,7 +74,8 @@ class Normal(Poolable[NormalSettings]):
         variant = robust if settings.robust else exact
         self.likelihood = None if settings.robust else "gaussian"
         self.loop = variant.LOOP
-        self.row_length = variant.LENGTH
+        self.layouts, self.row_length = [variant.Row], length_of(variant.Row)
+        self._least_alert = -NormalDist().inv_cdf(max(settings.alert_below / 2, 1e-300))
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return numeric.screen_transform(self.settings.transform, observations.numbers)
@@ -82,19 +87,17 @@ class Normal(Poolable[NormalSettings]):
         values = np.ascontiguousarray(observations.numbers[:, 0])
         modelled = to_model(settings.transform, values)
         columns = (np.empty(len(slots)) for _ in range(5))
-        call = exact.Call(Nig(*self.prior(arena.shared)), arena.shared, modelled, *columns)
-        counts = self._run(call, arena, slots, observations.times, learn)
-        exact.finish(call, arena.heap, slots, counts, learn)
-        alerts = call.p_value < settings.alert_below
-        if side := numeric.side_of(settings):
-            alerts &= side * (modelled - call.predicted) >= 0
+        prior = Nig(*self.prior(arena.shared))
+        call = exact.Call(prior, arena.shared, self._least_alert, modelled, *columns)
+        verdicts = self._run(call, arena, slots, observations, learn)
+        exact.finish(call, arena.heap, slots, verdicts.n, learn)
         return {
             "value": values,
-            "n": counts,
+            "n": verdicts.n,
             "predicted": from_model(settings.transform, call.predicted),
             "log_prob": call.log_prob - modelled if settings.transform else call.log_prob,
             "p_value": call.p_value,
-            "alert": alerts,
+            **verdicts.columns(),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
@@ -122,7 +125,7 @@ class Normal(Poolable[NormalSettings]):
         if self.pooled:
             answer["prior"] = Nig(*self.prior(shared))._asdict()
         if self.settings.robust:
-            answer["guarded"] = int(row[robust.GUARDED])
+            answer["guarded"] = int(robust.Row(row).guarded)
         return answer
 
     def belief(self, row: Floats, shared: Floats) -> StudentBelief:

@@ -10,20 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints
+from streamer.detect.evidence import SMALLEST_P_VALUE, UNSAID, Evidence, improbable
 from streamer.forecast import pooling
-from streamer.forecast.loop import SMALLEST_P_VALUE, compile_loop, note_surprise
+from streamer.forecast.loop import compile_loop, note_surprise
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import gaussian, simd
-from streamer.state.rows import HEADER, SURPRISE, Heap
+from streamer.state.layout import Float, Part, length_of
+from streamer.state.rows import HEADER, Header, Heap
 
-# A row: the header, the statistics of gaussian.py, and the key's ticket in the pool.
-TICKET = HEADER + gaussian.LENGTH
-LENGTH = TICKET + 1
+
+class Row(Header):
+    """The values' statistics, which the prior is kept apart from."""
+
+    moments = Part(gaussian.Moments)
+    pool_entry = Float()
+
+
+_POOL_ENTRY = Row.pool_entry
 
 
 class Call(NamedTuple):
     prior: gaussian.Nig
     pool: Floats  # empty unless the prior is pooled
+    least_alert: float  # in scales from the centre: where even a Normal's tail is small enough
     values: Floats
     predicted: Floats
     log_prob: Floats
@@ -34,15 +43,14 @@ class Call(NamedTuple):
 
 @inline_kernel
 def report(call: Call, row: Floats) -> None:
-    weight = row[HEADER + gaussian.WEIGHT]
-    if len(call.pool) and weight > 1:
-        mean, scatter = row[HEADER + gaussian.MEAN], row[HEADER + gaussian.SCATTER]
-        pooling.report(call.pool, row, TICKET, weight, mean, scatter)
+    moments = Row(row).moments
+    if len(call.pool) and moments.weight > 1:
+        pooling.report(call.pool, row, _POOL_ENTRY, moments.weight, moments.mean, moments.scatter)
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    return LENGTH
+    return length_of(Row)
 
 
 @inline_kernel
@@ -51,14 +59,21 @@ def fade(row: Floats, keep: float) -> None:
 
 
 @inline_kernel
-def predict(call: Call, i: int, row: Floats) -> float:
+def predict(call: Call, i: int, row: Floats) -> Evidence:
     at = np.uint64(i)
-    call.predicted[at], call.scales[at], call.dofs[at] = gaussian.predictive(
-        row, HEADER, call.prior
-    )
-    if not call.scales[at] > 0:
-        call.p_value[at] = gaussian.score(row, HEADER, call.prior, call.values[at])[2]
-    return math.nan
+    value, (centre, scale, dof) = call.values[at], gaussian.predictive(row, HEADER, call.prior)
+    call.predicted[at], call.scales[at], call.dofs[at] = centre, scale, dof
+    if abs(value - centre) < call.least_alert * scale:
+        return Evidence(math.nan, 0.0, 0.0, value, centre, 0.0, UNSAID)
+    call.p_value[at] = gaussian.score(row, HEADER, call.prior, value)[2]
+    return evidence(call, i)
+
+
+@inline_kernel
+def evidence(call: Call, i: int) -> Evidence:
+    """It leaves the surprise to `finish`."""
+    found = improbable(call.p_value[i], call.values[i], call.predicted[i])
+    return Evidence(math.nan, *found[1:])
 
 
 @inline_kernel
@@ -73,7 +88,7 @@ LOOP = compile_loop(room, fade, predict, learn)
 @kernel
 def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> None:
     """Write the batch's log densities and p-values, and its surprises into the rows."""
-    _, _, values, centres, log_probs, p_values, scales, dofs = call
+    _, _, _, values, centres, log_probs, p_values, scales, dofs = call
     for i in range(len(values)):
         log_prob, p_value = simd.student_score(values[i] - centres[i], scales[i], dofs[i])
         log_probs[i] = log_prob if scales[i] > 0 else math.nan
@@ -89,8 +104,8 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
     for i in range(len(values)):
         surprises[i] = -simd.log(max(p_values[i], SMALLEST_P_VALUE))
     for i in range(len(values)):
-        start = heap.spans[np.uint64(slots[i]), 0]
+        key = Header(heap.data[heap.spans[np.uint64(slots[i]), 0] :])
         if counts[i] == 0:  # the key may have expired in this batch
-            heap.data[start + SURPRISE] = 0.0
+            key.surprise = 0.0
         if not math.isnan(p_values[i]):
-            note_surprise(heap.data, start, surprises[i])
+            note_surprise(key, surprises[i])

@@ -9,36 +9,42 @@ Hold: a constant key has no scale to clip by, so other values wait until there a
 import math
 
 from streamer.columns import Floats
+from streamer.detect.evidence import Evidence
 from streamer.families.normal import exact
 from streamer.families.normal.exact import Call
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import gaussian
-from streamer.maths.gaussian import MEAN, REFERENCE, STEP, TIED, WEIGHT
+from streamer.maths.gaussian import REFERENCE
 from streamer.maths.special import student_tail_inverse
+from streamer.state.layout import Array, Float, length_of
 from streamer.state.rows import HEADER
 
 _YOUTH, _CORE, _RUN = 16, 12, 8
 _SCREEN_BELOW, _CLIP_BELOW, _ODD_BELOW = 1e-8, 1e-6, 1e-3
 
-# A row: the exact loop's, then these.
-GUARDED = exact.LENGTH  # how often a guard has fired
-SCREENED = GUARDED + 1  # 1 once the screen has run, since the last restart
-RUN = GUARDED + 2  # odd values in a row: positive above the centre, negative below
-KEPT = GUARDED + 3  # entries of VALUES in use
-VALUES = GUARDED + 4  # the first values; after the screen, those of the run or those held
-LENGTH = VALUES + _YOUTH
+
+class Row(exact.Row):
+    """The exact loop's row, and the guards'."""
+
+    guarded = Float()  # how often a guard has fired
+    screened = Float()  # 1 once the screen has run, since the last restart
+    run = Float()  # odd values in a row: positive above the centre, negative below
+    kept = Float()  # entries of `values` in use
+    values = Array(_YOUTH)  # the first values; after the screen, those of the run or those held
 
 
 @inline_kernel
 def _keep(row: Floats, value: float) -> None:
-    row[VALUES + int(row[KEPT])] = value
-    row[KEPT] += 1
+    key = Row(row)
+    key.values[int(key.kept)] = value
+    key.kept += 1
 
 
 @inline_kernel
 def _held(row: Floats) -> float:
-    return row[KEPT] if row[SCREENED] and row[HEADER + STEP] == 0 else 0.0
+    key = Row(row)
+    return key.kept if key.screened and key.moments.step == 0 else 0.0
 
 
 @kernel
@@ -64,34 +70,36 @@ def _median(values: Floats) -> float:
 
 @kernel
 def _relearn(row: Floats, count: int) -> None:
+    key = Row(row)
     for field in range(HEADER, HEADER + gaussian.LENGTH):
         row[field] = 0.0
     for j in range(count):
-        gaussian.learn(row, HEADER, row[VALUES + j])
+        gaussian.learn(row, HEADER, key.values[j])
 
 
 @kernel
 def _screen(row: Floats) -> None:
-    values = row[VALUES : VALUES + _YOUTH]
+    key = Row(row)
+    values = key.values
     weight, mean, scatter, last, step, tied = row[HEADER : HEADER + gaussian.LENGTH]
     _sort_by_distance(values, _median(values))
     sound = _CORE
     while sound < _YOUTH:
         _relearn(row, sound)
-        if row[HEADER + STEP] > 0:
-            row[HEADER + STEP], row[HEADER + TIED] = step, tied
+        if key.moments.step > 0:
+            key.moments.step, key.moments.tied = step, tied
         p_value = gaussian.score(row, HEADER, REFERENCE, values[sound])[2]
-        if p_value < (_SCREEN_BELOW if row[HEADER + STEP] > 0 else 1.0):
+        if p_value < (_SCREEN_BELOW if key.moments.step > 0 else 1.0):
             break
         sound += 1
-    row[SCREENED], row[KEPT], row[RUN] = 1.0, 0.0, 0.0
+    key.screened, key.kept, key.run = 1.0, 0.0, 0.0
     if sound == _YOUTH:
         for field, value in enumerate((weight, mean, scatter, last, step, tied)):
             row[HEADER + field] = value
         return
-    row[GUARDED] += 1
+    key.guarded += 1
     gaussian.fade(row, HEADER, weight / _YOUTH)
-    if row[HEADER + STEP] == 0:
+    if key.moments.step == 0:
         for j in range(sound, _YOUTH):
             _keep(row, values[j])
 
@@ -99,60 +107,63 @@ def _screen(row: Floats) -> None:
 @kernel
 def _release(row: Floats) -> None:
     """Learn the held values, none further out than 10 times their median distance."""
-    values, centre = row[VALUES : VALUES + _RUN], row[HEADER + MEAN]
+    key = Row(row)
+    values, centre = key.values[:_RUN], key.moments.mean
     _sort_by_distance(values, centre)
     reach = 10 * abs(values[_RUN // 2] - centre)
     for value in values:
         gaussian.learn(row, HEADER, min(max(value, centre - reach), centre + reach))
-    row[KEPT] = row[RUN] = 0.0
+    key.kept = key.run = 0.0
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    return LENGTH
+    return length_of(Row)
 
 
 @inline_kernel
-def predict(call: Call, i: int, row: Floats) -> float:
+def predict(call: Call, i: int, row: Floats) -> Evidence:
     """The guards need the p-value now. `exact.finish` writes it again, as it would without them."""
+    key = Row(row)
     exact.predict(call, i, row)
     _, log_prob, p_value = gaussian.score(row, HEADER, call.prior, call.values[i])
     if math.isnan(log_prob) and p_value < 1:
-        p_value = (_held(row) + 1) / (row[HEADER + WEIGHT] + _held(row) + 1)
+        p_value = (_held(row) + 1) / (key.moments.weight + _held(row) + 1)
     call.p_value[i] = p_value
-    return math.nan
+    return exact.evidence(call, i)
 
 
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
+    key = Row(row)
     value, p_value = call.values[i], call.p_value[i]
-    if row[SCREENED] and math.isnan(p_value):  # all has been forgotten, so the key is young again
-        row[SCREENED] = row[KEPT] = 0.0
-    if not row[SCREENED]:
+    if key.screened and math.isnan(p_value):  # all has been forgotten, so the key is young again
+        key.screened = key.kept = 0.0
+    if not key.screened:
         gaussian.learn(row, HEADER, value)
         _keep(row, value)
-        if row[KEPT] == _YOUTH:
+        if key.kept == _YOUTH:
             _screen(row)
         exact.report(call, row)
         return
 
-    constant = row[HEADER + STEP] == 0
-    odd = value != row[HEADER + MEAN] if constant else p_value < _ODD_BELOW
+    constant = key.moments.step == 0
+    odd = value != key.moments.mean if constant else p_value < _ODD_BELOW
     direction = math.copysign(1.0, value - call.predicted[i])
-    if not odd or row[RUN] * direction < 0:
-        row[RUN] = 0.0
-        row[KEPT] = _held(row)
+    if not odd or key.run * direction < 0:
+        key.run = 0.0
+        key.kept = _held(row)
     if odd:
-        row[RUN] += direction
+        key.run += direction
         _keep(row, value)
 
-    if abs(row[RUN]) == _RUN:
+    if abs(key.run) == _RUN:
         _relearn(row, _RUN)
-        row[SCREENED] = row[RUN] = 0.0
-        row[GUARDED] += 1
+        key.screened = key.run = 0.0
+        key.guarded += 1
     elif constant and odd:
-        row[GUARDED] += 1
-        if row[KEPT] == _RUN:
+        key.guarded += 1
+        if key.kept == _RUN:
             _release(row)
     else:
         if p_value < _CLIP_BELOW and not constant:
@@ -160,7 +171,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
             if scale > 0:
                 reach = scale * student_tail_inverse(_CLIP_BELOW, dof)
                 value = min(max(value, centre - reach), centre + reach)
-                row[GUARDED] += 1
+                key.guarded += 1
         gaussian.learn(row, HEADER, value)
     exact.report(call, row)
 

@@ -1,37 +1,32 @@
-"""Alerts on a change of rate, once for each episode, for `beta` and `poisson`.
+"""The evidence that a rate has changed, for `beta` and `poisson`.
 
 Six CUSUMs weigh each event under a rate shifted up or down by a little, some or a lot, against the
 rate since the last change. Both sides are predictive distributions, so doubt about that rate is
-counted. Their mean opens an episode, which ends when the usual rate is back or is long gone.
+counted. Their mean proves a shift, which lasts until the usual rate is back or is long gone.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamer.columns import Bools, Floats
+from streamer.columns import Floats
+from streamer.detect.episodes import ACCEPTING
+from streamer.detect.evidence import RECOVERED_NOW, STILL_AWAY, Evidence, surprise_at
 from streamer.families.rates.row import (
-    COUNT,
-    CURRENT,
-    DISPERSION,
-    EVIDENCE,
-    LENGTH,
     OUTGROWN,
-    QUIET_LENGTH,
-    RECENT,
-    RETURN,
-    SHIFT,
-    USUAL,
+    QuietRow,
+    Rate,
+    RateRow,
+    scale,
     slowly,
 )
-from streamer.forecast.loop import Forgetting
-from streamer.forecast.numeric import on_side, side_of
+from streamer.forecast.loop import Fading
 from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import simd
 from streamer.maths.special import log_rising
-from streamer.state.rows import N
+from streamer.state.layout import length_of
 
 # Factors on the odds or the rate. Where one event has large counts they would be far too coarse,
 # so each is held to a number of that event's standard deviations. The last two only fill a vector.
@@ -46,81 +41,96 @@ _FURTHER_EVIDENCE = 100.0  # times the threshold, for a change within an episode
 _SETTLED = 200.0  # events at one rate, after which a further change is a new episode
 
 
-class Watch(NamedTuple):
-    """The alert settings, outputs and scratch of one batch."""
+class Cusums(NamedTuple):
+    """The test's settings, outputs and scratch for one batch."""
 
     binomial: bool  # else Poisson
     threshold: float
-    side: float
     keep_per_event: float
-    alert: Bools
     score: Floats
     ratios: Floats  # the six CUSUMs with the present event
     shifts: Floats
 
     @staticmethod
-    def of(settings: Settings, forgetting: Forgetting, size: int, binomial: bool) -> "Watch":
-        keep, side = forgetting.keep_per_event, side_of(settings)
-        threshold = min(10 / settings.alert_below, 1e80)
-        alert, score = np.empty(size, np.bool_), np.empty(size)
-        return Watch(binomial, threshold, side, keep, alert, score, *np.empty((2, len(_FACTORS))))
+    def of(settings: Settings, fading: Fading, size: int, binomial: bool) -> "Cusums":
+        threshold, scratch = min(10 / settings.alert_below, 1e80), np.empty((2, len(_FACTORS)))
+        return Cusums(binomial, threshold, fading.keep_per_event, np.empty(size), *scratch)
 
 
 @inline_kernel
-def _proves(watch: Watch, row: Floats, total: float) -> bool:
-    return total >= 6 * watch.threshold * (_FURTHER_EVIDENCE if row[SHIFT] else 1.0)
+def _proves(test: Cusums, row: Floats, total: float) -> bool:
+    key = RateRow(row)
+    return total >= 6 * test.threshold * (_FURTHER_EVIDENCE if key.shift else 1.0)
 
 
 @inline_kernel
-def length_for_trial(watch: Watch, row: Floats) -> int:
+def length_for_trial(test: Cusums, row: Floats) -> int:
     """From `room`. One trial multiplies no CUSUM by more than the largest factor."""
     total = 6.0
-    if len(row) >= QUIET_LENGTH:
-        for field in range(EVIDENCE, SHIFT):
-            total += row[field]
-    return QUIET_LENGTH if total * (_FACTORS[2] + 1) < 6 * watch.threshold else LENGTH
+    if len(row) >= length_of(QuietRow):
+        for cusum in QuietRow(row).cusums:
+            total += cusum
+    quiet = total * (_FACTORS[2] + 1) < 6 * test.threshold
+    return length_of(QuietRow) if quiet else length_of(RateRow)
 
 
 @inline_kernel
-def _change(watch: Watch, row: Floats) -> float:
+def _change(test: Cusums, row: Floats) -> float:
     """Return the shift that the evidence has proved, or 0."""
     total, best = 0.0, 0
     for j in range(6):
-        total += watch.ratios[j]
-    if not _proves(watch, row, total):
+        total += test.ratios[j]
+    if not _proves(test, row, total):
         return 0.0
     for j in range(6):
-        if watch.ratios[j] >= watch.ratios[best]:
+        if test.ratios[j] >= test.ratios[best]:
             best = j
-    return float(watch.shifts[best])
+    return float(test.shifts[best])
 
 
 @inline_kernel
-def _opens(row: Floats, shift: float, exposure: float) -> bool:
-    settled = row[CURRENT + 1] > _SETTLED * exposure
-    return bool(row[SHIFT] == 0 or (shift * row[SHIFT] > 0 and settled))
+def evidence(
+    test: Cusums, i: int, row: Floats, count: float, exposure: float, p_value: float
+) -> Evidence:
+    """From `predict`, after the event has been weighed. A shift is news once it is proved."""
+    key = RateRow(row)
+    shift, (a, b) = _change(test, row), _jeffreys(key.current, test.binomial)
+    single = test.binomial and exposure <= 1
+    settled = key.current.exposure > _SETTLED * (1.0 if single else exposure)
+    news = shift != 0 and (key.shift == 0 or (shift * key.shift > 0 and settled))
+    if not (news or key.shift):
+        return Evidence(surprise_at(p_value), 0.0, 0.0, math.nan, math.nan, 0.0, 0.0)
+    # One trial shows no rate, so the shift that the trials have proved stands for it.
+    value = a / (a + b * math.exp(-shift)) if single else count / exposure
+    if key.shift:
+        a, b = _jeffreys(key.usual, test.binomial)
+    usual, score = a / (a + b) if test.binomial else a / b, test.score[i] if news else 0.0
+    return Evidence(surprise_at(p_value), score, np.sign(shift), value, usual, 0.0, 1.0 * news)
 
 
 @inline_kernel
-def _write(watch: Watch, i: int, row: Floats, total: float, exposure: float) -> None:
-    watch.score[i] = math.log(total / 6) * (1 / math.log(10)) if total > 6 else 0.0
-    watch.alert[i] = False
-    if _proves(watch, row, total):
-        shift = _change(watch, row)
-        watch.alert[i] = _opens(row, shift, exposure) and on_side(watch.side, shift)
+def calm(call: Any, i: int, row: Floats) -> float:
+    key = RateRow(row)
+    return STILL_AWAY if key.shift else RECOVERED_NOW
 
 
 @inline_kernel
-def _jeffreys(row: Floats, at: int, binomial: bool) -> tuple[float, float]:
-    """Return the parameters of the Beta or Gamma for the count and exposure at this place."""
-    count, exposure = row[at], row[at + 1]
+def _score(total: float) -> float:
+    return math.log(total / 6) * (1 / math.log(10)) if total > 6 else 0.0
+
+
+@inline_kernel
+def _jeffreys(rate: Rate, binomial: bool) -> tuple[float, float]:
+    """Return the parameters of the Beta or Gamma for a count and its exposure."""
+    count, exposure = rate.count, rate.exposure
     return count + 0.5, max(exposure - count, 0.0) + 0.5 if binomial else exposure
 
 
 @inline_kernel
 def _moments(row: Floats, exposure: float, binomial: bool) -> tuple[float, float, float]:
     """Return the next count's mean and variance, and that mean's slope against a shift."""
-    a, b = _jeffreys(row, CURRENT, binomial)
+    key = RateRow(row)
+    a, b = _jeffreys(key.current, binomial)
     if binomial:
         mean = exposure * a / (a + b)
         slope = mean * b / (a + b)
@@ -132,7 +142,8 @@ def _moments(row: Floats, exposure: float, binomial: bool) -> tuple[float, float
 @inline_kernel
 def _burstiness(row: Floats, mean: float) -> float:
     """Return the squared relative spread of the rate itself, from one event to the next."""
-    return float(max(row[DISPERSION] - 1, 0.0) / max(1.0, mean))
+    key = RateRow(row)
+    return float(max(key.dispersion - 1, 0.0) / max(1.0, mean))
 
 
 @kernel
@@ -150,57 +161,60 @@ def _poisson_evidence(a: float, b: float, count: float, exposure: float, shift: 
 
 
 @inline_kernel
-def weigh_trial(watch: Watch, i: int, row: Floats, success: float, trial: float) -> None:
+def weigh_trial(test: Cusums, i: int, row: Floats, success: float, trial: float) -> None:
     """From `predict`, for one success or trial or both: `weigh`, with no logarithms."""
-    total, expected = 0.0, trial * (row[CURRENT] + 0.5) / (row[CURRENT + 1] + 1)
-    if row[CURRENT] > row[CURRENT + 1]:  # successes have come before their trials
+    key = RateRow(row)
+    total, expected = 0.0, trial * (key.current.count + 0.5) / (key.current.exposure + 1)
+    if key.current.count > key.current.exposure:  # successes have come before their trials
         success = expected = 0.0
     for j in range(6):
         extra = _FACTORS[j] - 1
-        ratio = (1 + row[EVIDENCE + j]) * (1 + extra * success) / (1 + extra * expected)
-        watch.ratios[j], watch.shifts[j] = ratio, _LOG_FACTORS[j]
+        ratio = (1 + key.cusums[j]) * (1 + extra * success) / (1 + extra * expected)
+        test.ratios[j], test.shifts[j] = ratio, _LOG_FACTORS[j]
         total += ratio
-    _write(watch, i, row, total, 1.0)
+    test.score[i] = _score(total)
 
 
 @kernel
-def weigh(watch: Watch, i: int, row: Floats, count: float, exposure: float) -> None:
-    """From `predict`: write the event's score and alert."""
-    a, b = _jeffreys(row, CURRENT, watch.binomial)
-    dispersion, total = max(row[DISPERSION], 1.0), 0.0
-    mean, variance, slope = _moments(row, exposure, watch.binomial)
+def weigh(test: Cusums, i: int, row: Floats, count: float, exposure: float) -> None:
+    """From `predict`: write the event's score."""
+    key = RateRow(row)
+    a, b = _jeffreys(key.current, test.binomial)
+    dispersion, total = max(key.dispersion, 1.0), 0.0
+    mean, variance, slope = _moments(row, exposure, test.binomial)
     deviation = math.sqrt(variance * dispersion) / slope
-    known = deviation < math.inf and row[CURRENT + 1] > 0 and row[N] >= _DISPERSION_WARM_UP
-    evidence, shifts = watch.ratios, watch.shifts  # a loop of fixed length would not vectorise
+    known = deviation < math.inf and key.current.exposure > 0 and key.n >= _DISPERSION_WARM_UP
+    gains, shifts = test.ratios, test.shifts  # a loop of fixed length would not vectorise
     for j in range(len(shifts)):
         reach = _DEVIATIONS[j] * deviation if known else math.inf
-        shifts[j], evidence[j] = min(max(_LOG_FACTORS[j], -reach), reach), 0.0
-    if known and watch.binomial:
+        shifts[j], gains[j] = min(max(_LOG_FACTORS[j], -reach), reach), 0.0
+    if known and test.binomial:
         unshifted = _binomial_evidence(a, b, count, exposure, 0.0)
         for j in range(6):
-            evidence[j] = _binomial_evidence(a, b, count, exposure, shifts[j]) - unshifted
+            gains[j] = _binomial_evidence(a, b, count, exposure, shifts[j]) - unshifted
     elif known:
         for j in range(len(shifts)):
-            evidence[j] = _poisson_evidence(a, b, count, exposure, shifts[j])
+            gains[j] = _poisson_evidence(a, b, count, exposure, shifts[j])
     # The dispersion is an estimate, and a worse one for a bursty key, so tails are as Student's.
-    half_dof = 0.7 * max(row[N], 1.0) / (1 + 4 * _burstiness(row, mean))
+    half_dof = 0.7 * max(key.n, 1.0) / (1 + 4 * _burstiness(row, mean))
     for j in range(len(shifts)):
-        nats = min(max(evidence[j] / dispersion, -699.0), 1e300)
+        nats = min(max(gains[j] / dispersion, -699.0), 1e300)
         if nats > 0:
             nats = min(half_dof * simd.log1p(nats / half_dof), 699.0)
-        evidence[j] = simd.exp(nats)
+        gains[j] = simd.exp(nats)
     for j in range(6):
-        watch.ratios[j] = min((1 + row[EVIDENCE + j]) * evidence[j], 1e300)
-        total += watch.ratios[j]
-    _write(watch, i, row, total, exposure)
+        test.ratios[j] = min((1 + key.cusums[j]) * gains[j], 1e300)
+        total += test.ratios[j]
+    test.score[i] = _score(total)
 
 
 @inline_kernel
 def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bool) -> float:
     """Return how much likelier the event is at the usual rate than at the episode's, in nats."""
-    a, b = _jeffreys(row, USUAL, binomial)
-    current_a, current_b = _jeffreys(row, CURRENT, binomial)
-    shift, seen = row[SHIFT], math.log(current_a / current_b * (b / a))
+    key = RateRow(row)
+    a, b = _jeffreys(key.usual, binomial)
+    current_a, current_b = _jeffreys(key.current, binomial)
+    shift, seen = key.shift, math.log(current_a / current_b * (b / a))
     single = binomial and exposure <= 1
     if seen / shift > 0.2:  # while the change shows, its size is a better guide than the factor
         shift = math.copysign(min(abs(seen), _LOG_FACTORS[2] if single else abs(shift)), shift)
@@ -213,62 +227,67 @@ def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bo
 
 
 @kernel
-def _follow_episode(
-    row: Floats, shift: float, count: float, exposure: float, binomial: bool
-) -> None:
-    """Open, carry on or end an episode. `shift` is the change just proved, or 0."""
-    if row[SHIFT] == 0:
-        row[USUAL], row[USUAL + 1] = row[CURRENT], row[CURRENT + 1]
-        row[SHIFT], row[RETURN] = shift, 0.0
-    elif row[USUAL + 1] > 0:
-        evidence = _evidence_of_return(row, count, exposure, binomial)
-        row[RETURN] = max(row[RETURN] + evidence / max(row[DISPERSION], 1.0), 0.0)
-        if shift * row[SHIFT] < 0:  # a proved move back is half the case
-            row[RETURN] += _RETURN_EVIDENCE / 2
-    returned = row[RETURN] > _RETURN_EVIDENCE
+def _follow_shift(row: Floats, shift: float, count: float, exposure: float, binomial: bool) -> None:
+    """Leave the usual rate, stay away or return. `shift` is the change just proved, or 0."""
+    key = RateRow(row)
+    if key.shift == 0:
+        key.usual.count, key.usual.exposure = key.current.count, key.current.exposure
+        key.shift, key.returning = shift, 0.0
+    elif key.usual.exposure > 0:
+        gain = _evidence_of_return(row, count, exposure, binomial)
+        key.returning = max(key.returning + gain / max(key.dispersion, 1.0), 0.0)
+        if shift * key.shift < 0:  # a proved move back is half the case
+            key.returning += _RETURN_EVIDENCE / 2
+    returned = key.returning > _RETURN_EVIDENCE
     if returned:
-        row[CURRENT], row[CURRENT + 1] = row[USUAL], row[USUAL + 1]
+        key.current.count, key.current.exposure = key.usual.count, key.usual.exposure
     elif shift:
-        row[CURRENT] = row[CURRENT + 1] = 0.0
+        key.current.count = key.current.exposure = 0.0
     if returned or shift:
-        for field in range(EVIDENCE, SHIFT):
-            row[field] = 0.0
-    if returned or row[CURRENT + 1] > OUTGROWN * row[USUAL + 1]:
-        row[SHIFT] = 0.0
+        key.cusums[:] = 0.0
+    if returned or key.phase == ACCEPTING or key.current.exposure > OUTGROWN * key.usual.exposure:
+        key.shift = 0.0
 
 
 @inline_kernel
-def _add(watch: Watch, row: Floats, count: float, exposure: float, keep_recent: float) -> None:
-    row[RECENT] *= keep_recent
-    row[RECENT + 1] *= keep_recent
-    keep = slowly(watch.keep_per_event)  # `ratios` was made before this event's fade
+def _add(test: Cusums, row: Floats, count: float, exposure: float, keep_recent: float) -> None:
+    key = RateRow(row)
+    scale(key.recent, keep_recent)
+    keep = slowly(test.keep_per_event)  # `ratios` was made before this event's fade
     for j in range(6):
-        row[EVIDENCE + j] = max(watch.ratios[j] - 1, 0.0) * keep
-    shift = _change(watch, row)
-    if shift or row[SHIFT]:
-        _follow_episode(row, shift, count, exposure, watch.binomial)
-    # The event that proves a change is an extreme one, so the new rate is learned without it.
-    for field in range(COUNT, CURRENT if shift else EVIDENCE, 2):
-        row[field] += count
-        row[field + 1] += exposure
+        key.cusums[j] = max(test.ratios[j] - 1, 0.0) * keep
+    shift = _change(test, row)
+    if shift or key.shift:
+        _follow_shift(row, shift, count, exposure, test.binomial)
+    _count(key.total, count, exposure)
+    _count(key.recent, count, exposure)
+    if not shift:  # the event that proves a change is an extreme one, so it is left out
+        _count(key.current, count, exposure)
 
 
 @inline_kernel
-def learn_trial(watch: Watch, row: Floats, success: float, trial: float) -> None:
+def _count(rate: Rate, count: float, exposure: float) -> None:
+    rate.count += count
+    rate.exposure += exposure
+
+
+@inline_kernel
+def learn_trial(test: Cusums, row: Floats, success: float, trial: float) -> None:
     """From `learn`, after `weigh_trial`."""
-    _add(watch, row, success, trial, 1 - trial / _RECENT_SPAN)
+    _add(test, row, success, trial, 1 - trial / _RECENT_SPAN)
 
 
 @kernel
-def learn(watch: Watch, row: Floats, count: float, exposure: float) -> None:
+def learn(test: Cusums, row: Floats, count: float, exposure: float) -> None:
     """From `learn`, after `weigh`."""
-    mean, variance, _ = _moments(row, exposure, watch.binomial)
+    key = RateRow(row)
+    mean, variance, _ = _moments(row, exposure, test.binomial)
     square = (count - mean) ** 2 / variance
-    if row[N] > 0 and row[CURRENT + 1] > 0 and square < math.inf:
-        if row[N] >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
-            square = min(square, 9 * max(row[DISPERSION], 1.0) * (1 + 2 * _burstiness(row, mean)))
+    if key.n > 0 and key.current.exposure > 0 and square < math.inf:
+        if key.n >= _DISPERSION_WARM_UP:  # an incident is not the key's usual noise
+            square = min(square, 9 * max(key.dispersion, 1.0) * (1 + 2 * _burstiness(row, mean)))
         else:  # after an empty first window it would be huge; variance / mean is about the step
             square = min(square, 4 * abs(count - mean))
-        row[DISPERSION] += (square - row[DISPERSION]) / min(row[N], _DISPERSION_SPAN)
-    size = exposure if watch.binomial else mean if 1 < mean < math.inf else 1.0
-    _add(watch, row, count, exposure, math.exp(-size / _RECENT_SPAN))
+        key.dispersion += (square - key.dispersion) / min(key.n, _DISPERSION_SPAN)
+    size = exposure if test.binomial else mean if 1 < mean < math.inf else 1.0
+    _add(test, row, count, exposure, math.exp(-size / _RECENT_SPAN))

@@ -1,69 +1,93 @@
-"""The row of `beta` and `poisson`: counts and exposures, and what rate_watch.py keeps."""
+"""The row of `beta` and `poisson`: counts and exposures, and what the test for changes keeps."""
 
 import math
 
 import numpy as np
 
 from streamer.columns import Floats
+from streamer.detect.episodes import ALERTING
 from streamer.forecast import pooling
-from streamer.forecast.numeric import side_of
-from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
-from streamer.state.rows import HEADER, Rows
-
-# A row. For `beta`, counts are successes and exposures are trials.
-COUNT = HEADER  # all that the posterior holds
-EXPOSURE = HEADER + 1
-RECENT = HEADER + 2  # a count and its exposure: a moving average
-CURRENT = HEADER + 4  # a count and its exposure: since the last change
-EVIDENCE = HEADER + 6  # the six CUSUMs, as likelihood ratios less 1
-SHIFT = EVIDENCE + 6  # the log of the factor that opened the episode; 0 outside one
-QUIET_LENGTH = SHIFT + 1  # enough for single trials, until an episode is near
-USUAL = SHIFT + 1  # a count and its exposure: before the open episode
-RETURN = SHIFT + 3  # a CUSUM of log evidence that the usual rate is back
-DISPERSION = SHIFT + 4  # how many times more the counts vary than the model says
-TICKET = SHIFT + 5  # in the pool
-LENGTH = TICKET + 1
+from streamer.state.layout import Array, Float, Layout, Part
+from streamer.state.rows import Header, Rows
 
 OUTGROWN = 10.0  # a rate that has lasted this many times as long as the usual one replaces it
 
 
+class Rate(Layout):
+    """For `beta`, counts are successes and exposures are trials."""
+
+    count = Float()
+    exposure = Float()
+
+
+class QuietRow(Header):
+    """Enough for single trials, until a change is nearly proved."""
+
+    total = Part(Rate)  # all that the posterior holds
+    recent = Part(Rate)  # a moving average
+    current = Part(Rate)  # since the last change
+    cusums = Array(6)  # as likelihood ratios less 1
+    shift = Float()  # the log of the factor by which the rate has left its usual; 0 if it has not
+
+
+class RateRow(QuietRow):
+    """The whole row."""
+
+    usual = Part(Rate)  # before the shift
+    returning = Float()  # a CUSUM of log evidence that the usual rate is back
+    dispersion = Float()  # how many times more the counts vary than the model says
+    pool_entry = Float()
+
+
+_POOL_ENTRY = RateRow.pool_entry
+
+
 @inline_kernel
 def slowly(keep: float) -> float:
-    """The watch remembers 8 times as long as the posterior, or it would absorb changes unseen."""
+    """The test remembers 8 times as long as the posterior, or it would absorb changes unseen."""
     return math.sqrt(math.sqrt(math.sqrt(keep)))
 
 
 @inline_kernel
+def scale(rate: Rate, keep: float) -> None:
+    rate.count *= keep
+    rate.exposure *= keep
+
+
+@inline_kernel
 def fade(row: Floats, keep: float) -> None:
-    for field in (COUNT, EXPOSURE, RECENT, RECENT + 1):
-        row[field] *= keep
-    if row[SHIFT]:
-        row[USUAL] *= keep
-        row[USUAL + 1] *= keep
-    slow = slowly(keep)
-    row[CURRENT] *= slow
-    row[CURRENT + 1] *= slow
-    for field in range(EVIDENCE, SHIFT):
-        row[field] *= slow
-    if keep < 1 / OUTGROWN:  # a silence this long ends an episode
-        row[SHIFT] = 0.0
+    key, slow = RateRow(row), slowly(keep)
+    scale(key.total, keep)
+    scale(key.recent, keep)
+    scale(key.current, slow)
+    if key.shift:
+        scale(key.usual, keep)
+    for j in range(6):
+        key.cusums[j] *= slow
+    if keep < 1 / OUTGROWN:  # after a silence this long, there is no usual rate to be away from
+        key.shift = 0.0
 
 
 @inline_kernel
 def report(pool: Floats, row: Floats) -> None:
     if len(pool):
-        pooling.report(pool, row, TICKET, row[COUNT], row[EXPOSURE], 0.0)
+        total = RateRow(row).total
+        pooling.report(pool, row, _POOL_ENTRY, total.count, total.exposure, 0.0)
 
 
-def parameters(rows: Rows, settings: Settings, highest: float) -> dict[str, Floats]:
-    """Return each key's recent rate, and whether it is in an episode that `alert_on` covers."""
-    exposure, shift = rows.field(RECENT + 1), rows.field(SHIFT)
-    recent = rows.field(RECENT) / np.where(exposure > 1e-200, exposure, np.nan)
-    alerting = (shift != 0) & (shift * side_of(settings) >= 0)
+def totals(rows: Rows) -> tuple[Floats, Floats]:
+    return rows.field(RateRow.total + Rate.count), rows.field(RateRow.total + Rate.exposure)
+
+
+def parameters(rows: Rows, highest: float) -> dict[str, Floats]:
+    """Return each key's recent rate, and whether it is in an episode that has alerted."""
+    exposure = rows.field(RateRow.recent + Rate.exposure)
+    recent = rows.field(RateRow.recent + Rate.count) / np.where(exposure > 1e-200, exposure, np.nan)
+    alerting = (rows.headers()["phase"] == ALERTING) & (rows.field(RateRow.shift) != 0)
     return {"recent_rate": np.minimum(recent, highest), "alerting": alerting.astype(float)}
 
 
-def describe(row: Floats, settings: Settings, highest: float) -> dict[str, float | bool]:
-    found = parameters(Rows.of(row), settings, highest)
+def describe(row: Floats, highest: float) -> dict[str, float | bool]:
+    found = parameters(Rows.of(row), highest)
     return {"recent_rate": found["recent_rate"].item(), "alerting": bool(found["alerting"].item())}

@@ -1,16 +1,15 @@
-"""Keys' clocks and the watermark, under timestamps that are late, stuck or wrong."""
+"""Keys' own clocks, under timestamps that are late, stuck or wrong."""
 
 import time
 
 import numpy as np
 import pytest
 
-from streamer.state.rows import WATERMARK
 from testbed.driving import Driver
 from tests.seeds import numpy_rng
 
 START, HOUR, DAY, YEAR_2099 = 1.7e9, 3600, 86400, 4.08e9
-A, B = 0, 1
+A, B, C = 0, 1, 2
 
 
 def hear(model, key, times):
@@ -21,14 +20,10 @@ def hear(model, key, times):
     )["n"]
 
 
-def watermark(model):
-    return model.arena.heap.census[WATERMARK]
-
-
 def weight(model, key):
     """As a query shows it."""
     rows = model.rows([key])
-    model.family.age(rows, watermark(model))
+    model.family.age(rows, model.now.time)
     return model.family.parameters(rows, model.arena.shared)["alpha"][0] - 1
 
 
@@ -36,7 +31,7 @@ def weight(model, key):
     ("times", "halvings"),
     [
         ([*range(-DAY, -HOUR, 1800), 1], 1 / HOUR),  # some of yesterday's, and then today's
-        ([-1e7 + 36 * i for i in range(164)] + [1], 1),  # a long backlog, and its end
+        ([-1e7 + 36 * i for i in range(164)] + [1], 1 + 1 / HOUR),  # a long backlog, and its end
         ([-1e7] * 64 + [-1e6], 1),  # a backlog that skips months
         ([-START + 1800 * i for i in range(68)], 2),  # a clock that was reset
         ([YEAR_2099, YEAR_2099 + 1, 1, 2, 3602], 3602 / HOUR),
@@ -73,7 +68,7 @@ BAD_CLOCKS = {
 
 
 def beside_a_good_clock(model, name, seconds):
-    """B speaks first: until there is a watermark, nothing says which clock is the bad one."""
+    """B speaks first: until there is a now, nothing says which clock is the bad one."""
     times = [*[START + seconds] * 3, BAD_CLOCKS[name](seconds)]
     return hear(model, [B, B, B, A], np.column_stack(times))
 
@@ -125,37 +120,36 @@ def test_keys_that_are_read_one_after_another_each_keep_their_own_time():
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("live", "burst"), [(False, 60), (True, 1500)])
+@pytest.mark.parametrize(("live", "burst"), [(False, 1500), (True, 1500)])
 def test_a_fast_clock_does_not_fade_or_expire_other_keys(settings, live, burst):
     model, alone = Driver("beta", **settings), Driver("beta", **settings)
     now = time.time() // 1 if live else START
     for minute in range(3):
         times = now + 60 * (minute - 3) + np.arange(-2, 60)  # one is late, and one tied
-        assert hear(model, B, times).tolist() == hear(alone, B, times).tolist()
+        for key in (B, C):
+            assert hear(model, key, times).tolist() == hear(alone, key, times).tolist()
         assert weight(model, B) == weight(alone, B)
         hear(model, A, now + 12 * HOUR + 60 * minute + np.arange(burst) / 100)
-        if live:
-            assert weight(model, B) == weight(alone, B)
+        assert weight(model, B) == weight(alone, B)
 
 
-def test_the_watermark_follows_a_stream_that_stays_ahead_of_the_machine():
+def test_keys_that_are_all_ahead_of_the_machine_fade_by_their_own_steps():
     model, ahead = Driver("beta", half_life="1h"), time.time() // 1 + 9 * HOUR
-    hear(model, A, ahead - DAY + np.arange(3))
-    hear(model, A, ahead + np.arange(2000))
-    assert watermark(model) == ahead + 1997
+    hear(model, [A, B, C] * 3, ahead + HOUR * np.arange(3).repeat(3))
+    assert model.now.time <= time.time()
+    assert model.parameters()["alpha"].tolist() == [2.75] * 3
 
 
 def is_expired(model, key):
     return model.peek([1], key, [np.nan])["n"] == 0
 
 
-@pytest.mark.parametrize("times", [np.arange(67), [0, 1, 2, *[HOUR + 1] * 3]])
-def test_keys_expire_after_a_leap_once_none_disputes_it(times):
-    model, times = Driver("beta", expire_after="1h"), START + DAY + np.array(times)
-    hear(model, A, START + np.arange(3))
-    for number, at in enumerate(times):
+def test_keys_expire_once_half_of_them_have_moved_on():
+    model = Driver("beta", expire_after="1h")
+    hear(model, np.arange(10), [START] * 10)
+    for key in range(1, 6):
         assert not is_expired(model, A)
-        hear(model, 1 + number, [at])
+        hear(model, key, [START + DAY])
     assert is_expired(model, A)
 
 
@@ -167,12 +161,11 @@ def test_a_key_that_comes_back_after_a_leap_has_expired():
 
 
 @pytest.mark.parametrize("lag", [3 * DAY, START - 1000])
-@pytest.mark.parametrize("slow_first", [False, True])
-def test_a_slow_clock_neither_stops_expiry_nor_suffers_it(lag, slow_first):
+def test_a_slow_clock_neither_stops_expiry_nor_suffers_it(lag):
     model, i = Driver("beta", expire_after="1d"), np.arange(6000)
     times = START + 60 * i + 13 * HOUR * (i >= 1000)  # with an outage
     slow = numpy_rng(1).random(len(i)) < 0.1
-    slow[:5] = slow_first
+    slow[:3] = False
     keys = np.where(slow, A, 1 + i)
     counts = hear(model, keys, times - lag * slow)
     assert counts[slow].tolist() == list(range(slow.sum()))
@@ -195,4 +188,4 @@ def test_a_key_s_own_steps_do_not_put_off_its_expiry(times):
 def test_a_time_in_2099_does_not_stop_a_seasonal_key_s_clock():
     model = Driver("auto")
     hear(model, A, [START, YEAR_2099, START + 1, START + 2, START + 3])
-    assert watermark(model) == START + 1
+    assert model.now.time == START + 1

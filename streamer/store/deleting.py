@@ -12,6 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from streamer.columns import Texts
+from streamer.engine.engine import Engine
 from streamer.errors import NotFoundError, StreamerError, suggest
 from streamer.store.files import (
     StateInUseError,
@@ -40,8 +42,8 @@ class Reply(msgspec.Struct):
     error: str | None = None
 
 
-def carry_out(writer: Writer, request: Request) -> Reply:
-    """The caller has saved all that it has learned, so its journal is empty."""
+def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
+    """The engine has saved all that it has learned, so its journal is empty."""
     definition = writer.reader.definition(request.model)
     if definition is None or definition.name != request.model:
         hint = suggest(request.model, writer.reader.model_names())
@@ -50,7 +52,11 @@ def carry_out(writer: Writer, request: Request) -> Reply:
         deleted = sum(totals.key_count for totals in writer.reader.totals(request.model).values())
         writer.delete_model(request.model)
     else:
-        deleted = writer.delete_keys(request.model, request.keys)
+        shard = (engine.models.get(request.model) or writer.reader.model(definition)).shards[0]
+        with engine.lock:
+            deleted = shard.delete(Texts.of(request.keys))
+        writer.save({(request.model, 0): shard.freeze()}, {})
+        engine.saved()
     try:
         _erase_traces(writer, request, joined=len(definition.family.settings.key) > 1)
     except StreamerError as error:  # it needs room for a copy, and the lack must not end a daemon
@@ -78,7 +84,7 @@ def forget(path: Path, request: Request) -> int:
     while reply is None:
         try:
             with closing(take_over(path)) as writer:
-                reply = carry_out(writer, request)
+                reply = carry_out(writer, request, Engine())
         except StateInUseError:
             reply = Mailbox(path).ask(request)
     if reply.error:

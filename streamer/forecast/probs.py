@@ -1,22 +1,17 @@
 """Where kernels write a distribution over labels for each event.
 
 How long that is cannot be known before the batch is run, so a kernel pauses the loop when the
-sheet is full, and the sheet grows.
+buffer is full, and the buffer grows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamer.columns import Floats, Ints, LabelProbs, Texts
-from streamer.forecast.family import Family, S
 from streamer.forecast.inputs import MAX_LABEL_BYTES
 from streamer.jit import inline_kernel
 from streamer.state.labels import longest_entry, next_entry
-from streamer.state.rows import Arena
-
-# From `room`: a length that no heap has, so the loop returns before it touches the event's row.
-SHEET_FULL = 1 << 60
 
 _LARGEST_GUESS = 1 << 19  # entries
 
@@ -24,7 +19,9 @@ _ENTRIES_USED = 0
 _TEXT_USED = 1
 
 
-class Sheet(NamedTuple):
+class ProbsBuffer(NamedTuple):
+    """A batch's `predicted` and `probs`, as kernels write them."""
+
     text: Floats  # labels as rows hold them
     starts: Ints  # of each entry's label, in bytes
     ends: Ints
@@ -34,12 +31,12 @@ class Sheet(NamedTuple):
     used: Ints
 
     @staticmethod
-    def blank(events: int, labels_each: int, preface: Floats) -> "Sheet":
+    def blank(events: int, labels_each: int, preface: Floats) -> "ProbsBuffer":
         """`labels_each` is a guess. `preface` is text that may be chosen though no row holds it."""
         entries = min(labels_each * events, _LARGEST_GUESS) + 64
         text = np.empty(len(preface) + 2 * entries)
         text[: len(preface)] = preface
-        return Sheet(
+        return ProbsBuffer(
             text,
             np.empty(entries, np.int64),
             np.empty(entries, np.int64),
@@ -69,47 +66,29 @@ class Sheet(NamedTuple):
 
 
 @inline_kernel
-def has_space(sheet: Sheet, entries: int, floats: int) -> bool:
-    entries_fit: bool = sheet.used[_ENTRIES_USED] + entries <= len(sheet.probs)
-    return entries_fit and sheet.used[_TEXT_USED] + floats <= len(sheet.text)
+def has_space(buffer: ProbsBuffer, entries: int, floats: int) -> bool:
+    entries_fit: bool = buffer.used[_ENTRIES_USED] + entries <= len(buffer.probs)
+    return entries_fit and buffer.used[_TEXT_USED] + floats <= len(buffer.text)
 
 
 @inline_kernel
-def write_entry(sheet: Sheet, i: int, row: Floats, entry: int, width: int, prob: float) -> int:
-    """Add a row's label to event i's distribution, and return its place on the sheet."""
-    place: int = sheet.used[_ENTRIES_USED]
-    at = sheet.used[_TEXT_USED]
-    sheet.starts[place], sheet.ends[place] = 8 * at, 8 * at + int(row[entry])
-    sheet.probs[place] = prob
+def write_entry(
+    buffer: ProbsBuffer, i: int, row: Floats, entry: int, width: int, prob: float
+) -> int:
+    """Add a row's label to event i's distribution, and return its place on the buffer."""
+    place: int = buffer.used[_ENTRIES_USED]
+    at = buffer.used[_TEXT_USED]
+    buffer.starts[place], buffer.ends[place] = 8 * at, 8 * at + int(row[entry])
+    buffer.probs[place] = prob
     word, end = entry + 1 + width, next_entry(row, entry, width)
     while word < end:
-        sheet.text[at] = row[word]
+        buffer.text[at] = row[word]
         at, word = at + 1, word + 1
-    sheet.used[_ENTRIES_USED], sheet.used[_TEXT_USED] = place + 1, at
-    sheet.bounds[i + 1] = place + 1
+    buffer.used[_ENTRIES_USED], buffer.used[_TEXT_USED] = place + 1, at
+    buffer.bounds[i + 1] = place + 1
     return place
 
 
 @inline_kernel
-def choose_entry(sheet: Sheet, i: int, place: int) -> None:
-    sheet.chosen[0, i], sheet.chosen[1, i] = sheet.starts[place], sheet.ends[place]
-
-
-class _SheetOrHeap(Arena):
-    """A view of an arena that grows whichever the loop has run short of."""
-
-    def __init__(self, arena: Arena, sheet: Sheet) -> None:
-        self.heap, self._arena, self._sheet = arena.heap, arena, sheet
-
-    def reserve(self, length: int) -> None:
-        if length == SHEET_FULL:
-            self._sheet.grow()
-        else:
-            self._arena.reserve(length)
-
-
-class SheetFamily(Family[S]):
-    """A family whose `call` has a `sheet`."""
-
-    def _run(self, call: Any, arena: Arena, slots: Ints, times: Floats, learn: bool) -> Ints:
-        return super()._run(call, _SheetOrHeap(arena, call.sheet), slots, times, learn)
+def choose_entry(buffer: ProbsBuffer, i: int, place: int) -> None:
+    buffer.chosen[0, i], buffer.chosen[1, i] = buffer.starts[place], buffer.ends[place]

@@ -1,12 +1,9 @@
 """Carrying out `streamer forget` under a running daemon."""
 
-import orjson
-
-from streamer.columns import Texts
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.engine.engine import Engine
 from streamer.query.activity import Activity
-from streamer.store.forgetting import Reply, Request, carry_out
+from streamer.store.deleting import Reply, Request, carry_out
 
 
 def forget(
@@ -15,18 +12,14 @@ def forget(
     """The caller has saved all that was learned."""
     writer = checkpointer.writer
     positions = writer.reader.positions()
-    reply = carry_out(writer, request)
+    reply = carry_out(writer, request, engine)
     if model := engine.models.get(request.model):
-        with engine.lock:
-            if request.keys is None:  # it is still configured, so it starts again
+        if request.keys is None:  # it is still configured, so it starts again
+            with engine.lock:
                 writer.define([model.definition])
                 model.shards = writer.reader.model(model.definition).shards
-            else:
-                for number, totals in writer.reader.totals(model.name).items():
-                    model.shards[number].forget(Texts.of(request.keys))
-                    model.shards[number].recount(totals.key_count)
         alerts, gone = activity.alerts[model.name], request.keys
-        kept = [alert for alert in alerts if gone and orjson.loads(alert)["key"] not in gone]
+        kept = [alert for alert in alerts if gone and alert.key not in gone]
         alerts.clear()
         alerts += kept
     # A running model goes on from here. Of another, the source must hear that its places are gone.

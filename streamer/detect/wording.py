@@ -1,0 +1,27 @@
+"""Alerts in words."""
+
+import math
+
+
+def departure(value: float, usual: float, unit: str = "") -> str:
+    """Say how far a value is from the usual one, as in `139 is 63% below the usual 371`."""
+    gap, side = abs(value - usual), "above" if value > usual else "below"
+    if not 0 < gap < math.inf:
+        return f"{_number(value, 6)}{unit} is out of place"
+    ratio = value / usual if usual else math.nan
+    if 2 <= ratio < 1e6:
+        size = f"{_number(ratio, 2)} times"
+    elif 0 <= ratio < 2 and abs(ratio - 1) >= 0.05:
+        size = f"{abs(ratio - 1):.0%} {side}"
+    else:
+        size = f"{_number(gap, 3)}{unit} {side}"
+    digits = 3 + max(int(math.log10(max(abs(usual), gap) / gap)), 0)  # enough to tell them apart
+    return f"{_number(value, digits)}{unit} is {size} the usual {_number(usual, digits)}{unit}"
+
+
+def rare_label(label: str, usual: str) -> str:
+    return f"{label!r} is improbable here" + (f"; the usual is {usual!r}" if usual else "")
+
+
+def _number(number: float, digits: int) -> str:
+    return f"{number:,.0f}" if 10 ** (digits - 1) <= abs(number) < 1e12 else f"{number:.{digits}g}"

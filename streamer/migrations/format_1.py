@@ -1,0 +1,93 @@
+"""Format 1's rows and totals, as today's.
+
+They are upgraded whenever they are read, so a checkpoint that cannot be written to and a changelog
+that holds rows of both formats both open. The offsets here are history, and never change.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streamer.columns import Floats
+from streamer.detect.episodes import ALERTING, SILENT, Episode
+from streamer.engine import tally
+from streamer.engine.snapshots import Totals
+from streamer.forecast.family import Family
+from streamer.state.layout import length_of
+from streamer.state.rows import HEADER, Header, Rows
+from streamer.time import clock
+from streamer.time.now import VOTERS, Now, Poll
+
+CHECKSUM_SEED = 0
+
+_CLOCK, _SEEN, _STRAYS = 1, 2, 3  # in a row; a fraction in the last meant a clock that was reset
+_KEYS, _WATERMARK, _LAST_TIMES, _CENSUS = 0, 1, slice(2, 4), 8  # in the totals
+_CURRENT, _SHIFT, _USUAL = 9, 17, 18  # in a rate's row
+
+
+def is_totals(stored: bytes) -> bool:
+    """They were bare floats, and began with a count, whose lowest byte is zero."""
+    return stored[:1] == b"\0"
+
+
+def upgrade_totals(family: Family[Any], stored: bytes) -> Totals:
+    floats = np.frombuffer(stored, "<f8").copy()
+    census, counts, shared = np.split(floats, [_CENSUS, _CENSUS + tally.LENGTH])
+    now = Now().state
+    Poll(now).now = Poll(now).vote = census[_WATERMARK] or -math.inf
+    Poll(now).last_times = census[_LAST_TIMES]
+    Poll(now).known_keys = min(census[_KEYS], VOTERS)  # or the first key heard would decide alone
+    return Totals(int(census[_KEYS]), 0, now, counts, shared)
+
+
+def follow_journal(now: Now, times: Floats) -> None:
+    """Its entries did not say what time it was: that was the earliest of the last three times."""
+    poll = Poll(now.state)
+    latest = np.append(poll.last_times, times[~np.isnan(times)])[-3:]
+    poll.last_times = latest[-2:]
+    if len(latest) == 3 and 0 < latest.min() <= time.time():
+        poll.now = poll.vote = max(poll.now, latest.min())
+
+
+def upgrade_rows(family: Family[Any], old: Rows) -> Rows:
+    own, seen, strays = map(old.field, (_CLOCK, _SEEN, _STRAYS))
+    headers = old.headers()
+    headers["heard"] = np.where(seen != 0, seen, own)
+    headers["clock_state"] = np.select([own == 0, strays % 1 > 0], [clock.UNSET, clock.RESET], 1)
+    headers["leaps"] = headers["phase"] = headers["has_episode"] = 0
+    rows = old._replace(data=old.data.copy())
+    rows.data[rows.starts[:, None] + np.arange(HEADER)] = headers.view(np.float64).reshape(
+        -1, HEADER
+    )
+    if (upgrade := _UPGRADES.get(family.name)) is None:
+        return rows
+    return Rows.joined([upgrade(family, rows.row(i)) for i in range(rows.size)])
+
+
+def with_episode(row: Floats, phase: int) -> tuple[Floats, Episode]:
+    """Return the row with an episode that begins now, and that episode to fill in."""
+    row = np.append(row, np.zeros(length_of(Episode)))
+    key, episode = Header(row), Episode(row[-length_of(Episode) :])
+    key.has_episode, key.phase, episode.n, episode.start = 1, phase, key.n, key.clock
+    return row, episode
+
+
+def _upgrade_rate(family: Family[Any], row: Floats) -> Floats:
+    """A shift from the usual rate was all that there was of an episode."""
+    if not (shift := row[_SHIFT]):
+        return row
+    row, episode = with_episode(row, ALERTING if shift * family.policy.side >= 0 else SILENT)
+    episode.usual, episode.value = (row[at] / (row[at + 1] or 1) for at in (_USUAL, _CURRENT))
+    episode.least = episode.reported = abs(episode.value - episode.usual)
+    episode.direction, episode.score = np.sign(shift), family.policy.threshold
+    return row
+
+
+# For the families whose own fields have changed.
+_UPGRADES: dict[str, Callable[[Family[Any], Floats], Floats]] = {
+    "beta": _upgrade_rate,
+    "poisson": _upgrade_rate,
+}
