@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamer.codecs.batch import Wanted
+from streamer.codecs.derive import Formulas
 from streamer.config.models import Definition
 from streamer.errors import ConfigError, suggest
 
@@ -15,7 +16,7 @@ def named_columns(
     definition: Definition, wanted: Wanted, keys: Any, values: Any, fields: Mapping[str, Any]
 ) -> tuple[dict[str, Any], int]:
     """Return columns that slice by position, and their common length."""
-    settings, read = definition.family.settings, wanted.fields
+    settings, read = definition.family.settings, Formulas(definition.fields).sources(wanted.fields)
     for name in fields:
         if name not in read:
             raise ConfigError(f"the model reads no field {name!r}; {suggest(name, read)}")
@@ -32,6 +33,8 @@ def named_columns(
     columns |= fields
     # A classifier is asked for a label by leaving it out.
     optional = {getattr(settings, "label", None), None if wanted.needs_time else wanted.time}
+    for name in columns.keys() - read:
+        raise ConfigError(f"the field {name!r} is derived; give {', '.join(read)} by name instead")
     for name in read:
         if name not in columns and name not in optional:
             mend = suggest(name, present) if present else f"pass it as {name}=..."

@@ -13,6 +13,7 @@ from streamer.api.arguments import named_columns
 from streamer.api.posteriors import Posteriors
 from streamer.api.predictions import Part, Predictions, RejectedWarning
 from streamer.codecs.batch import Batch
+from streamer.codecs.derive import Formulas
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.config.daemon import load as load_config
@@ -29,7 +30,7 @@ _BATCH = 32768  # small enough that its columns stay in the processor's cache
 
 class Model(Posteriors):
     """Takes the settings of a model in a config file. `time` names the field with event times,
-    and `timezone` is the zone of those that have none.
+    `timezone` is the zone of those that have none, and `fields` derives fields from those given.
 
     It is also a mapping from key to `Posterior`. Any thread may use it.
     """
@@ -41,6 +42,7 @@ class Model(Posteriors):
         name: str | None = None,
         time: str | None = None,
         timezone: str = "UTC",
+        fields: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
         if isinstance(settings.get("value"), str):
@@ -48,13 +50,13 @@ class Model(Posteriors):
         try:
             config = load_config(
                 None,
-                {"time": time, "timezone": timezone},
+                {"time": time, "timezone": timezone, "fields": dict(fields or {})},
                 {"family": family, "name": name, **settings},
             )
         except ConfigError as error:
             raise ConfigError(str(error).removeprefix("the flags: ")) from None
         (definition,) = config.definitions
-        self._spelling = Spelling.of(config)
+        self._reading = Spelling.of(config), Formulas(definition.fields)
         self._model = engine_model.Model.new(definition)
         super().__init__(State(Engine(), None), definition.name)
         self._state.engine.models[self.name] = self._model
@@ -115,7 +117,7 @@ class Model(Posteriors):
         with self._state.engine.lock:
             for start in range(0, size, _BATCH):
                 batch = {name: column[start : start + _BATCH] for name, column in columns.items()}
-                table = CellTable.of_columns(batch, min(_BATCH, size - start), self._spelling)
+                table = CellTable.of_columns(batch, min(_BATCH, size - start), *self._reading)
                 outcome = self._state.engine.process(Batch(table, {}), learn)
                 parts += [Part(start + it.records, it.predictions) for it in outcome.scored]
                 for _, problem in outcome.rejections:

@@ -1,7 +1,8 @@
 """The flags that describe a run, and their place in the config."""
 
 import csv
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -79,7 +80,18 @@ def model_options(command: Command) -> Command:
         ),
         click.option("--container", is_flag=True, help="Lines are in Docker's or CRI's wrapper."),
         click.option("--no-key", is_flag=True, help="Treat the whole stream as the one key `all`."),
-        click.option("--where", multiple=True, metavar="F=V[,V]", help="Learn only such events."),
+        click.option(
+            "--where",
+            multiple=True,
+            metavar="F=V[,V]",
+            help="Learn only such events; also != < <= > >=",
+        ),
+        click.option(
+            "--field",
+            multiple=True,
+            metavar="F=SQL",
+            help="Derive a field, as in 'ms=seconds * 1000'.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -102,16 +114,28 @@ def load_config(options: dict[str, Any]) -> "Config":
         given["learn"] = False
 
     model = {name: given.pop(name) for name in _MODEL if name in given}
-    for condition in given.pop("where", ()):
-        name, equals, values = condition.partition("=")
-        if not equals:
-            raise ConfigError("--where takes FIELD=VALUE")
-        model.setdefault("where", {}).setdefault(name.strip(), []).extend(_split(values))
+    if conditions := given.pop("where", ()):
+        model["where"] = _where(conditions)
+    for derived in given.pop("field", ()):
+        name, _, expression = derived.partition("=")
+        if not (name.strip() and expression.strip()):
+            raise ConfigError("--field takes NAME=EXPRESSION")
+        given.setdefault("fields", {})[name.strip()] = expression.strip()
     if kafka := {setting: given.pop(flag) for flag, setting in _KAFKA.items() if flag in given}:
         if "config" not in given and not {"bootstrap_servers", "topics"} <= kafka.keys():
             raise ConfigError("reading Kafka needs both --kafka HOST:PORT and --topic T")
         given["kafka"] = kafka
     return load(given.pop("config", None), given, model)
+
+
+def _where(conditions: Sequence[str]) -> dict[str, Any]:
+    where: dict[str, dict[str, list[str]]] = {}
+    for condition in conditions:
+        if not (found := re.fullmatch(r"(.*?)([<>!=]=|[<>=])(.*)", condition, re.S)):
+            raise ConfigError("--where takes FIELD=VALUE, or a comparison such as 'status>=500'")
+        tests = where.setdefault(found[1].strip(), {})
+        tests.setdefault("==" if found[2] == "=" else found[2], []).extend(_split(found[3]))
+    return {name: tests["=="] if list(tests) == ["=="] else tests for name, tests in where.items()}
 
 
 def _split(text: str) -> list[str]:

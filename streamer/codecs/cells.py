@@ -9,8 +9,9 @@ from streamer.codecs.machine import SLACK
 from streamer.columns import Bytes, Ints, Texts
 
 # The kinds of cell. The span of TEXT holds the text itself, with no quotes or escapes; that of
-# GARBLED is not Unicode; ABSENT (which is also null) has an empty one; the others' are JSON.
-ABSENT, TEXT, NUMBER, BOOLEAN, ARRAY, OBJECT, GARBLED = range(7)
+# GARBLED is not Unicode; ABSENT (which is also null) has an empty one; the others' are JSON,
+# but for NAN, which is a bare NaN or Infinity.
+ABSENT, TEXT, NUMBER, BOOLEAN, ARRAY, OBJECT, GARBLED, NAN = range(8)
 
 
 class Cells(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from streamer.codecs.batch import Wanted
 from streamer.codecs.cells import Cells, Typed, compact, with_room
 from streamer.codecs.charsets import Transcoder
+from streamer.codecs.derive import Formulas
 from streamer.codecs.faults import MAX_RECORD, MISSING
 from streamer.codecs.machine import RUN, SLACK, byte_at, run_equal, trailing_zeros
 from streamer.codecs.settings import InputSettings
@@ -50,11 +51,12 @@ class Codec:
 
     def __init__(self, fields: Sequence[str], settings: InputSettings, name: str = "") -> None:
         self.name, self.settings, self.spelling = name, settings, Spelling.of(settings)
+        self.formulas = Formulas(settings.fields)
         self.restart()
         self.want(fields)
 
     def want(self, fields: Sequence[str], models: Sequence[Wanted] = ()) -> None:
-        self.fields, self.models = list(dict.fromkeys(fields)), models
+        self.fields, self.models = self.formulas.sources(fields), models
 
     def restart(self) -> None:
         """Expect the start of a file, as after a rotation."""
@@ -108,7 +110,7 @@ class Codec:
         names: Callable[[], list[str]],
     ) -> CellTable:
         """`names` gives the fields that the first few records have, wanted or not."""
-        return CellTable(raw, faults, cells, self.spelling, names)
+        return CellTable(raw, faults, cells, self.spelling, names, self.formulas)
 
 
 def split_lines(data: Bytes, size: int) -> tuple[Texts, Ints, int]:

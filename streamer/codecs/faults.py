@@ -16,6 +16,7 @@ FINE, MISSING = 0, 1
 NOT_JSON, BROKEN_JSON, NOT_OBJECT, NOT_UTF8, NAN_LITERAL, TOO_DEEP, TOO_LONG = range(2, 9)
 STRAY_QUOTE, RAGGED, CUT_SHORT, BROKEN_AVRO = range(9, 13)
 NOT_COMBINED, NOT_LOGFMT, NO_MATCH, NOT_WRAPPED = range(25, 29)
+FAILED = 29  # of a derived field
 # Of a cell
 NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(13, 19)
 NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(19, 25)
@@ -25,7 +26,7 @@ _EXPLANATIONS = {
     BROKEN_JSON: ("syntax", "the record is not valid JSON"),
     NOT_OBJECT: ("type", "the record is not a JSON object; `jq -c '.[]'` unpacks an array of them"),
     NOT_UTF8: ("encoding", "the record is not UTF-8; name its encoding with --encoding"),
-    NAN_LITERAL: ("not_finite", "the record holds NaN or Infinity, which JSON does not allow"),
+    NAN_LITERAL: ("not_finite", "an array or an object that is read holds NaN or Infinity"),
     TOO_DEEP: ("limit", f"the record is nested more than {MAX_NESTING} deep"),
     TOO_LONG: ("limit", "the record is longer than 1 MiB"),
     STRAY_QUOTE: ("syntax", "the row has a quote that does not close at the end of a cell"),
@@ -40,6 +41,7 @@ _EXPLANATIONS = {
     NO_MATCH: ("syntax", "the line does not match the pattern"),
     NOT_WRAPPED: ("syntax", "the line is not in Docker's or Kubernetes' wrapper"),
     NOT_NUMBER: ("type", "{} is not a number"),
+    FAILED: ("type", "the expression of {} fails on this record"),
     NOT_FINITE: ("not_finite", "{} is NaN or infinite"),
     TOO_LARGE: ("limit", "{} is larger in magnitude than 1e100"),
     AMBIGUOUS_NUMBER: (

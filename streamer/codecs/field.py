@@ -19,8 +19,9 @@ from streamer.forecast.inputs import MAX_DIMENSIONS
 class Field:
     """Each reading is made once, however many models ask, and makes text only if it needs it."""
 
-    def __init__(self, column: Cells | Typed, spelling: Spelling) -> None:
+    def __init__(self, column: Cells | Typed, spelling: Spelling, failures: Bytes) -> None:
         self._column, self._spelling = column, spelling
+        self.failures = failures  # of the expression, if it is a derived field
 
     @cached_property
     def cells(self) -> Cells:

@@ -121,6 +121,9 @@ def _from_polars(column: Any) -> Cells | Typed:
         data = np.frombuffer(column.str.join("").cast(bytes).item(), np.uint8)
         lengths = column.str.len_bytes().to_numpy().astype(np.int64)
         return _text(*Texts.from_lengths(with_room(data), lengths))
+    if column.has_nulls() and (dtype.is_integer() or str(dtype) == "Boolean"):
+        present = np.flatnonzero(column.is_not_null().to_numpy())
+        return as_cells(_from_polars(column.drop_nulls())).spread(present, len(column))
     plain = not (dtype.is_nested() or column.has_nulls() or str(dtype).endswith("128"))
     if plain or dtype.is_float() or dtype.is_temporal():
         return _from_numpy(column.to_numpy(), getattr(dtype, "time_zone", None))

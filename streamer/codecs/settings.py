@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from msgspec import structs
+from msgspec import field, structs
 
 from streamer.codecs import CODECS
 from streamer.forecast.settings import Section
@@ -27,6 +27,7 @@ class InputSettings(Section, frozen=True, kw_only=True):
     decimal: Literal[".", ","] | None = None
     time_format: str | None = None  # as for strptime
     timezone: str = "UTC"  # of times that are written without one
+    fields: dict[str, str] = field(default_factory=dict)  # SQL expressions, by name
     follow: bool = False
     allow_edited: bool = False
 

@@ -37,7 +37,8 @@ def sniff_file(codec: Codec, table: CellTable) -> Spelling:
     """Settle how a file is spelled. Stop if only a part of it could be learned as it stands."""
     spelling = table.spelling
     if not spelling.sure_of_decimal:
-        numbers = _sample(table, _fields(codec, Number, Vector, Comparison), TEXT)
+        named = _fields(codec, Number, Vector, Comparison)
+        numbers = _sample(table, named.union(codec.formulas.sources(named)), TEXT)
         if mark := _decimal_mark(numbers):
             spelling = spelling._replace(decimal=mark, sure_of_decimal=True)
     if not spelling.time_format:

@@ -1,28 +1,27 @@
 """From a batch's cells to what each model reads, whatever format they came in."""
 
-import operator
-import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from streamer.codecs.batch import Extract, Problem, Wanted
 from streamer.codecs.cells import Cells, Typed
+from streamer.codecs.conditions import compare, meets
+from streamer.codecs.derive import NO_FORMULAS, Formulas
 from streamer.codecs.faults import (
     FINE,
     LONG_KEY,
     MAX_KEY,
     MISSING,
     NO_TIME,
-    NOT_NUMBER,
     problems_of,
 )
 from streamer.codecs.field import Field
 from streamer.codecs.frames import as_column
 from streamer.codecs.spelling import Spelling
-from streamer.codecs.values.labels import compare_text, join_keys, repeated
+from streamer.codecs.values.labels import join_keys, repeated
 from streamer.codecs.values.numbers import Reading
 from streamer.columns import Bools, Bytes, Floats, Json, Texts
 from streamer.forecast.inputs import (
@@ -40,16 +39,6 @@ from streamer.forecast.settings import Where
 WHOLE_STREAM_KEY = "all"
 
 _PLAIN = Spelling()
-_OPERATORS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_CODE = re.compile(r"0\d+|[-+]?\d{16,}")  # unlike codes, such as 007 and 7, can be one float
 
 
 class CellTable:
@@ -62,45 +51,63 @@ class CellTable:
         cells: Mapping[str, Cells | Typed],
         spelling: Spelling,
         field_names: Callable[[], list[str]],
+        formulas: Formulas = NO_FORMULAS,
     ) -> None:
         self.raw = raw
         self.faults = faults
         self.cells = dict(cells)
         self.spelling = spelling
         self.field_names = field_names
+        self.formulas = formulas
         self.timestamps: Floats | None = None  # from the transport
-        self._fields: dict[str, Field] = {}
+        self._fields: dict[tuple[str, bool], Field] = {}
         self._extracts: dict[int, tuple[Wanted, Extract]] = {}
 
     @staticmethod
     def of_columns(
-        columns: Mapping[str, Any], size: int, spelling: Spelling = _PLAIN
+        columns: Mapping[str, Any],
+        size: int,
+        spelling: Spelling = _PLAIN,
+        formulas: Formulas = NO_FORMULAS,
     ) -> "CellTable":
         """Take lists, arrays or a data frame's columns, which come from no records."""
         cells = {name: as_column(column) for name, column in columns.items()}
         raw = Cells.absent(size).texts
-        return CellTable(raw, np.zeros(size, np.uint8), cells, spelling, lambda: list(columns))
+        return CellTable(
+            raw, np.zeros(size, np.uint8), cells, spelling, lambda: list(columns), formulas
+        )
 
     @cached_property
     def problems(self) -> list[Problem]:
         return problems_of(self.faults) if np.count_nonzero(self.faults) else []
 
-    def field(self, name: str) -> Field:
-        if name not in self._fields:
-            column = self.cells.get(name) or Cells.absent(self.raw.size)
-            self._fields[name] = Field(column, self.spelling)
-        return self._fields[name]
+    def field(self, name: str, within: str | None = None) -> Field:
+        """`within` a derived field's expression, its own name and later ones are the record's."""
+        derived = self.formulas.is_derived(name, within)
+        if (name, derived) not in self._fields:
+            if derived:
+                source = partial(self.field, within=name)
+                column, failures = self.formulas[name].apply(
+                    source, self.raw.size, self.spelling.timezone
+                )
+            else:
+                column = self.cells.get(name) or Cells.absent(self.raw.size)
+                failures = np.zeros(self.raw.size, np.uint8)
+            self._fields[name, derived] = Field(column, self.spelling, failures)
+        return self._fields[name, derived]
 
     def echo(self, name: str) -> Json:
         return self.field(name).json
 
     def respelled(self, spelling: Spelling) -> "CellTable":
-        return CellTable(self.raw, self.faults, self.cells, spelling, self.field_names)
+        return CellTable(
+            self.raw, self.faults, self.cells, spelling, self.field_names, self.formulas
+        )
 
     def take(self, which: slice) -> "CellTable":
         cells = {name: column.take(which) for name, column in self.cells.items()}
         raw, faults = self.raw.take(which), self.faults[which]
-        table = CellTable(raw, faults, cells, self.spelling, self.field_names)
+        table = CellTable(raw, faults, cells, self.spelling, self.field_names, self.formulas)
         table.timestamps = None if self.timestamps is None else self.timestamps[which]
         return table
 
@@ -111,9 +118,11 @@ class CellTable:
         return self._extracts[id(wanted)][1]
 
     def _extract(self, wanted: Wanted) -> Extract:
-        verdicts = _Verdicts(self.faults)
+        verdicts = _Verdicts(self)
         if wanted.where:
-            verdicts.ignore(~self._meets(wanted.where))
+            self._meets(wanted.where, verdicts)
+        for name in filter(self.formulas.is_derived, wanted.fields):
+            verdicts.reject(name, self.field(name).failures)
         keys = self._keys(wanted.key, verdicts)
         numbers, labels = self._inputs(wanted.inputs, verdicts)
         observations = Observations(numbers, labels, self._times(wanted, verdicts))
@@ -158,7 +167,7 @@ class CellTable:
             case Flag(name):
                 return self.field(name).flags
             case Comparison(name, relation, literal):
-                holds, faults = self._compare(name, relation, literal)
+                holds, faults = compare(self.field(name), relation, literal)
                 return Reading(np.where(faults == FINE, holds, np.nan), faults)
             case Match(where):
                 met = self._meets(where)
@@ -176,39 +185,26 @@ class CellTable:
             verdicts.note(wanted.time or "time", np.isnan(times) * np.uint8(NO_TIME))
         return times
 
-    def _meets(self, where: Where) -> Bools:
-        met = np.ones(self.raw.size, np.bool_)
-        for name, literals in where.items():
-            listed = np.zeros_like(met)
-            for literal in literals:
-                holds, faults = self._compare(name, "==", literal)
-                listed |= holds & (faults <= MISSING)
-            met &= listed
-        return met
-
-    def _compare(self, name: str, relation: str, literal: str) -> tuple[Bools, Bytes]:
-        """Compare as numbers or booleans where the literal is one, and otherwise as text."""
-        holds = _OPERATORS[relation]
-        ordered = relation not in ("==", "!=")
-        if _NUMBER.fullmatch(literal) and (ordered or not _CODE.fullmatch(literal)):
-            values, faults = self.field(name).numbers
-            if not ordered:  # a word is simply unequal to a number
-                faults = np.where(faults == NOT_NUMBER, self.field(name).labels[1], faults)
-            return holds(values, float(literal)), faults
-        faults = self.field(name).labels[1]
-        if literal.lower() in ("true", "false"):
-            values, flag_faults = self.field(name).flags
-            faults = np.where(flag_faults == MISSING, flag_faults, faults)
-            return holds(values, literal.lower() == "true"), faults
-        return holds(compare_text(self.field(name).cells.texts, literal), 0), faults
+    def _meets(self, where: Where, verdicts: "_Verdicts | None" = None) -> Bools:
+        """A record that fails no condition, but on which one cannot be judged, is rejected."""
+        tested = {name: meets(self.field(name), condition) for name, condition in where.items()}
+        if verdicts:
+            for met, undecided in tested.values():
+                verdicts.ignore(~met & (undecided == FINE))
+            for name, (_, undecided) in tested.items():
+                verdicts.reject(name, undecided)
+        return reduce(
+            np.logical_and, (met for met, _ in tested.values()), np.ones(self.raw.size, np.bool_)
+        )
 
 
 class _Verdicts:
     """What becomes of each record. Being ignored comes first, then skipped, then rejected."""
 
-    def __init__(self, record_faults: Bytes) -> None:
-        self._usable: Bools = record_faults == FINE
-        self._skipped: Bools = record_faults == MISSING
+    def __init__(self, table: CellTable) -> None:
+        self._problems: list[Problem] = []
+        self._usable: Bools = table.faults == FINE
+        self._skipped: Bools = table.faults == MISSING
         self._faults: list[tuple[str, Bytes]] = []
 
     def ignore(self, records: Bools) -> None:
@@ -224,9 +220,12 @@ class _Verdicts:
             if required:
                 self.skip(faults == MISSING)
 
-    def settle(self) -> tuple[Bools, Bools, list[Problem]]:
-        problems = []
-        for name, faults in self._faults:
-            problems += problems_of(faults * self._usable, name)
+    def reject(self, name: str, faults: Bytes) -> None:
+        if np.count_nonzero(faults):
+            self._problems += problems_of(faults * self._usable, name)
             self._usable &= faults <= MISSING
-        return self._usable, self._skipped, problems
+
+    def settle(self) -> tuple[Bools, Bools, list[Problem]]:
+        for name, faults in self._faults:
+            self.reject(name, faults)
+        return self._usable, self._skipped, self._problems

@@ -44,7 +44,9 @@ def _convert(node: Node, kind: types.Type, name: str) -> Any:
             return _section(node, kind, name, {})
         case types.DictType():
             return {
-                key: _convert(child, kind.value_type, f"{name}.{key}")
+                _convert(Node(key, child.place), kind.key_type, f"each name in {name}"): _convert(
+                    child, kind.value_type, f"{name}.{key}"
+                )
                 for key, child in entries(node, name).items()
             }
         case types.ListType() | types.VarTupleType() if node.value is not None:

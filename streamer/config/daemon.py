@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import field, structs
 
 from streamer.codecs import open_codec
+from streamer.codecs.derive import Formulas
 from streamer.codecs.settings import InputSettings
 from streamer.config.budget import Budget
 from streamer.config.convert import convert, entries
@@ -104,8 +105,8 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
     tree = merged(tree, from_plain(dict(flags), _FLAGS))
     config = convert(tree, Config, "the config", models={})
 
-    if config.pattern or config.container:
-        open_codec([], config)  # which checks them
+    if config.pattern or config.container or config.fields:
+        open_codec(list(config.fields), config)  # which checks them
 
     nodes = dict(entries(entries(tree, "the config").get("models", Node(None, "")), "models"))
     if path and not nodes and not model_flags:
@@ -134,7 +135,7 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
                 "one instance reads ahead of another\nremove it, or have producers partition by "
                 "the model's key and set kafka.partitioned_by_key"
             )
-        config.models[name] = definition
+        config.models[name] = definition.deriving(Formulas(config.fields))
     return config
 
 

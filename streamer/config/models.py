@@ -2,12 +2,15 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from streamer.codecs.batch import Wanted
+from streamer.codecs.derive import Formulas
 from streamer.config.convert import convert, entries
 from streamer.config.tree import Node, from_plain
 from streamer.errors import suggest
@@ -24,6 +27,7 @@ class Definition:
     name: str
     family: Family[Any]
     time: str | None = None  # the event's time field
+    fields: Mapping[str, str] = field(default_factory=dict)  # the expressions behind what it reads
 
     @staticmethod
     def read(name: str, node: Node, time: str | None) -> "Definition":
@@ -51,15 +55,22 @@ class Definition:
     @lru_cache(maxsize=256)  # it is read with every stretch of rows
     def from_json(name: str, text: str | bytes) -> "Definition":
         settings = json.loads(text)
-        time = settings.pop("time")
-        return Definition.read(name, from_plain(settings, "the checkpoint"), time)
+        time, fields = settings.pop("time"), settings.pop("fields", {})
+        definition = Definition.read(name, from_plain(settings, "the checkpoint"), time)
+        return replace(definition, fields=fields)
+
+    def deriving(self, formulas: Formulas) -> "Definition":
+        settings = self.family.settings
+        read = Wanted(settings.key, self.family.inputs, settings.where, self.time, False).fields
+        return replace(self, fields=formulas.behind(read))
 
     def to_json(self) -> str:
         return json.dumps(self.to_plain())
 
     def to_plain(self) -> dict[str, Any]:
         settings = msgspec.to_builtins(self.family.settings)
-        return {"family": self.family.name, "time": self.time, **settings}
+        derived = {"fields": dict(self.fields)} if self.fields else {}
+        return {"family": self.family.name, "time": self.time, **settings} | derived
 
     def conflicts(self, stored: "Definition") -> list[str]:
         """Describe each difference that would make the stored state mean something else."""
@@ -77,6 +88,7 @@ class Definition:
     def _deciding(self) -> dict[str, Any]:
         settings = self.family.settings
         plain = {k: v for k, v in self.to_plain().items() if k not in settings.tunable}
+        plain["fields"] = dict(self.fields)
         if settings.half_life is not None:
             plain["half_life"] = "a duration" if isinstance(settings.half_life, str) else "a count"
         return plain

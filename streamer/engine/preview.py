@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from streamer.codecs.batch import Batch
+from streamer.codecs.conditions import spelled
 from streamer.codecs.encode import encode_lines
 from streamer.columns import Ints, take
 from streamer.config.models import Definition
@@ -101,7 +102,7 @@ def _title(read: Input) -> str:
         case Comparison(field, operator, literal):
             return f"{field} {operator} {literal}"
         case Match(where):
-            return " and ".join(f"{field}={','.join(values)}" for field, values in where.items())
+            return spelled(where)
     return read.field
 
 

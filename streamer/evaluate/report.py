@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamer.codecs.batch import Wanted
+from streamer.codecs.conditions import spelled
 from streamer.columns import Bools, Floats, Ints
 from streamer.config.models import Definition
 from streamer.errors import StreamerError
@@ -68,8 +69,8 @@ def _subject(run: Run, arrange: Callable[[list[str]], list[str]]) -> str:
         subject += f" {condition}"
     if settings.key:
         subject += f" by {', '.join(settings.key)}"
-    for name, values in settings.where.items():
-        subject += f" where {name}={','.join(values)}"
+    if settings.where:
+        subject += f" where {spelled(settings.where)}"
     return subject if family.continuous else f"{subject} ({family.name})"
 
 

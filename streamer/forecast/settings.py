@@ -9,7 +9,8 @@ from msgspec import Meta, Struct, field
 Positive = Annotated[float, Meta(gt=0, le=1e100)]
 Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
-Where = dict[str, list[str]]
+Tests = dict[Literal["==", "!=", "<", "<=", ">", ">="], list[str]]
+Where = dict[str, list[str] | Tests]
 
 _SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0, "w": 604800.0}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)"

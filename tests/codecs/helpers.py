@@ -17,7 +17,7 @@ def wanted(*inputs, key=("key",), where=None, time=None, needs_time=False):
     return Wanted(list(key), list(inputs) or [Number("value")], where or {}, time, needs_time)
 
 
-def decode(events, fields, **input_settings):
+def decode(events, fields, /, **input_settings):
     records = [e if isinstance(e, bytes) else json.dumps(e) for e in events]
     return JsonDecoder(fields, InputSettings(**input_settings)).decode(Texts.of(records))
 

@@ -107,6 +107,31 @@ def test_a_dotted_name_is_a_field_of_that_name_or_else_a_nested_one(event, expec
     assert echoed(decode([event], ["a.b.c"]), "a.b.c") == [expected]
 
 
+@pytest.mark.parametrize(
+    ("name", "event", "expected"),
+    [
+        ("a[1]", {"a": [[5, 6], 7, 8]}, 7),
+        ("a[0][1]", {"z": [1, 2], "a": [[5, 6], [7, 8]]}, 6),
+        ("a[1].b.c", {"a": [{"b.c": 1}, {"b": {"c": [2]}}, {"b.c": 3}]}, [2]),
+        ("x.a[2]", {"x": {"a": [0, 1]}}, None),
+        ("a[0]", {"a": {"": 1, "0": 2, "[0]": 3}}, None),
+        ("a[0]", {"a": [2], "a[0]": 1}, 1),
+        ("size[kg]", {"size[kg]": 1}, 1),
+        ("[0]", {"[0]": 1}, 1),
+    ],
+)
+def test_a_path_may_lead_into_an_array(name, event, expected):
+    assert echoed(decode([event], [name]), name) == [expected]
+
+
+def test_a_bare_nan_spoils_only_the_field_that_holds_it():
+    nan, event = float("nan"), {"key": "a", "value": 1}
+    events = [event | {"x": nan, "y": [{"z": -float("inf")}]}, event | {"kept": nan}]
+    table = decode([*events, event | {"kept": [nan]}], ["key", "value", "kept"])
+    assert outcomes(table, wanted()) == [1, 1, "not_finite"]
+    assert echoed(table, "kept") == [None] * 3
+
+
 def test_an_object_and_its_member_can_both_be_wanted():
     table = decode([{"a": {"b": [1], "c": 2}}], ["a", "a.b"])
     assert (echoed(table, "a"), echoed(table, "a.b")) == ([{"b": [1], "c": 2}], [[1]])
@@ -130,8 +155,8 @@ def test_each_kind_of_bad_record_has_its_reason():
         b"{",
         b"a,1",
         b'{"key":"\xe9"}',
-        b'{"value":NaN}',
-        b'{"v":-Infinity}',
+        b'{"key":1,"value":NaN}',
+        b'{"key":-Infinity,"value":1}',
     ]
     reasons = ["type", "type", "syntax", "syntax", "encoding", "not_finite", "not_finite"]
     assert read(records, wanted()) == reasons

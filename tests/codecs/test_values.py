@@ -71,9 +71,9 @@ def test_huge_numbers():
         (-1.5, ["\u22121.5", "\uff0d\uff11\uff0e\uff15", "-1.5\xa0"]),
         (1.234, ["1.234"]),
         ("ambiguous", ["1,234", "-12,345"]),
-        ("skipped", [None, "", "  ", "NA", "n/a", "NULL"]),
+        ("skipped", [None, "", "  ", "NA", "n/a", "NULL", "-"]),
         ("not_finite", ["NaN", "-inf", "Infinity"]),
-        ("type", [True, [1], {}, "abc", "1.2.3", "1,23,4", "0x10", "1_0", "-", ".", "1e", "5%"]),
+        ("type", [True, [1], {}, "abc", "1.2.3", "1,23,4", "0x10", "1_0", "+", ".", "1e", "5%"]),
     ],
 )
 def test_numbers_as_text(expected, items):
@@ -84,7 +84,7 @@ def test_thousands_may_be_set_apart_only_in_threes():
     rng = python_rng()
     pieces = ["1", "23", "456", "456", "0", ",", ",", " ", "'", "."]
     texts = [rng.choice(["", "-"]) + "".join(rng.choices(pieces, k=5)) for _ in range(5000)]
-    texts = [text.strip() or "1" for text in texts]
+    texts = [text.strip() if text.strip(" -") else "1" for text in texts]
     valid = re.compile(r"-?(([1-9]\d{0,2}([,' ]\d{3})+|\d+)(\.\d*)?|\.\d+)")
     expected = [float(re.sub("[,' ]", "", t)) if valid.fullmatch(t) else "type" for t in texts]
     assert values(texts, Number("value"), decimal=".") == expected
@@ -139,6 +139,21 @@ def test_where_ignores_other_records_whatever_is_wrong_with_them():
     events = [good | {"status": status} for status in (200, "200", "ok", 404, None, [200])]
     events += [{"status": 200, "method": "PUT", "value": "x"}, {"status": 200, "method": "GET"}]
     assert read(events, model) == [1, 1, 1, *["ignored"] * 4, "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ({">=": ["500"]}, ["ignored", 1, 1, "ignored", "type"]),
+        ({">": ["200"], "<": ["503"]}, ["ignored", 1, "ignored", "ignored", "type"]),
+        ({"!=": ["200", "503"]}, ["ignored", 1, "ignored", "ignored", 1]),
+        ({"==": ["200", "500"], "!=": ["200"]}, ["ignored", 1, "ignored", "ignored", "ignored"]),
+    ],
+)
+def test_where_compares(condition, expected):
+    events = [{"key": 1, "value": 1, "s": s, "m": "GET"} for s in (200, "500", 503, None, "x")]
+    model = wanted(where={"s": condition, "m": ["GET"]})
+    assert read([*events, events[-1] | {"m": "PUT"}], model) == [*expected, "ignored"]
 
 
 def test_an_event_is_skipped_when_every_optional_input_is_absent():

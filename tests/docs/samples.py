@@ -44,6 +44,11 @@ def write_samples(folder):
         (folder / f"{name}.jsonl").write_bytes(jsonl(rows))
     with (folder / "sample.csv").open("w", newline="") as file:
         csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
+    access = (
+        '10.0.0.1 - - [13/Feb/2024:15:04:05 +0000] "GET {route}/{user} HTTP/1.1" {status} 512\n'
+    )
+    (folder / "access.log").write_text("".join(map(access.format_map, rows)))
+    (folder / "app.log").write_text("".join(map("{garden} took {ms} ms\n".format_map, rows)))
     load_penguins().to_csv(folder / "penguins.csv", index=False)
     for name in ("config", "examples"):
         (folder / name).symlink_to(ROOT / name)

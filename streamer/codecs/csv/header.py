@@ -6,12 +6,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from streamer.codecs.batch import Wanted
+from streamer.codecs.derive import Formulas
 from streamer.errors import StreamerError, suggest
-from streamer.forecast.inputs import Label, Match
+from streamer.forecast.inputs import Label
 
 MOST_TITLE_LINES = 100
 
@@ -19,7 +21,27 @@ _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
+class Needs(NamedTuple):
+    """The columns that a model cannot do without."""
+
+    all_of: list[str]
+    one_of: list[str]
+    labels_only: bool
+
+    @staticmethod
+    def of(wanted: Wanted, formulas: Formulas) -> "Needs":
+        required = [read for read in wanted.inputs if read.required]
+        optional = Wanted([], [] if required else wanted.inputs, {}, None, False)
+        labels_only = all(isinstance(read, Label) for read in wanted.inputs)
+        needed = replace(wanted, inputs=required)
+        return Needs(
+            formulas.sources(needed.fields), formulas.sources(optional.fields), labels_only
+        )
+
+
 class Header(NamedTuple):
+    """A row of names, and how much of the file it and the titles above it take."""
+
     names: list[str]
     delimiter: str
     text: bytes
@@ -40,10 +62,10 @@ class Header(NamedTuple):
         return found[0] if found else None
 
 
-def find_header(text: bytes, models: Iterable[Wanted], delimiter: str | None) -> Header | None:
+def find_header(text: bytes, models: Iterable[Needs], delimiter: str | None) -> Header | None:
     lone_cell = None  # it may be a title that happens to be the one wanted name
     for row in _rows(text, delimiter):
-        if any(not _lacking(row, wanted) for wanted in models):
+        if any(not _lacking(row, needs) for needs in models):
             if len(row.names) > 1:
                 return row
             lone_cell = lone_cell or row
@@ -51,11 +73,11 @@ def find_header(text: bytes, models: Iterable[Wanted], delimiter: str | None) ->
 
 
 def later_header(
-    source: str, text: bytes, earlier: Header, models: Sequence[Wanted]
+    source: str, text: bytes, earlier: Header, models: Sequence[Needs]
 ) -> Header | None:
     """Return a row as a header, if it is one, as where two exports lie end to end."""
     for row in _rows(text, earlier.delimiter):
-        if any(not _lacking(row, wanted) for wanted in models):
+        if any(not _lacking(row, needs) for needs in models):
             return row
         if 2 * len({*map(_plain, row.names)} & {*map(_plain, earlier.names)}) > len(row.names):
             raise no_header(f"a later header in {source}", text, models, earlier.delimiter)
@@ -63,19 +85,19 @@ def later_header(
     return None
 
 
-def telling_names(header: Header, models: Sequence[Wanted]) -> list[str]:
+def telling_names(header: Header, models: Sequence[Needs]) -> list[str]:
     """Return the names that rows are unlikely to hold: no numbers, nor letters among labels."""
-    labels_only = all(isinstance(read, Label) for wanted in models for read in wanted.inputs)
+    labels_only = all(needs.labels_only for needs in models)
     return [n for n in header.names if len(n) > labels_only and not _NUMBER.fullmatch(n)]
 
 
 def no_header(
-    source: str, text: bytes, models: Sequence[Wanted], delimiter: str | None
+    source: str, text: bytes, models: Sequence[Needs], delimiter: str | None
 ) -> StreamerError:
     """Explain what the likeliest row lacks."""
     if text.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"):
         return StreamerError(f"{source} looks like JSON, not CSV; pass --format jsonl")
-    rows = [(row, _lacking(row, wanted)) for row in _rows(text, delimiter) for wanted in models]
+    rows = [(row, _lacking(row, needs)) for row in _rows(text, delimiter) for needs in models]
     if not rows:
         return StreamerError(f"{source} has no CSV header in its first {MOST_TITLE_LINES} lines")
     row, lacking = min(rows, key=lambda pair: (len(pair[1]), len(pair[0].names) == 1))
@@ -94,18 +116,10 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
-def _lacking(row: Header, wanted: Wanted) -> list[str]:
+def _lacking(row: Header, needs: Needs) -> list[str]:
     present = set(map(_plain, row.names))
-    needed = [*wanted.key, *wanted.where, *filter(None, [wanted.time])]
-    optional: list[str] = []
-    for read in wanted.inputs:
-        fields = list(read.where) if isinstance(read, Match) else [read.field]
-        (needed if read.required else optional).extend(fields)
-    if not any(read.required for read in wanted.inputs) and present.isdisjoint(
-        map(_plain, optional)
-    ):
-        needed += optional
-    return [field for field in needed if _plain(field) not in present]
+    choice = needs.one_of if present.isdisjoint(map(_plain, needs.one_of)) else []
+    return [field for field in needs.all_of + choice if _plain(field) not in present]
 
 
 def _rows(text: bytes, delimiter: str | None) -> Iterator[Header]:

@@ -10,6 +10,7 @@ from streamer.codecs.codec import Codec, Parsed
 from streamer.codecs.csv.header import (
     MOST_TITLE_LINES,
     Header,
+    Needs,
     find_header,
     later_header,
     no_header,
@@ -31,6 +32,7 @@ class CsvRows(Codec):
 
     def want(self, fields: Sequence[str], models: Sequence[Wanted] = ()) -> None:
         super().want(fields, models)
+        self._needs = [Needs.of(wanted, self.formulas) for wanted in models]
         if self.header:
             self._lay_out(self.header)
 
@@ -51,7 +53,7 @@ class CsvRows(Codec):
             if not names:
                 break
             text = data[places[0, cursor.row - 1] : cursor.at].tobytes()
-            if header := later_header(self.name, text, self.header, self.models):
+            if header := later_header(self.name, text, self.header, self._needs):
                 self._lay_out(header)
                 cursor = cursor._replace(row=cursor.row - 1)
                 for part in grid:
@@ -64,11 +66,11 @@ class CsvRows(Codec):
 
     def _read_header(self, text: bytes, more: bool) -> tuple[int, int] | None:
         """Return the bytes and lines that come before the first row."""
-        header = find_header(text, self.models, self.settings.delimiter_character)
+        header = find_header(text, self._needs, self.settings.delimiter_character)
         if header is None and self.header is None:
             hopeless = text.count(b"\n") >= MOST_TITLE_LINES or len(text) > MAX_RECORD
             if hopeless or (not more and text.strip(b"\xef\xbb\xbf \t\r\n")):
-                raise no_header(self.name, text, self.models, self.settings.delimiter_character)
+                raise no_header(self.name, text, self._needs, self.settings.delimiter_character)
             return None
         self.at_start = False
         if header is None:
@@ -90,7 +92,7 @@ class CsvRows(Codec):
                 fields[column] = field
         delimiter = ord(header.delimiter) if len(header.names) > 1 else NEWLINE
         text = with_room(np.frombuffer(header.text, np.uint8))
-        names = Texts.of(telling_names(header, self.models))
+        names = Texts.of(telling_names(header, self._needs))
         self._layout = Layout(
             delimiter, header.padded, fields, text, len(header.text), names, initials_of(names)
         )

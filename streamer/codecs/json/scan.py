@@ -7,6 +7,7 @@ from streamer.codecs.cells import (
     ARRAY,
     BOOLEAN,
     GARBLED,
+    NAN,
     NUMBER,
     OBJECT,
     TEXT,
@@ -63,13 +64,15 @@ from streamer.codecs.text import (
 from streamer.columns import Bytes, Ints
 from streamer.jit import inline_kernel, kernel
 
-_TRUE, _FALSE, _NULL, _NAN, _INF = map(word, ("true", "false", "null", "NaN", "Inf"))
+_TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
+_NAN, _INFINITY = map(word, ("NaN", "Infinity"))
 _STOPS_AT_ONCE = 56  # that a word surely holds, wherever in a byte they start
 
 
 def new_stack(fields: int) -> Ints:
-    """Return room for each open container's closer, node and field, and each field's depth."""
-    return np.empty((max(fields, MAX_NESTING + 1), 4), np.int64)
+    """Return room for each open container's closer, node and field, each field's depth, and
+    each open array's count of elements."""
+    return np.empty((max(fields, MAX_NESTING + 1), 5), np.int64)
 
 
 def find_stops(data: Bytes, size: int) -> Bytes:
@@ -152,8 +155,16 @@ def _bare_end(data: Bytes, at: int, end: int) -> tuple[int, int]:
         return start + 4 + is_false, BOOLEAN
     if letters & 0xFFFFFFFF == _NULL:
         return start + 4, ABSENT
-    letters = word_at(data, at) & 0xFFFFFF
-    return -NAN_LITERAL if (letters == _NAN) | (letters == _INF) else -BROKEN_JSON, ABSENT
+    if letters & 0xFFFFFF == _NAN:  # not JSON, but Python writes them
+        return start + 3, NAN
+    return (at + 8, NAN) if word_at(data, at) == _INFINITY else (-BROKEN_JSON, ABSENT)
+
+
+@kernel
+def _is_within_field(stack: Ints, depth: int) -> bool:
+    while depth > 1 and stack[depth - 1, 2] == UNWANTED:
+        depth -= 1
+    return depth > 1
 
 
 @inline_kernel
@@ -200,6 +211,9 @@ def _scan_record(
                     if escaped:
                         start, stop = spare, unescape(data, start, stop, spare)
                     node = follow(paths, parent, data, start, stop)
+            elif parent != UNWANTED:
+                stack[depth, 4] += 1
+                node = follow(paths, parent, data, at, at - stack[depth, 4])
 
             # Of two spellings of a field the shallower wins, and of two alike the later.
             field = np.uint64(node)
@@ -222,6 +236,8 @@ def _scan_record(
             else:
                 stop, kind = _bare_end(data, at, end)
                 at = stop
+                if kind == NAN and _is_within_field(stack, depth):  # which could not be copied
+                    return NAN_LITERAL, spare
             if stop < 0:
                 return -stop, spare
             if wanted:
@@ -235,6 +251,7 @@ def _scan_record(
                 stack[depth, 0], stack[depth, 1] = closer, parent
                 stack[depth, 2] = node if wanted else UNWANTED
                 depth, closer, parent = depth + 1, first + 2, node
+                stack[depth, 4] = 0
                 at = skip_space(data, at + 1, end)
                 closing = peek(data, at, end) == closer
                 continue

@@ -4,8 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamer.codecs.cells import ARRAY, GARBLED, OBJECT, TEXT, Cells, compact, with_room
-from streamer.codecs.faults import FINE, LONG_KEY, MAX_KEY, MISSING, NOT_SCALAR, NOT_UNICODE
+from streamer.codecs.cells import ARRAY, GARBLED, NAN, OBJECT, TEXT, Cells, compact, with_room
+from streamer.codecs.faults import (
+    FINE,
+    LONG_KEY,
+    MAX_KEY,
+    MISSING,
+    NOT_FINITE,
+    NOT_SCALAR,
+    NOT_UNICODE,
+)
 from streamer.codecs.machine import SLACK, byte_at, put_byte
 from streamer.codecs.text import (
     BACKSLASH,
@@ -42,6 +50,14 @@ def read_labels(cells: Cells) -> tuple[Texts, Bytes]:
     ends, faults = np.empty_like(cells.ends), np.empty_like(cells.kinds)
     _read_labels(cells.starts, cells.ends, cells.kinds, ends, faults)
     return Texts(cells.data, cells.starts, ends), faults
+
+
+def whole_texts(cells: Cells) -> tuple[Texts, Bytes]:
+    """As `read_labels`, but of any length, and with arrays and objects as their JSON."""
+    faults = np.where(cells.kinds > OBJECT, NOT_UNICODE, cells.ends == cells.starts).astype(
+        np.uint8
+    )
+    return cells.texts._replace(ends=np.where(faults == FINE, cells.ends, cells.starts)), faults
 
 
 def join_keys(parts: Sequence[Texts]) -> Texts:
@@ -89,6 +105,7 @@ def _read_labels(starts: Ints, ends: Ints, kinds: Bytes, label_ends: Ints, fault
         fault = MISSING if length == 0 else LONG_KEY if length > MAX_KEY else FINE
         if kinds[i] >= ARRAY:
             fault = NOT_UNICODE if kinds[i] == GARBLED else NOT_SCALAR
+            fault = NOT_FINITE if kinds[i] == NAN else fault
         faults[i], label_ends[i] = fault, ends[i] if fault == FINE else starts[i]
 
 
@@ -132,7 +149,7 @@ def _write_json(
     for i in range(len(kinds)):
         if kinds[i] == TEXT:
             at = write_string(data, starts[i], ends[i], out, at)
-        elif kinds[i] != GARBLED:
+        elif kinds[i] < GARBLED:
             at = append(data, starts[i], ends[i], out, at)
         if ARRAY <= kinds[i] <= OBJECT:  # a Kafka record may be laid out over several lines
             for place in range(bounds[i], at):

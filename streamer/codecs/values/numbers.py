@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.codecs.cells import ARRAY, BOOLEAN, NUMBER, TEXT, Cells
+from streamer.codecs.cells import ARRAY, BOOLEAN, NAN, NUMBER, TEXT, Cells
 from streamer.codecs.faults import (
     AMBIGUOUS_NUMBER,
     FINE,
@@ -92,7 +92,13 @@ def point_in(kind: int, point: int) -> int:
 @inline_kernel
 def says_missing(data: Bytes, start: int, end: int) -> bool:
     letters = lower_word(data, start, end)
-    return (start == end) | (letters == _NA) | (letters == _N_A) | (letters == _NULL)
+    return (
+        (start == end)
+        | (letters == MINUS)
+        | (letters == _NA)
+        | (letters == _N_A)
+        | (letters == _NULL)
+    )
 
 
 @inline_kernel
@@ -139,7 +145,7 @@ def _read_numbers(
         start, end = trimmed(data, starts[i], ends[i])
         value, fault = _read_number(data, start, end, point_in(kinds[i], point), scratch)
         if kinds[i] > NUMBER:
-            value, fault = math.nan, NOT_NUMBER
+            value, fault = math.nan, NOT_FINITE if kinds[i] == NAN else NOT_NUMBER
         elif fault == NOT_NUMBER:
             value, fault = _read_odd_number(data, start, end, point, sure_of_point, scratch)
         values[i], faults[i] = value, fault

@@ -25,8 +25,8 @@ class AvroDecoder:
     def __init__(self, registry: Registry, fields: Sequence[str], settings: InputSettings) -> None:
         self._registry = registry
         self._json = JsonDecoder(fields, settings)
-        key_fields = [name for name in fields if name.partition(".")[0] == KEY]
-        self._key_json = JsonDecoder(key_fields, settings) if key_fields else None
+        key_fields = [name for name in self._json.fields if name.partition(".")[0] == KEY]
+        self._key_json = JsonDecoder(key_fields, InputSettings()) if key_fields else None
 
     def decode(
         self, records: Texts, *, extra: Mapping[str, Texts], timestamps: Floats, absent: Bools
