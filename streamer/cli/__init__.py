@@ -1,6 +1,7 @@
 """The command line: one file per command. Each imports its heavy parts only when it runs."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Any
@@ -27,6 +28,7 @@ COMMANDS = [
     "forget",
     "compile",
 ]
+_DAEMONS = ("run", "serve")
 
 
 class _Commands(click.Group):
@@ -36,6 +38,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
             raise ConfigError(f"there is no command {cmd_name!r}; {suggest(cmd_name, COMMANDS)}")
+        if cmd_name in _DAEMONS:  # a reload waits for them to start, and does not end them
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 

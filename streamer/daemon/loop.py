@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from streamer.codecs.batch import Batch
 from streamer.config.daemon import Config
@@ -29,6 +28,7 @@ from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.store.deleting import Mailbox
+from streamer.store.files import scratch_folder
 from streamer.store.journal import Journal
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
@@ -167,7 +167,7 @@ class Daemon:
     @cached_property
     def _checkpointer(self) -> Checkpointer:
         if self._writer is None:  # with no state, a temporary one takes what does not fit in RAM
-            folder = self._stack.enter_context(TemporaryDirectory(prefix="streamer-"))
+            folder = self._stack.enter_context(scratch_folder("streamer-"))
             self._writer = self._stack.enter_context(closing(Writer(Path(folder, "overflow.db"))))
             self._writer.define(self.config.definitions)
             self.state.reader = self._writer.reader

@@ -10,6 +10,7 @@ class Signals:
         signal.signal(signal.SIGTERM, self._on_stop)
         signal.signal(signal.SIGINT, self._on_stop)
         signal.signal(signal.SIGHUP, self._on_reload)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # it was held during start-up
 
     def _on_stop(self, number: int, _: FrameType | None) -> None:
         self.stop = True

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from tempfile import mkdtemp
 from typing import IO
 
 from streamer.errors import StreamerError
@@ -58,6 +60,16 @@ def writing(path: Path) -> Iterator[None]:
             f"cannot write {path}: {error.strerror}; make room or choose a writable place."
             " The last checkpoint is whole"
         ) from None
+
+
+@contextmanager
+def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+    """Yield a private folder that is removed however this process ends, even by SIGKILL."""
+    folder = mkdtemp(prefix=prefix, dir=parent)
+    # The shell waits for its input to close, which the end of this process does too.
+    remover = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; rm -rf -- "$0"', folder]
+    with Popen(remover, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True):
+        yield Path(folder)
 
 
 def lock_for_writing(state: Path) -> IO[bytes]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamer.engine.engine import Engine
 from streamer.errors import ConfigError
 from streamer.store import journal
-from streamer.store.files import beside, has_writer, open_private, writing
+from streamer.store.files import has_writer, open_private, scratch_folder, writing
 from streamer.store.reader import Reader
 from streamer.store.writer import Writer
 
@@ -40,21 +40,19 @@ def back_up(path: Path, target: Path) -> None:
     """Copy the last checkpoint to one new file, which appears whole or not at all."""
     if target.exists():
         raise ConfigError(f"{target} exists; remove it, or choose another name")
-    with closing(Reader(path)) as reader:
+    with (
+        closing(Reader(path)) as reader,
+        writing(target),
+        scratch_folder(f"{target.name}.draft-", target.parent) as folder,
+    ):
         reader.pin()
-        draft = target.with_name(f"{target.name}.draft")
-        try:
-            with writing(target):
-                open_private(draft, "wb").close()
-                reader.copy_to(draft)
-                if journal.segments(path) and not has_writer(path):
-                    # Into the copy, since the state's own disk may be what ended the daemon.
-                    with closing(Writer(draft)) as copy:
-                        _absorb_journal(reader, copy)
-                draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-            beside(draft, "lock").unlink(missing_ok=True)
+        open_private(draft := folder / "state", "wb").close()
+        reader.copy_to(draft)
+        if journal.segments(path) and not has_writer(path):
+            # Into the copy, since the state's own disk may be what ended the daemon.
+            with closing(Writer(draft)) as copy:
+                _absorb_journal(reader, copy)
+        draft.replace(target)
 
 
 def _absorb_journal(reader: Reader, writer: Writer) -> int:
