@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
-from streamer.cli.allocator import collect_promptly, reuse_blocks_under
+from streamer.cli.garbage import collect_promptly
 from streamer.cli.progress import showing_progress
 from streamer.cli.settings import REPEATABLE, load_config, model_options
 from streamer.errors import ConfigError, StreamerError
@@ -88,8 +88,6 @@ def _check_streams(config: "Config", files: tuple[Path, ...]) -> None:
 def _open(config: "Config", options: dict[str, Any], stack: ExitStack) -> "Daemon | Instance":
     from streamer.daemon.loop import Daemon
 
-    if config.kafka:
-        reuse_blocks_under(32 << 20)  # its batches are larger
     if config.clustered:
         from streamer.cluster.follower import catch_up
         from streamer.cluster.instance import Instance

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from streamer.cluster.audit import find_gaps
 from streamer.cluster.founding import Founding
@@ -28,7 +27,7 @@ from streamer.daemon.signals import Signals
 from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.query.state import State
-from streamer.store.files import beside
+from streamer.store.files import beside, scratch_folder
 from streamer.store.rejects import RejectsFile
 from streamer.transport.base import SinkClosedError
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
@@ -66,12 +65,14 @@ class Instance:
         if config.state:
             state = Path(config.state)
         else:  # a temporary file takes what does not fit in RAM
-            state = Path(stack.enter_context(TemporaryDirectory(prefix="streamer-")), "overflow")
+            state = stack.enter_context(scratch_folder("streamer-")) / "overflow"
         self._copy = links.open_copy(beside(state, "shards"))
         self._replica = Replica(config, links, self._copy, self.activity)
         self.state = State(self._replica.engine, self._copy.reader)
         self._expiry = Expiry(self._replica.engine)
-        self._rejections = Rejections(self.activity, RejectsFile(state) if config.state else None)
+        self._rejections = Rejections(
+            self.activity, RejectsFile(state) if config.state else None, self._replica.engine
+        )
         self._outbox = Outbox(
             config, settings, links, self._rejections, self.activity, lambda: self._signals.stop
         )

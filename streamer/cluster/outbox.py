@@ -23,7 +23,7 @@ from streamer.columns import Ints, Texts
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.daemon.lane import Lane
-from streamer.daemon.output import Output
+from streamer.daemon.output import Output, weight_of
 from streamer.daemon.rejections import Rejections
 from streamer.engine.engine import Outcome
 from streamer.errors import StreamerError
@@ -131,10 +131,13 @@ class Outbox:
             for parcel, shards in parcels:
                 self._forward(transactions, parcel, shards)
 
-        self._submit(job)
+        self._submit(job, weight_of(outcome, self._config))
 
     def write_received(self, outcome: Outcome) -> None:
-        self._submit(lambda _, output: output.write(outcome, self._config_for_parcels))
+        self._submit(
+            lambda _, output: output.write(outcome, self._config_for_parcels),
+            weight_of(outcome, self._config),
+        )
 
     def report(self, outcome: Outcome) -> None:
         """Reject a record with no dead letter: the run that reads past it will write that."""
@@ -171,10 +174,10 @@ class Outbox:
     def drain(self) -> None:
         self._lane.drain()
 
-    def _submit(self, job: Callable[[Transactions, Output], object]) -> None:
+    def _submit(self, job: Callable[[Transactions, Output], object], weight: float = 0) -> None:
         transactions, output = self._transactions, self._output
         assert transactions is not None
-        self._lane.submit(lambda: job(transactions, output))
+        self._lane.submit(lambda: job(transactions, output), weight)
 
     def _forward(self, transactions: Transactions, parcel: Parcel, shards: Ints) -> None:
         topic = self._links.layout.repartition

@@ -14,6 +14,7 @@ from streamer.codecs.table import CellTable
 from streamer.columns import Ints, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
+from streamer.daemon.batching import pieces
 from streamer.engine.engine import Outcome
 from streamer.engine.model import Model, Reading
 from streamer.engine.render import origin_of
@@ -35,6 +36,7 @@ class Router:
 
     def __init__(self, config: Config, settings: KafkaSettings, replica: Replica) -> None:
         self._config, self._replica, self._shards = config, replica, replica.shard_count
+        self._allowance = config.budget.batch
         self._direct = settings.partitioned_by_key
         self._decoder = RecordDecoder(settings, config)
         self._spelling = Spelling.of(config)
@@ -49,10 +51,14 @@ class Router:
                 model.warm_up()
             self._models = names
 
-    def route(self, taken: Taken) -> Routed:
+    def decode(self, taken: Taken) -> Iterator[Batch]:
+        """Yield input records in pieces that fit in memory, here or where they are routed to."""
+        batch = Batch(*self._decoder.decode(taken), models=self._models)
+        return pieces(batch, self._replica.engine.models.values(), lambda: self._allowance)
+
+    def route(self, batch: Batch) -> Routed:
         """Handle input records. With `strict`, only those before the first rejected one."""
         config = self._config
-        batch = Batch(*self._decoder.decode(taken), models=self._models)
         parcels = []
 
         def place(model: Model, reading: Reading) -> Iterator[tuple[int, Reading]]:

@@ -20,6 +20,8 @@ from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.transport.kafka.reader import Taken
 
+_COMMIT_COPIES = 4  # of changed rows: frozen and encoded, for each of two commits under way
+
 
 class Work:
     """Fills one transaction after another, each until `commit_every` or its limit in bytes."""
@@ -35,8 +37,9 @@ class Work:
         self._intake, self._replica, self._outbox = intake, replica, outbox
         self._router = Router(config, config.kafka, replica)
         self._commit_every = seconds(config.kafka.commit_every)
+        self._batch_records = config.batch_records
         self._events = 0  # in the open transaction
-        self._commits_pending = 0
+        self._commits_pending = self._bytes_committed = 0
 
     def begin(self, membership: Membership) -> None:
         """The replica and the intake must be at this share's last commit."""
@@ -48,13 +51,14 @@ class Work:
         if self.uncommitted:
             timeout = min(timeout, max(0, due - time.monotonic()))
         most_records = self._room // len(self._membership.terms.models) + 1
+        most_records = min(most_records, self._batch_records)
         if self._commits_pending > 1:  # or a rebalance would wait for a long queue of them
             self._await_commit()
         elif taken := self._intake.read(timeout, most_records):
             self._handle(taken)
         self._outbox.check()
         self.make_room()
-        if time.monotonic() >= due or self._room <= 0:
+        if time.monotonic() >= due or self._room <= 0 or self._has_grown:
             self.commit(wait=False)
         self._collect()
 
@@ -71,6 +75,12 @@ class Work:
         """How many more events the open transaction may take."""
         return self._outbox.limit.events - self._events
 
+    @property
+    def _has_grown(self) -> bool:
+        """Whether new and longer rows fill a transaction, however few events made them."""
+        grown = self._replica.engine.nbytes - self._bytes_committed
+        return grown > self._config.budget.batch / _COMMIT_COPIES
+
     def _handle(self, taken: Taken) -> None:
         began = time.monotonic()
         if taken.urgent:
@@ -81,9 +91,13 @@ class Work:
         self._activity.batch_took(time.monotonic() - began)
 
     def _route(self, taken: Taken) -> None:
-        offsets = taken.offsets
-        if taken.records.size:
-            outcome, parcels, stop = self._router.route(taken)
+        offsets, done = taken.offsets, 0
+        for batch in self._router.decode(taken) if taken.records.size else ():
+            if done and self._has_grown:
+                self._advance(taken.offsets_before(done))
+                self.commit(wait=True)
+                self.make_room()
+            outcome, parcels, stop = self._router.route(batch)
             self._outbox.write(outcome, parcels)
             self._activity.events += outcome.handled
             self._events += outcome.handled * len(self._membership.terms.models)
@@ -91,7 +105,9 @@ class Work:
             if stop:
                 self._outbox.report(stop)
                 self._stop_if_strict(stop)
-                offsets = taken.offsets_before(stop.handled - 1)
+                offsets = taken.offsets_before(done + stop.handled - 1)
+                break
+            done += outcome.handled
         self._advance(offsets)
 
     def _receive(self, taken: Taken) -> None:
@@ -104,9 +120,10 @@ class Work:
                 self._outbox.write_received(outcome)
                 self._events += outcome.handled
                 self._stop_if_strict(outcome)
-            if deleting or self._room <= 0:
+            if deleting or self._room <= 0 or self._has_grown:
                 self._advance(taken.offsets_before(index + 1))
                 self.commit(wait=deleting or self._commits_pending > 0)
+                self.make_room()
         self._advance(taken.offsets)
 
     def _advance(self, offsets: Mapping[TopicPartition, int]) -> None:
@@ -122,11 +139,13 @@ class Work:
             self.uncommitted = True  # a sweep may be under way
             self.commit(wait=True)
             self._replica.make_room()
+            self._bytes_committed = self._replica.engine.nbytes
 
     def commit(self, wait: bool) -> None:
         if self.uncommitted:
             self.uncommitted, self._committed_at = False, time.monotonic()
             changes, (moved, owned) = self._replica.freeze(), self._intake.collect()
+            self._bytes_committed = self._replica.engine.nbytes
             events, self._events = self._events, 0
             if changes or moved:
                 self._outbox.commit(Commit(changes, moved, owned, self._membership, events))

@@ -155,7 +155,9 @@ class Daemon:
             journal = Journal(writer.path, writer.reader.journal_segment)
             self._stack.callback(journal.rotate)
         sink, dead_letters = open_sinks(config, self._stack)
-        rejections = Rejections(self.activity, RejectsFile(writer.path) if writer else None)
+        rejections = Rejections(
+            self.activity, RejectsFile(writer.path) if writer else None, self._engine
+        )
         self._output = Output(sink, rejections, self.activity, journal, dead_letters)
         self._mailbox = Mailbox(writer.path) if writer else None
         self._lane = Lane(
@@ -168,7 +170,7 @@ class Daemon:
     def _checkpointer(self) -> Checkpointer:
         if self._writer is None:  # with no state, a temporary one takes what does not fit in RAM
             folder = self._stack.enter_context(scratch_folder("streamer-"))
-            self._writer = self._stack.enter_context(closing(Writer(Path(folder, "overflow.db"))))
+            self._writer = self._stack.enter_context(closing(Writer(folder / "overflow.db")))
             self._writer.define(self.config.definitions)
             self.state.reader = self._writer.reader
         saved = self._source.checkpointed if self._durable else lambda _: None

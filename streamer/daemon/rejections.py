@@ -8,8 +8,9 @@ from typing import Any
 
 import orjson
 
+from streamer.codecs.batch import Batch
 from streamer.columns import Texts
-from streamer.engine.engine import Outcome
+from streamer.engine.engine import Engine, Outcome
 from streamer.engine.render import rejected_records
 from streamer.query.activity import Activity
 from streamer.store.rejects import RejectsFile
@@ -29,8 +30,8 @@ def describe(entry: Mapping[str, Any]) -> str:
 
 
 class Rejections:
-    def __init__(self, activity: Activity, file: RejectsFile | None) -> None:
-        self._activity, self._file = activity, file
+    def __init__(self, activity: Activity, file: RejectsFile | None, engine: Engine) -> None:
+        self._activity, self._file, self._engine = activity, file, engine
         self._logged = 0
         self._unlogged: Counter[str] = Counter()
         self._latest: Mapping[str, Any] = {}
@@ -38,14 +39,20 @@ class Rejections:
 
     def report(self, outcome: Outcome, send: Callable[[Texts], None] | None = None) -> None:
         """`send` takes the entries as JSON, for a dead-letter topic."""
+        keys = self._keys(outcome.batch)
         for start in range(0, outcome.handled, _RECORDS_AT_ONCE):
-            if entries := rejected_records(outcome, start, start + _RECORDS_AT_ONCE):
+            if entries := rejected_records(outcome, start, start + _RECORDS_AT_ONCE, keys):
                 lines = list(map(orjson.dumps, entries))
                 if self._file:
                     self._file.append(lines)
                 self._log(entries)
                 if send:
                     send(Texts.of(lines))
+
+    def _keys(self, batch: Batch) -> dict[str, Texts]:
+        """Each record's key in each model, by which `streamer forget` will know it."""
+        models = self._engine.models.values()
+        return {model.name: batch.table.extract(model.wanted).keys for model in models}
 
     def _log(self, entries: list[dict[str, Any]]) -> None:
         self._activity.rejected.update(entry["reason"] for entry in entries)

@@ -8,6 +8,7 @@ import orjson
 
 from streamer.codecs.batch import Batch
 from streamer.codecs.encode import encode_lines
+from streamer.codecs.faults import MAX_KEY
 from streamer.columns import Column, Texts, take
 from streamer.engine.engine import Outcome, Scored
 
@@ -39,7 +40,10 @@ def prediction_lines(scored: Scored, origin: Mapping[str, Column], batch_size: i
 
 
 def rejected_records(
-    outcome: Outcome, start: int = 0, end: int | None = None
+    outcome: Outcome,
+    start: int = 0,
+    end: int | None = None,
+    keys: Mapping[str, Texts] | None = None,
 ) -> list[dict[str, Any]]:
     """Return an entry for each rejected record, in input order: place, reason and contents."""
     causes: dict[int, dict[str, Any]] = {}
@@ -55,6 +59,11 @@ def rejected_records(
     if not causes:
         return []
     records = np.array(sorted(causes))
+    readable = [record for record in causes if "models" in causes[record]]
+    for model, column in (keys or {}).items():
+        found = column.take(np.array(readable, np.int64)).to_bytes()
+        for record, key in zip(readable, found, strict=True):
+            causes[record].setdefault("keys", {})[model] = _text(key[: MAX_KEY + 1])
     place = {name: take(column, records) for name, column in outcome.batch.place.items()}
     return [
         orjson.loads(where) | causes[record] | {"record": _text(raw)}

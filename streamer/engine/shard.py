@@ -23,7 +23,7 @@ from streamer.time.now import Now
 ColdRows: TypeAlias = Callable[[Texts], tuple[Ints, Rows]]
 
 _SAVED, _SAVING, _CHANGED = 0, 1, 2
-_FETCHED_AT_ONCE = 1024  # keys; reading makes several copies of their rows
+_FETCHED_KEYS, _FETCHED_FLOATS = 1024, 1 << 19  # at once, as reading makes several copies of rows
 
 
 @kernel
@@ -198,8 +198,9 @@ class Shard:
 
     def _fetch(self, cold: ColdRows, slots: Ints) -> None:
         sort_roughly(self._keys.view(), slots)  # neighbours on disk are read together
-        for start in range(0, len(slots), _FETCHED_AT_ONCE):
-            some = slots[start : start + _FETCHED_AT_ONCE]
+        count = min(_FETCHED_KEYS, 1 + _FETCHED_FLOATS // (1 + self.longest_row))
+        for start in range(0, len(slots), count):
+            some = slots[start : start + count]
             found, rows = cold(self._keys.texts(some))  # a checkpoint goes on meanwhile
             with self._lock:
                 self._arena.write(some[found], rows)

@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.columns import Bools, Floats, Ints, Texts
 from streamer.engine import tally
 from streamer.engine.aside import Aside
 from streamer.engine.keys import KeyTable, sort_roughly
+from streamer.engine.sizes import runs_within
 from streamer.forecast.family import Family
 from streamer.state.rows import Arena, Rows
 from streamer.time.now import Now
 
 # Each chunk is copied under a lock, and then turned into Python objects.
 _CHUNK_ROWS = 4096
-_CHUNK_FLOATS = 1 << 20
+_CHUNK_FLOATS = 1 << 17
 
 
 class Totals(NamedTuple):
@@ -45,7 +47,7 @@ class Snapshot(NamedTuple):
         """Yield every row, roughly in key order, so that an index's pages are each met once."""
         order = np.arange(self.keys.size)
         sort_roughly(self.keys, order)
-        for part in _split(order, len(self.rows.data) // max(self.rows.size, 1)):
+        for part in _split(order, self.rows.lengths):
             yield self.keys.take(part), self.rows.take(part)
 
 
@@ -69,7 +71,7 @@ class Frozen:
         self._keys, self._arena, self._lock = keys, arena, lock
         self._wanted, self._in_place = wanted, wanted.copy()
         self._aside = Aside(len(wanted), folder)
-        self._row_length = int(arena.heap.used[0]) // max(len(wanted), 1)  # on average
+        self._lengths = arena.heap.spans[: len(wanted), 1].astype(np.int32)
 
     def preserve(self, slots: Ints) -> None:
         """With the lock held: these rows are about to change."""
@@ -77,7 +79,7 @@ class Frozen:
         slots = np.sort(slots[self._in_place[slots]])
         slots = slots[np.diff(slots, prepend=-1) > 0]
         self._in_place[slots] = False
-        for part in _split(slots, self._row_length):
+        for part in _split(slots, self._lengths):
             self._aside.write(part, self._arena.read(part))
 
     def chunks(self) -> Iterator[tuple[Texts, Rows]]:
@@ -85,7 +87,7 @@ class Frozen:
         order = np.flatnonzero(self._wanted)
         with self._lock:
             sort_roughly(self._keys.view(), order)
-        for part in _split(order, self._row_length):
+        for part in _split(order, self._lengths):
             with self._lock:
                 in_place, keys = self._in_place[part], self._keys.texts(part)
                 self._in_place[part] = False
@@ -105,6 +107,8 @@ class Frozen:
             return Snapshot(self._keys.texts(slots), self._arena.read(slots), self.totals)
 
 
-def _split(order: Ints, row_length: int) -> Iterator[Ints]:
-    size = min(_CHUNK_ROWS, 1 + _CHUNK_FLOATS // max(row_length, 1))
-    return (order[start : start + size] for start in range(0, len(order), size))
+def _split(order: Ints, lengths: NDArray[Any]) -> Iterator[Ints]:
+    """`lengths` are by slot. A few long rows among many short ones must not fall in one chunk."""
+    for start in range(0, len(order), _CHUNK_ROWS):
+        part = order[start : start + _CHUNK_ROWS]
+        yield from (part[run] for run in runs_within(lengths[part], _CHUNK_FLOATS))

@@ -6,6 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+# Now, before there are threads: two that enter scipy's circular imports at once can deadlock.
+import scipy.optimize
+import scipy.special  # noqa: F401
+
 from streamer.config.daemon import address
 from streamer.query.activity import Activity
 from streamer.query.state import State

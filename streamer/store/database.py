@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from streamer.errors import StreamerError
@@ -72,15 +72,29 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def connect_to_read(path: Path) -> sqlite3.Connection:
+def at_rest(path: Path) -> tuple[int, int, int] | None:
+    """Identify a state's bytes, if it has no WAL and we may not make one.
+
+    SQLite can then only read it without locks, blind to a writer that has other rights or mounts.
+    """
+    real = path.resolve()
+    if _is_writable(real) or Path(f"{real}-wal").exists():
+        return None
+    with suppress(OSError):
+        return (status := real.stat()).st_ino, status.st_size, status.st_mtime_ns
+    return None
+
+
+def _is_writable(real: Path) -> bool:
+    return os.access(real.parent, os.W_OK) and os.access(real, os.W_OK)
+
+
+def connect_to_read(path: Path, unlocked: bool = False) -> sqlite3.Connection:
     if not path.exists():
         raise StreamerError(f"there is no state at {path}; give --state, or `streamer run` first")
-    real = path.resolve()
-    if os.access(real.parent, os.W_OK) and os.access(real, os.W_OK):
-        mode = "mode=rw"  # so that the last connection to close removes the WAL
-    else:
-        mode = "mode=ro" if Path(f"{real}-wal").exists() else "immutable=1"
-    connection = _connect(path, mode)
+    # Only a connection that may write removes the WAL, if it is the last to close.
+    mode = "mode=rw" if _is_writable(path.resolve()) else "mode=ro"
+    connection = _connect(path, "immutable=1" if unlocked else mode)
     with explained(path):
         connection.execute("PRAGMA query_only = ON")
         _check_format(connection, path)

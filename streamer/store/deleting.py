@@ -5,7 +5,6 @@ write there could delete the state anyway.
 """
 
 import fcntl
-import re
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -58,7 +57,7 @@ def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
         writer.save({(request.model, 0): shard.freeze()}, {})
         engine.saved()
     try:
-        _erase_traces(writer, request, joined=len(definition.family.settings.key) > 1)
+        _erase_traces(writer, request, definition.family.settings.key)
     except StreamerError as error:  # it needs room for a copy, and the lack must not end a daemon
         if request.keys is None:
             writer.define([definition])  # empty, so that the command can be repeated
@@ -66,13 +65,12 @@ def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
     return Reply(deleted)
 
 
-def _erase_traces(writer: Writer, request: Request, joined: bool) -> None:
+def _erase_traces(writer: Writer, request: Request, key_fields: list[str]) -> None:
     rejects = RejectsFile(writer.path)
     if request.keys is None:
         rejects.forget_model(request.model)
     else:
-        keys = [_parts(key) if joined else [key] for key in request.keys]
-        rejects.forget_keys(list(filter(any, keys)))  # every record holds the empty text
+        rejects.forget_keys(request.model, key_fields, request.keys)
     if not writer.scrub():
         raise StreamerError("an SQL transaction is open; end it first")
 
@@ -134,9 +132,3 @@ class Mailbox:
     def _post(self, path: Path, message: msgspec.Struct) -> None:
         with replacing(path, self._state) as file:
             file.write(msgspec.json.encode(message))
-
-
-def _parts(key: str) -> list[str]:
-    return [
-        re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^|\\])+", key, re.DOTALL)
-    ]

@@ -14,7 +14,7 @@ from streamer.config.models import Definition
 from streamer.engine.model import Model
 from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
-from streamer.errors import NotFoundError
+from streamer.errors import NotFoundError, StreamerError
 from streamer.forecast.family import Family
 from streamer.state.rows import Rows
 from streamer.store import database, fetch
@@ -29,7 +29,9 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.resolve().parent
-        self._connection = database.connect_to_read(path)
+        self._at_rest = database.at_rest(path)
+        self._connection = database.connect_to_read(path, unlocked=bool(self._at_rest))
+        self._openings = self._depth = 0
         self._lock = threading.RLock()
 
     def close(self) -> None:
@@ -47,9 +49,9 @@ class Reader:
         return time
 
     @property
-    def version(self) -> int:
-        """A number that changes whenever the writer commits."""
-        return int(self._select("PRAGMA data_version")[0][0])
+    def version(self) -> tuple[int, int]:
+        """It changes whenever the writer commits."""
+        return self._select("PRAGMA data_version")[0][0], self._openings
 
     @property
     def journal_segment(self) -> int:
@@ -123,7 +125,31 @@ class Reader:
     def reading(self) -> Iterator[sqlite3.Connection]:
         """Hold the connection, and turn failures into messages."""
         try:
-            with self._lock, database.explained(self.path):
+            with self._lock, self._noticing_writers(), database.explained(self.path):
                 yield self._connection
         except DamagedRowError:
             raise database.damaged(self.path, "a key's row fails its checksum") from None
+
+    @contextmanager
+    def _noticing_writers(self) -> Iterator[None]:
+        """A state that is read without locks must be opened anew once a writer has come."""
+        if not self._at_rest:
+            yield
+            return
+        is_idle = not (self._depth or self._connection.in_transaction)
+        if is_idle and (now := database.at_rest(self.path)) != self._at_rest:
+            stale, self._connection = (
+                self._connection,
+                database.connect_to_read(self.path, bool(now)),
+            )
+            self._at_rest, self._openings = now, self._openings + 1
+            stale.close()
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if self._at_rest and database.at_rest(self.path) != self._at_rest:
+                raise StreamerError(
+                    f"a writer opened {self.path} while it was being read; ask again"
+                )

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from streamer.store.files import beside, open_private, replacing, writing
 log = logging.getLogger(__name__)
 
 SIZE_LIMIT = 64 << 20
+_JSON_VALUE = r'"(?:\\.|[^"\\])*|[^,}]*'  # which may be cut short
 
 
 class RejectsFile:
@@ -42,15 +43,22 @@ class RejectsFile:
             file.write(b"\n".join([*entries[:count], b""]))
         return count
 
-    def forget_keys(self, keys: Sequence[Sequence[str]]) -> None:
-        """Remove each record that holds all the parts of one of these keys.
+    def forget_keys(self, model: str, fields: Sequence[str], keys: Sequence[str]) -> None:
+        """Remove the records of these keys. `fields` are those that make the model's key.
 
-        A rejected record may not parse, so this goes by its text.
+        A record that could not be parsed has no known key, and goes if it may have been theirs.
         """
-        patterns = [[_as_written(part) for part in parts] for parts in keys]
-        self._remove(
-            lambda entry: any(all(p.search(entry["record"]) for p in key) for key in patterns)
-        )
+        listed = set(keys)
+        split = (_parts(key) if len(fields) > 1 else [key] for key in keys if fields)
+        patterns = [list(map(_as_written, parts)) for parts in split if any(parts)]
+
+        def is_theirs(entry: dict[str, Any]) -> bool:
+            if model in entry.get("keys", ()):
+                return entry["keys"][model] in listed
+            text = _key_text(entry["record"], fields)
+            return any(all(part.search(text) for part in key) for key in patterns)
+
+        self._remove(is_theirs)
 
     def forget_model(self, model: str) -> None:
         self._remove(lambda entry: entry.get("models") == [model])
@@ -69,3 +77,15 @@ def _as_written(text: str) -> re.Pattern[str]:
     in_json = {json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
     spellings = {text, text.replace('"', '""'), *in_json, *(s.replace("/", r"\/") for s in in_json)}
     return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, spellings))})(?!\w)", re.IGNORECASE)
+
+
+def _key_text(record: str, fields: Sequence[str]) -> str:
+    """Return the values of the key's fields, if a record shows them as JSON does; or all of it."""
+    names = (re.escape(field.rpartition(".")[2]) for field in fields)
+    values = [re.findall(rf'"{name}"\s*:\s*({_JSON_VALUE})', record) for name in names]
+    return " ".join(chain(*values)) if all(values) else record
+
+
+def _parts(key: str) -> list[str]:
+    parts = re.findall(r"(?:\\.|[^|\\])+", key, re.DOTALL)
+    return [re.sub(r"\\(.)", r"\1", part) for part in parts]

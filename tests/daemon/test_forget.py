@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from contextlib import closing
@@ -82,3 +83,19 @@ def test_records_that_no_model_uses_leave_no_journal():
     run = streamer("run", "--family", "normal", stdin=b"key,value\na,1\n", status=1)
     assert "none of the 2 records: the record is not JSON" in run.log
     assert not list(Path().glob("*journal*"))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_only_the_keys_own_rejected_records_are_erased(format):
+    events = [(1, "bad", 0), (2, "bad", 1), (1, 5, 0), (2, 5, 1)]
+    if format == "csv":
+        text = "\n".join(["key,value,n", *(",".join(map(str, it)) for it in events), "1,5\n"])
+        kept = ["2,bad,1"]
+    else:
+        text = jsonl(dict(zip(("key", "value", "n"), it, strict=True)) for it in events).decode()
+        text += '{"key": 1, "n": 2, "val\n{"key": 2, "n": 1, "val\n'
+        kept = ['{"key": 2, "value": "bad", "n": 1}', '{"key": 2, "n": 1, "val']
+    streamer("run", "--family", "normal", "--format", format, stdin=text.encode())
+    streamer("forget", "value", "1")
+    entries = RejectsFile(STATE).path.read_text().splitlines()
+    assert [json.loads(entry)["record"] for entry in entries] == kept
