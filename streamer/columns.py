@@ -37,6 +37,12 @@ class Texts(NamedTuple):
         ends = np.cumsum(lengths)
         return Texts(data, ends - lengths, ends)
 
+    @staticmethod
+    def joined(columns: Iterable["Texts"]) -> "Texts":
+        packed = [column.packed() for column in columns]
+        data, lengths = [it.data for it in packed], [it.lengths for it in packed]
+        return Texts.from_lengths(np.concatenate(data), np.concatenate(lengths))
+
     @property
     def size(self) -> int:
         return len(self.starts)

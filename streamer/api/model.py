@@ -113,13 +113,19 @@ class Model(Posteriors):
     def _run(self, keys: Any, values: Any, fields: Mapping[str, Any], learn: bool) -> Predictions:
         model = self._model
         columns, size = named_columns(model.definition, model.wanted, keys, values, fields)
-        parts, rejected = [], dict[int, str]()
+        parts, rejected, width = [], dict[int, str](), len(model.selector.parts)
         with self._state.engine.lock:
             for start in range(0, size, _BATCH):
                 batch = {name: column[start : start + _BATCH] for name, column in columns.items()}
                 table = CellTable.of_columns(batch, min(_BATCH, size - start), *self._reading)
                 outcome = self._state.engine.process(Batch(table, {}), learn)
-                parts += [Part(start + it.records, it.predictions) for it in outcome.scored]
+                for it in outcome.scored:
+                    rows = start + it.records
+                    parts.append(
+                        Part(
+                            rows if it.fields is None else rows * width + it.fields, it.predictions
+                        )
+                    )
                 for _, problem in outcome.rejections:
                     rows = start + np.flatnonzero(problem.records)
                     rejected |= dict.fromkeys(rows.tolist(), problem.message)
@@ -132,4 +138,4 @@ class Model(Posteriors):
                 f"rejected {len(rejected):,} of {size:,} events; at {first}, {rejected[first]}"
             )
             warnings.warn(message, RejectedWarning, stacklevel=3)
-        return Predictions(size, parts, dict(sorted(rejected.items())))
+        return Predictions(size, parts, dict(sorted(rejected.items())), width)

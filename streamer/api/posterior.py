@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamer.forecast.family import Family
+from streamer.query.forecast import forecast
 from streamer.query.posterior import Question, answer
 from streamer.query.state import Found
-from streamer.state.rows import N
+from streamer.state.rows import Header
 
 
 class Posterior:
@@ -18,7 +19,7 @@ class Posterior:
     def __init__(self, key: str, family: Family[Any], found: Found) -> None:
         self.key = key
         self.family = family.name
-        self.n = int(found.row[N])
+        self.n = int(Header(found.row).n)
         self._family, self._found = family, found
 
     def __repr__(self) -> str:
@@ -69,15 +70,17 @@ class Posterior:
 
     def distribution(self) -> Any:
         """Return the posterior of `mean` as a frozen scipy.stats distribution."""
-        from streamer.api.distributions import posterior_of
-
-        return posterior_of(self._family, self._found, self.parameters)
+        return self._family.distribution(*self._found)
 
     def predictive(self, size: float = 1) -> Any:
         """Return the next value's scipy.stats distribution. `size` is its trials or exposure."""
-        from streamer.api.distributions import predictive_of
+        return self._family.predictive(*self._found, size)
 
-        return predictive_of(self._family, self._found, self.parameters, size)
+    def forecast(
+        self, span: str = "1d", step: str | None = None, level: float = 0.95
+    ) -> list[dict[str, Any]]:
+        """Return `time`, `predicted`, `lower` and `upper` for each step from its last time."""
+        return forecast(self._family, self._found, span, step, level)
 
     @cached_property
     def _facts(self) -> dict[str, Any]:

@@ -26,18 +26,22 @@ class Part(NamedTuple):
 class Predictions(Mapping[str, NDArray[Any]]):
     """The fields of the daemon's predictions, as arrays with an entry for each input event.
 
-    An event that was skipped or rejected has NaN, None or False, and an `n` of -1.
+    An event that was skipped or rejected has NaN, None or False, and an `n` of -1. Where each of
+    several `value` fields is a key of its own, the arrays have a column for each.
     """
 
-    def __init__(self, size: int, parts: Sequence[Part], rejected: dict[int, str]) -> None:
-        self.size = size
+    def __init__(
+        self, size: int, parts: Sequence[Part], rejected: dict[int, str], width: int = 1
+    ) -> None:
+        self.size, self._width = size, width
         self.rejected = rejected  # the reason, by the event's position
         self._parts = parts
         self._columns: dict[str, NDArray[Any]] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._columns:
-            self._columns[name] = self._assemble(name)
+            column = self._assemble(name)
+            self._columns[name] = column if self._width == 1 else column.reshape(-1, self._width)
         return self._columns[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -87,10 +91,10 @@ class Predictions(Mapping[str, NDArray[Any]]):
         if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
             pieces = [objects(piece.tolist()) for piece in pieces]
         column = np.concatenate(pieces)
-        if len(column) == self.size:
+        if len(column) == self.size * self._width:
             return column
         blank = {"f": np.nan, "i": -1, "b": False}.get(column.dtype.kind)
-        whole = np.full((self.size, *column.shape[1:]), blank, column.dtype)
+        whole = np.full((self.size * self._width, *column.shape[1:]), blank, column.dtype)
         whole[np.concatenate([part.rows for part in parts])] = column
         return whole
 

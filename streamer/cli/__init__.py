@@ -18,6 +18,7 @@ COMMANDS = [
     "check",
     "evaluate",
     "query",
+    "forecast",
     "top",
     "compare",
     "choose",

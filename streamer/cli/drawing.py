@@ -1,4 +1,4 @@
-"""The panels of query/panels.py, drawn with matplotlib."""
+"""The panels of forecast/panels.py, drawn with matplotlib."""
 
 import math
 from pathlib import Path
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from streamer.query.panels import Panel
+from streamer.forecast.panels import Panel
 
 _MAIN, _MARK, _QUIET = "#2563eb", "#dc2626", "#6b7280"
 _PARTS = ("#d97706", "#059669", "#7c3aed", "#0891b2", "#db2777", "#65a30d", "#92400e", "#475569")

@@ -29,7 +29,7 @@ _MODEL = {
     "exposure": ("F", "For poisson: the field that says how long the count ran."),
     "label": ("F", "For classifier: the field to predict."),
     "components": ("K", "For gmm: how many. [default: auto]"),
-    "transform": ("log", "Model the logarithm of the value."),
+    "transform": ("HOW", "Model the value's log, or a counter's rate."),
     "prior": ("pooled", "Start new keys from what the others have taught."),
     "half_life": ("SPAN", "Forget: a number of the key's events, or a duration such as 1h."),
     "alert_below": ("P", "The p-value under which to alert. [default: 1e-4]"),

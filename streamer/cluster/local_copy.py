@@ -103,10 +103,7 @@ class LocalCopy:
         self._writer.save(generation, positions)
 
     def _merged(self, changes: list[Change]) -> Snapshot:
-        keys = Texts.from_lengths(
-            np.concatenate([change.keys.data for change in changes]),
-            np.concatenate([change.keys.lengths for change in changes]),
-        )
+        keys = Texts.joined(change.keys for change in changes)
         rows = Rows.from_lengths(
             np.concatenate([change.rows.data for change in changes]),
             np.concatenate([change.rows.lengths for change in changes]),

@@ -16,7 +16,8 @@ from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.daemon.batching import pieces
 from streamer.engine.engine import Outcome
-from streamer.engine.model import Model, Reading
+from streamer.engine.model import Model
+from streamer.engine.reading import Reading
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
 from streamer.transport.kafka.encode import group, partitions_of

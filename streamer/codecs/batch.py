@@ -33,6 +33,7 @@ class Wanted:
     where: Where
     time: str | None  # with none, a model that needs time gets the transport's timestamps
     needs_time: bool
+    key_ending: str | None = None  # a last part for every key
 
     @property
     def fields(self) -> list[str]:

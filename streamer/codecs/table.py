@@ -123,17 +123,19 @@ class CellTable:
             self._meets(wanted.where, verdicts)
         for name in filter(self.formulas.is_derived, wanted.fields):
             verdicts.reject(name, self.field(name).failures)
-        keys = self._keys(wanted.key, verdicts)
+        keys = self._keys(wanted.key, wanted.key_ending, verdicts)
         numbers, labels = self._inputs(wanted.inputs, verdicts)
         observations = Observations(numbers, labels, self._times(wanted, verdicts))
         return Extract(keys, observations, *verdicts.settle())
 
-    def _keys(self, fields: Sequence[str], verdicts: "_Verdicts") -> Texts:
+    def _keys(self, fields: Sequence[str], ending: str | None, verdicts: "_Verdicts") -> Texts:
         parts = []
         for name in fields:
             texts, faults = self.field(name).labels
             verdicts.note(name, faults, required=True)
             parts.append(texts)
+        if ending is not None:
+            parts.append(repeated(ending, self.raw.size))
         if len(parts) <= 1:
             return parts[0] if parts else repeated(WHOLE_STREAM_KEY, self.raw.size)
         keys = join_keys(parts)

@@ -27,6 +27,7 @@ class Definition:
     name: str
     family: Family[Any]
     time: str | None = None  # the event's time field
+    counter: bool = False  # `transform: rate`; the family sees only the rises
     fields: Mapping[str, str] = field(default_factory=dict)  # the expressions behind what it reads
 
     @staticmethod
@@ -45,9 +46,14 @@ class Definition:
         for setting, child in settings.items():
             if suggest(setting, ["family"]).startswith("did"):
                 raise child.error(f"unknown setting {setting!r}; did you mean 'family'?")
+        counter = "transform" in settings and settings["transform"].value == "rate"
+        if counter and (kind.multivariate or not kind.continuous):
+            raise settings["transform"].error(f"{family} cannot learn a rate; `auto` can")
+        if counter:
+            del settings["transform"]
         typed = convert(Node(settings, node.place), kind.settings_type, f"{family} {title}")
         try:
-            return Definition(name, kind(typed), time)
+            return Definition(name, kind(typed), time, counter)
         except ValueError as error:
             raise node.error(f"{title}: {error}") from None
 
@@ -62,20 +68,21 @@ class Definition:
     def deriving(self, formulas: Formulas) -> "Definition":
         settings = self.family.settings
         read = Wanted(settings.key, self.family.inputs, settings.where, self.time, False).fields
-        return replace(self, fields=formulas.behind(read))
+        return replace(self, fields=formulas.behind([*read, *settings.value[1:]]))
 
     def to_json(self) -> str:
         return json.dumps(self.to_plain())
 
     def to_plain(self) -> dict[str, Any]:
         settings = msgspec.to_builtins(self.family.settings)
+        settings |= {"transform": "rate"} if self.counter else {}
         derived = {"fields": dict(self.fields)} if self.fields else {}
         return {"family": self.family.name, "time": self.time, **settings} | derived
 
     def conflicts(self, stored: "Definition") -> list[str]:
         """Describe each difference that would make the stored state mean something else."""
         old, new = stored._deciding(), self._deciding()
-        if not (self.family.uses_time and stored.family.uses_time):
+        if not (self.counter or (self.family.uses_time and stored.family.uses_time)):
             new["time"] = old["time"]
         names = ["family"] if old["family"] != new["family"] else list(new)
         respelled = [f"its name was spelled {stored.name}"] * (stored.name != self.name)

@@ -34,9 +34,10 @@ def pieces(
         yield batch
         return
     demands = [
-        _Demand(model, batch.table.extract(model.wanted))
+        _Demand(model, batch.table.extract(wanted))
         for model in models
         if batch.models is None or model.name in batch.models
+        for _, wanted in model.selector.parts
     ]
     if sum(demand.if_all_keys_differ() for demand in demands) <= allowance():
         yield batch

@@ -107,19 +107,23 @@ def is_full(log: Log) -> bool:
 
 
 @inline_kernel
-def own_length(row: Floats) -> int:
-    """Return the length of a row without its episode."""
-    return len(row) - length_of(Episode) * Header(row).has_episode
+def has_episode(key: Header) -> bool:
+    return key.tail >= length_of(Episode)
+
+
+@inline_kernel
+def _episode(row: Floats) -> Episode:
+    return Episode(row[len(row) - length_of(Episode) :])
 
 
 def latest_episode(row: Floats) -> Episode | None:
-    return Episode(row[-length_of(Episode) :]) if Header(row).has_episode else None
+    return Episode(row[-length_of(Episode) :]) if Header(row).tail >= length_of(Episode) else None
 
 
 @kernel
 def _record(log: Log, i: int, row: Floats, kind: int) -> None:
     floats = log.records[log.used[0]]
-    copy(row, own_length(row), len(row), floats, 0)
+    copy(row, len(row) - length_of(Episode), len(row), floats, 0)
     Transition(floats).event, Transition(floats).kind = i, kind
     log.used[0] += 1
 
@@ -144,7 +148,7 @@ def weigh(policy: Policy, log: Log, i: int, row: Floats, evidence: Evidence) -> 
 
     Return how calm the event is, unless the family knows better.
     """
-    key, episode = Header(row), Episode(row[own_length(row) :])
+    key, episode = Header(row), _episode(row)
     _, score, direction, value, usual, reason, worse = evidence
     if policy.logged:
         value, usual = math.exp(min(value, LARGEST_LOG)), math.exp(min(usual, LARGEST_LOG))
@@ -186,7 +190,7 @@ def weigh(policy: Policy, log: Log, i: int, row: Floats, evidence: Evidence) -> 
 @kernel
 def settle(log: Log, i: int, row: Floats, calm: float) -> None:
     """After `learn`, for an event that was weighed."""
-    episode = Episode(row[own_length(row) :])
+    episode = _episode(row)
     episode.calm = min(episode.calm + calm, 1.0) if calm >= 0 else 0.0
     if episode.calm == 1 or Header(row).phase == ACCEPTING:
         close(log, i, row, ACCEPTED if calm == THE_NEW_USUAL else RECOVERED)

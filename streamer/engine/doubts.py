@@ -8,7 +8,7 @@ from streamer.codecs.batch import Problem, Table
 from streamer.codecs.sniff import chief_problem
 from streamer.columns import Ints
 from streamer.config.models import Definition
-from streamer.forecast.inputs import Observations
+from streamer.forecast.inputs import Comparison, Flag, Observations
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Doubts:
             self._fields = table.field_names()[:_FIELDS_NAMED]
         if not used_in_time and (problem := chief_problem(table, problems)):
             self._rejection = problem.message
-        if self._definition.family.name == "beta":
+        if isinstance(self._definition.family.inputs[0], Flag | Comparison):
             self._outcomes.update(np.unique(observations.numbers[:, 0])[:2].tolist())
         if self._records >= _RECORDS_WATCHED:
             if not used_in_time:

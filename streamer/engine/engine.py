@@ -11,7 +11,8 @@ import numpy as np
 from streamer.codecs.batch import Batch, Positions, Problem
 from streamer.columns import Column, Floats, Ints, Sparse, take
 from streamer.engine.events import Events
-from streamer.engine.model import Model, Reading
+from streamer.engine.model import Model
+from streamer.engine.reading import Reading
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Frozen, Snapshot
 from streamer.forecast.loop import REFUSED
@@ -27,6 +28,7 @@ class Scored(NamedTuple):
 
     model: str
     records: Ints  # where each event is in the batch
+    fields: Ints | None  # which of several `value` fields each is of
     events: Events
     predictions: Mapping[str, Column]
     episodes: Sparse  # a `Transition` for each alert, and for each episode that an event ends
@@ -34,7 +36,8 @@ class Scored(NamedTuple):
     def take(self, which: Ints) -> "Scored":
         predictions = {name: take(column, which) for name, column in self.predictions.items()}
         events, episodes = self.events.take(which), self.episodes.take(which)
-        return Scored(self.model, self.records[which], events, predictions, episodes)
+        fields = None if self.fields is None else self.fields[which]
+        return Scored(self.model, self.records[which], fields, events, predictions, episodes)
 
     def alerts(self) -> "Scored":
         return self.take(np.flatnonzero(np.asarray(self.predictions["alert"])))
@@ -127,7 +130,7 @@ class Engine:
             predictions = model.feed(events, learn, shard)
         episodes = predictions.pop("episode")
         assert isinstance(episodes, Sparse)
-        part = Scored(name, records, events, predictions, episodes)
+        part = Scored(name, records, reading.fields, events, predictions, episodes)
         if not (refused := np.asarray(predictions["n"]) == REFUSED).any():
             return part, []
         unfit = np.isin(np.arange(batch.table.raw.size), records[refused])

@@ -32,7 +32,7 @@ class PackedEvents(msgspec.Struct, array_like=True):
 
     @staticmethod
     def of(events: Events) -> "PackedEvents":
-        numbers, labels, times, nows, arrived = events.observations
+        numbers, labels, times, nows, arrived, _ = events.observations
         columns = (column.packed() for column in (events.keys, *labels))
         return PackedEvents(
             [(column.lengths.astype("<u4").data, column.data.data) for column in columns],

@@ -2,49 +2,20 @@
 
 import math
 import time
-from typing import NamedTuple
 
 import numpy as np
 
-from streamer.codecs.batch import Problem, Table, Wanted
-from streamer.columns import Column, Floats, Ints, Texts
+from streamer.codecs.batch import Table
+from streamer.columns import Column, Texts
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.events import Events
 from streamer.engine.keys import tags_of
+from streamer.engine.reading import Reading, Selector
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.forecast.inputs import Label, Observations
-
-
-class Reading(NamedTuple):
-    """What one model finds in a batch."""
-
-    records: Ints  # where each event is in the batch
-    events: Events
-    skipped: Ints
-    problems: list[Problem]
-    # Every record's key and time, used or not: all have a say in what time it is.
-    keys: Texts
-    times: Floats
-
-    @staticmethod
-    def of(events: Events) -> "Reading":
-        """For a batch of nothing but these events."""
-        records = np.arange(events.keys.size)
-        return Reading(records, events, records[:0], [], events.keys, events.observations.times)
-
-    def take(self, which: Ints | slice) -> "Reading":
-        """Keep only some of the events."""
-        return self._replace(records=self.records[which], events=self.events.take(which))
-
-    def before(self, record: int) -> "Reading":
-        return self.take(slice(int(np.searchsorted(self.records, record))))._replace(
-            skipped=self.skipped[self.skipped < record],
-            keys=self.keys.take(slice(record)),
-            times=self.times[:record],
-        )
 
 
 class Model:
@@ -66,29 +37,17 @@ class Model:
     def tune(self, definition: Definition) -> None:
         """Take settings that do not conflict with what has been learned."""
         self.definition, self.family = definition, definition.family
-        settings = self.family.settings
-        self.wanted = Wanted(
-            settings.key, self.family.inputs, settings.where, definition.time, settings.needs_time
-        )
+        self.selector = Selector(definition)
+        self.wanted = self.selector.wanted
 
     @property
     def longest_row(self) -> int:
         return max((shard.longest_row for shard in list(self.shards.values())), default=0)
 
     def read(self, table: Table) -> Reading:
-        extract = table.extract(self.wanted)
-        usable, problems = extract.usable, list(extract.problems)
-        for unfit, message in self.family.screen(extract.observations):
-            if (unfit := unfit & usable).any():
-                problems.append(Problem(unfit, "range", message))
-                usable = usable & ~unfit
-        records = np.flatnonzero(usable)
-        events = Events(extract.keys, extract.observations)
-        if len(records) < len(usable):
-            events = events.take(records)
-        skipped, times = np.flatnonzero(extract.skipped), extract.observations.times
-        reading = Reading(records, events, skipped, problems, extract.keys, times)
-        self.doubts.watch(table, records, len(reading.skipped), events.observations, problems)
+        reading = self.selector.read(table)
+        observations, skipped = reading.events.observations, len(reading.skipped)
+        self.doubts.watch(table, reading.records, skipped, observations, reading.problems)
         return reading
 
     def stamp(
@@ -102,7 +61,7 @@ class Model:
         if learn:
             tags, times = tags_of(reading.keys), np.ascontiguousarray(reading.times)
             nows = own.now.advance(tags, times, arrived, slowest, tolerance)
-            nows, own.changed = nows if len(nows) == keys.size else nows[reading.records], True
+            nows, own.changed = nows[reading.records], True
         else:
             nows = np.full(keys.size, own.now.time)
         return Events(keys, observations._replace(nows=nows, arrived=arrived))
@@ -111,7 +70,11 @@ class Model:
         """Return each event's prediction. One that the family refused has an `n` of REFUSED."""
         lifetime = self.shards[shard].tally.totals
         before = lifetime.copy()
-        predictions = self.shards[shard].feed(self.family, *events, learn)
+        keys, observations = events
+        if self.definition.counter:  # the journal keeps the readings
+            rises = observations.numbers.copy()
+            observations = observations._replace(numbers=rises, cumulative=True)
+        predictions = self.shards[shard].feed(self.family, keys, observations, learn)
         if learn:
             self.tally.totals += lifetime - before
         else:

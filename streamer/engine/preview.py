@@ -15,7 +15,8 @@ from streamer.codecs.encode import encode_lines
 from streamer.columns import Ints, take
 from streamer.config.models import Definition
 from streamer.engine.engine import Engine
-from streamer.engine.model import Model, Reading
+from streamer.engine.model import Model
+from streamer.engine.reading import Reading
 from streamer.forecast.inputs import Comparison, Flag, Input, Label, Match, Vector
 
 _EVENTS_SHOWN = 5

@@ -29,13 +29,14 @@ def origin_of(batch: Batch, time: str | None, keep: Sequence[str]) -> dict[str, 
 
 def prediction_lines(scored: Scored, origin: Mapping[str, Column], batch_size: int) -> Texts:
     count = len(scored.records)
+    whole = count == batch_size and scored.fields is None
     columns: dict[str, Column] = {"model": scored.model, "key": scored.events.keys}
     own = dict(scored.predictions)
     for name, column in origin.items():
         if name in _YIELDING:
             own[f"streamer.{name}"] = own.pop(name)
         shown = f"event.{name}" if name in columns or name in own else name
-        columns[shown] = column if count == batch_size else take(column, scored.records)
+        columns[shown] = column if whole else take(column, scored.records)
     return encode_lines(columns | own, count)
 
 

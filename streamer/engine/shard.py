@@ -12,6 +12,7 @@ from streamer.columns import Bools, Column, Ints, Texts
 from streamer.engine import tally
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.snapshots import Frozen, Totals
+from streamer.forecast.counters import blank_unrisen
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Observations
 from streamer.jit import kernel
@@ -84,6 +85,8 @@ class Shard:
             if learn:
                 self._preserve(slots)
             predictions = family.feed(self._arena, slots, observations, learn)
+        if observations.cumulative:
+            blank_unrisen(predictions, observations.numbers[:, 0])
         if used != self._arena.heap.used.tolist():
             self._note_lengths(slots)
         if learn and len(slots):

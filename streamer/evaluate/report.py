@@ -80,7 +80,7 @@ def _compare(subject: str, runs: Sequence[Run]) -> dict[str, Any]:
     # Plug-ins get the best of the models that have them.
     fits = {name: _mean(s.log_prob[~np.isnan(s.log_prob)]) for name, s in bayesian.items()}
     for run in sorted(runs, key=lambda run: -np.nan_to_num(fits[run.model.name], nan=-math.inf)):
-        if not plugged:
+        if not (plugged or run.model.definition.counter):  # they would be fitted to its readings
             found = plug_ins(run.model.family, bayesian[run.model.name], run.seen)
             plugged = {f"{run.model.name} (plug-in {name})": scores for name, scores in found}
     everyone = bayesian | plugged

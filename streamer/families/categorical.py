@@ -5,7 +5,7 @@ have left the list, is the probability of any other.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from streamer.detect.evidence import Evidence, improbable
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Label, Observations, overlong_labels, refuse_sizes
 from streamer.forecast.loop import OUTPUT_FULL, compile_loop
+from streamer.forecast.panels import Panel
+from streamer.forecast.picture import Picture
 from streamer.forecast.probs import (
     ProbsBuffer,
     choose_entry,
@@ -24,6 +26,7 @@ from streamer.forecast.probs import (
 )
 from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.belief import stats
 from streamer.maths.dirichlet import Shares, summarise
 from streamer.state.labels import (
     ABSENT,
@@ -265,6 +268,16 @@ class Categorical(Family[CategoricalSettings]):
             **summarise(list(weights), counts, alphas, level),
             "prob_other": other / float(alphas.sum()),
         }
+
+    def distribution(self, row: Floats, shared: Floats) -> Any:
+        posterior = self.describe(row, shared, 0.95)["posterior"]
+        return stats().dirichlet([*posterior["counts"].values(), posterior["other"]])
+
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        yield picture.shares("The next label")
+
+    def arrange(self, values: Sequence[str]) -> Sequence[str]:
+        return [",".join(values)]  # a label may hold a comma
 
 
 def _weights(rows: Rows) -> Groups:

@@ -1,25 +1,28 @@
 """The rate at which something happens, from counts of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect.evidence import Evidence
+from streamer.errors import StreamerError
 from streamer.families.rates import changes
 from streamer.families.rates import row as rates
 from streamer.families.rates.changes import Cusums
 from streamer.families.rates.row import RateRow
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.loop import compile_loop
+from streamer.forecast.panels import Panel
+from streamer.forecast.picture import Picture
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_gamma
 from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel
 from streamer.maths import counts
-from streamer.maths.belief import GammaBelief, interval
+from streamer.maths.belief import GammaBelief, interval, stats
 from streamer.state.layout import Float, length_of
 from streamer.state.rows import Arena, Rows
 
@@ -169,6 +172,19 @@ class Poisson(Poolable[PoissonSettings]):
     def belief(self, row: Floats, shared: Floats) -> GammaBelief:
         belief = self.beliefs(Rows.of(row), shared)
         return GammaBelief(belief.shape.item(), belief.rate.item())
+
+    def predictive(self, row: Floats, shared: Floats, size: float) -> Any:
+        belief = self.belief(row, shared)
+        if not belief.rate > 0:
+            raise StreamerError("this key has had no exposure yet, so it predicts nothing")
+        return stats().nbinom(belief.shape, 1 / (1 + size / belief.rate))
+
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        yield picture.posterior("The rate", "rate", (0, 1e100))
+        yield picture.counts(picture.mark[1] if len(picture.mark) > 1 else 1.0, math.inf)
+
+    def arrange(self, values: Sequence[str]) -> Sequence[str]:
+        return [*values, *["1"] * (len(self.inputs) - len(values))]  # a unit of exposure
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         belief, exposure = self.belief(row, shared), value[1] if self.settings.exposure else 1.0

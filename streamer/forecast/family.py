@@ -3,23 +3,30 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect.episodes import Episode, Log
 from streamer.errors import ConfigError
 from streamer.forecast.inputs import Input, Observations
 from streamer.forecast.loop import OUTPUT_FULL, Fading, Loop, Pass
+from streamer.forecast.panels import Panel, bars
 from streamer.forecast.settings import Settings
 from streamer.forecast.verdicts import Verdicts, policy_of
+from streamer.maths import distributions
 from streamer.maths.belief import Belief, interval
+from streamer.maths.students import Part
 from streamer.state.layout import Layout, fingerprint
 from streamer.state.nested import Nested
 from streamer.state.rows import Arena, Rows
 from streamer.time.now import NEAR, Poll
+
+if TYPE_CHECKING:
+    from streamer.forecast.picture import Picture
 
 S = TypeVar("S", bound=Settings)
 
@@ -50,6 +57,7 @@ class Family(ABC, Generic[S]):
     # Whether each improbable event alerts. Otherwise the family keeps a key's usual self apart from
     # its incidents, and alerts once for each.
     pointwise: ClassVar[bool] = True
+    multivariate: ClassVar[bool] = False  # whether several `value` fields are one observation
     row_length: int  # the shortest row that the methods below can read
     # Why `room` may refuse an event. It is logged, so it holds none of the event's contents.
     refusal: ClassVar[str] = "the value does not fit what its key has learned"
@@ -75,6 +83,9 @@ class Family(ABC, Generic[S]):
     def uses_time(self) -> bool:
         """Whether event times change what is learned."""
         return self.settings.needs_time
+
+    def with_value(self, field: str) -> Self:
+        return type(self)(structs.replace(self.settings, value=[field]))
 
     def new_shared(self) -> Floats:
         return np.zeros(0)
@@ -126,6 +137,46 @@ class Family(ABC, Generic[S]):
         """Return the posterior of the number that `estimates` reports. The row may be new."""
         raise ConfigError(f"a {self.name} model has no posterior over a single number")
 
+    def distribution(self, row: Floats, shared: Floats) -> Any:
+        """Return the posterior of `mean`, from scipy.stats."""
+        return distributions.frozen(self.belief(row, shared))
+
+    def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
+        """Return the next value's density, as a mixture of Student-t's on the modelled scale."""
+        raise ConfigError(f"a {self.name} model predicts labels; use `mean` or `given`")
+
+    def predictive(self, row: Floats, shared: Floats, size: float) -> Any:
+        """Return the next value's distribution, from scipy.stats. `size` is trials or exposure."""
+        parts, quantile = self.predictive_parts(row, shared), partial(self.quantile, row, shared)
+        return distributions.mixture(parts, self.policy.logged, quantile)
+
+    def forecast(
+        self, row: Floats, shared: Floats, times: Floats, level: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the usual value at each time, and its band. With no seasons, it is the next's."""
+        levels = 0.5, (1 - level) / 2, (1 + level) / 2
+        median, lower, upper = (self.quantile(row, shared, each) for each in levels)
+        if np.ndim(median):
+            raise ConfigError("a forecast is of one number, and this key has several")
+        return np.full(len(times), median), np.full(len(times), lower), np.full(len(times), upper)
+
+    def panels(self, picture: "Picture") -> Iterator[Panel]:
+        """Yield the drawings of one key."""
+        yield picture.next_number()
+        yield picture.posterior("The mean", self.settings.value[0], picture.bounds)
+        if members := picture.facts.get("members"):
+            yield bars("The models that predict it", members)
+
+    def arrange(self, values: Sequence[str]) -> Sequence[str]:
+        """Return a value that a query gives in pieces, with a text for each of `inputs`."""
+        return values
+
+    def score(self, row: Floats, shared: Floats, observations: Observations) -> dict[str, Column]:
+        """Predict each observation as if it were the key's next event."""
+        arena = Arena(shared.copy())
+        arena.write(np.zeros(1, np.int64), Rows.of(row))
+        return self.feed(arena, np.zeros(len(observations.times), np.int64), observations, False)
+
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         """Return the predictive probability of a value no greater than this one."""
         return math.nan
@@ -164,10 +215,11 @@ class Family(ABC, Generic[S]):
         grow_output: Callable[[], None] = lambda: None,
     ) -> Verdicts:
         """Run the family's loop over a batch. It pauses whenever something has to grow."""
-        _, _, times, nows, arrived = observations
+        numbers, _, times, nows, arrived, cumulative = observations
         nows = np.full(len(slots), -math.inf) if nows is None else nows
         counts, log, done = np.empty(len(slots), np.int64), Log.blank(len(slots)), 0
-        batch = Pass(slots, times, nows, arrived + NEAR, learn, self.fading, self.policy, counts)
+        counters, horizon = numbers.ravel() if cumulative else np.zeros(0), arrived + NEAR
+        batch = Pass(slots, times, nows, counters, horizon, learn, self.fading, self.policy, counts)
         while True:
             done, lacking = self.loop.run(call, arena.heap, batch, log, done)
             if done == len(slots):

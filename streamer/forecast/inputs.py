@@ -77,11 +77,13 @@ class Observations(NamedTuple):
     # From the stage that tells the time; until then, no time has passed.
     nows: Floats | None = None
     arrived: float = math.inf  # the machine's time
+    cumulative: bool = False  # the one number is a counter's reading, to be replaced by its rise
 
     def take(self, which: Selection) -> "Observations":
         labels = tuple(column.take(which) for column in self.labels)
         nows = None if self.nows is None else self.nows[which]
-        return Observations(self.numbers[which], labels, self.times[which], nows, self.arrived)
+        times = self.times[which]
+        return self._replace(numbers=self.numbers[which], labels=labels, times=times, nows=nows)
 
 
 def overlong_labels(observations: Observations) -> Iterator[tuple[Bools, str]]:

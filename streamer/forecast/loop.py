@@ -8,12 +8,13 @@ import numpy as np
 
 from streamer.columns import Floats, Ints, copy
 from streamer.detect import episodes
-from streamer.detect.episodes import DELETED, QUIET, Episode, Log, Policy, own_length
+from streamer.detect.episodes import DELETED, QUIET, Episode, Log, Policy, has_episode
 from streamer.detect.evidence import UNSAID, Evidence
+from streamer.forecast.counters import Counter, rise
 from streamer.forecast.settings import Settings, seconds
 from streamer.jit import inline_kernel, kernel, prefetch
 from streamer.state.layout import length_of
-from streamer.state.rows import HEADER, Header, Heap, Rows, erase, lengthen
+from streamer.state.rows import HEADER, Header, Heap, Rows, erase, exists, lengthen, own_length
 from streamer.time import clock
 
 # What `room` may return in place of a length.
@@ -50,6 +51,7 @@ class Pass(NamedTuple):
     slots: Ints
     times: Floats
     nows: Floats
+    counters: Floats  # empty, or the family's input, in which each reading gives way to its rise
     horizon: float  # later times have not come yet
     learn: bool
     fading: Fading
@@ -111,7 +113,7 @@ def compile_loop(
 
     def run(call: Any, heap: Heap, batch: Pass, log: Log, first: int) -> tuple[int, int]:
         """Return the first event not handled, and the floats that it lacked or OUTPUT_FULL."""
-        slots, times, nows, horizon, may_learn, fading, policy, counts = batch
+        slots, times, nows, counters, horizon, may_learn, fading, policy, counts = batch
         data, spans = heap.data, heap.spans
         for i in range(first, len(slots)):
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
@@ -142,8 +144,14 @@ def compile_loop(
             if needed == REFUSED:
                 counts[i] = REFUSED
                 continue
-            if heap.used[0] + max(needed, own) + length_of(Episode) > len(data):
-                return i, max(needed, own) + length_of(Episode)
+            longest = max(needed, own) + length_of(Counter) + length_of(Episode)
+            if heap.used[0] + longest > len(data):
+                return i, longest
+            if learning and not exists(Header(data[start:])):
+                heap.keys[0] += 1
+            if len(counters) and own == length:
+                start = lengthen(heap, slot, start, length, length, length_of(Counter))
+                Header(data[start:]).tail, length = length_of(Counter), own + length_of(Counter)
             if needed > own:
                 start = lengthen(heap, slot, start, length, own, needed - own)
                 length, own = length + needed - own, needed
@@ -154,13 +162,17 @@ def compile_loop(
                 if passed / fading.half_life > 0:
                     fade(row, np.exp2(-passed / fading.half_life))
             counts[i] = key.n
+            if len(counters):
+                counters[i] = rise(key, Counter(data[start + own :]), counters[i], times[i])
+                if math.isnan(counters[i]):
+                    continue
             evidence = predict(call, i, row)
             weighed, calmness = evidence.score > policy.threshold or key.phase != QUIET, UNSAID
             if weighed:
-                if not key.has_episode:
+                if not has_episode(key):
                     start = lengthen(heap, slot, start, length, length, length_of(Episode))
                     row, key = data[start : start + own], Header(data[start:])
-                    key.has_episode, length = 1, own + length_of(Episode)
+                    key.tail, length = key.tail + length_of(Episode), length + length_of(Episode)
                 calmness = episodes.weigh(policy, log, i, data[start : start + length], evidence)
             if not learning:
                 continue
@@ -171,9 +183,8 @@ def compile_loop(
                 said = calm(call, i, row)
                 whole = data[start : start + length]
                 episodes.settle(log, i, whole, calmness if math.isnan(said) else said)
-            if key.n == 0:
-                heap.keys[0] += 1
             key.n += 1
+            key.was_negative |= evidence.value < 0 and not policy.logged
             note_surprise(key, evidence.surprise)
         return len(slots), 0
 

@@ -72,6 +72,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
     @property
     def single_value(self) -> str:
-        if len(self.value) != 1:
-            raise ValueError("this family takes one `value` field; `gmm` takes several")
+        """For a family that takes one. Given several, it learns each as a key of its own."""
+        if not self.value or len(set(self.value)) < len(self.value):
+            raise ValueError("`value` must name one field, or several different ones")
         return self.value[0]

@@ -48,7 +48,7 @@ class BetaBelief:
         return _once_each(_special().betaincinv, probability, self.alpha, self.beta)
 
     def scipy(self) -> Any:
-        return _stats().beta(self.alpha, self.beta)
+        return stats().beta(self.alpha, self.beta)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class GammaBelief:
         return _once_each(_special().gammaincinv, probability, self.shape) / self.rate
 
     def scipy(self) -> Any:
-        return _stats().gamma(self.shape, scale=1 / self.rate)
+        return stats().gamma(self.shape, scale=1 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -99,14 +99,13 @@ class StudentBelief:
             return from_model(self.transform, self.centre + self.scale * t)
 
     def scipy(self) -> Any:
-        stats = _stats()
         if self.transform is None:
-            return stats.t(self.dof, self.centre, self.scale)
+            return stats().t(self.dof, self.centre, self.scale)
         belief = self
 
-        class LogStudent(stats.rv_continuous):  # type: ignore[misc,name-defined]
+        class LogStudent(stats().rv_continuous):  # type: ignore[misc]
             def _pdf(self, x: Any) -> Any:
-                return stats.t.pdf(np.log(x), belief.dof, belief.centre, belief.scale) / x
+                return stats().t.pdf(np.log(x), belief.dof, belief.centre, belief.scale) / x
 
             _cdf, _sf, _ppf = map(staticmethod, (belief.cdf, belief.sf, belief.ppf))
 
@@ -148,5 +147,5 @@ def _special() -> Any:
     return import_module("scipy.special")  # only queries need it, so a run does not wait for it
 
 
-def _stats() -> Any:
+def stats() -> Any:
     return import_module("scipy.stats")

@@ -55,9 +55,10 @@ def follow_journal(now: Now, times: Floats) -> None:
 def upgrade_rows(family: Family[Any], old: Rows) -> Rows:
     own, seen, strays = map(old.field, (_CLOCK, _SEEN, _STRAYS))
     headers = old.headers()
+    headers.view(np.float64)[_STRAYS::HEADER] = 0.0
     headers["heard"] = np.where(seen != 0, seen, own)
     headers["clock_state"] = np.select([own == 0, strays % 1 > 0], [clock.UNSET, clock.RESET], 1)
-    headers["leaps"] = headers["phase"] = headers["has_episode"] = 0
+    headers["was_negative"] = 1  # for all that is known
     rows = old._replace(data=old.data.copy())
     rows.data[rows.starts[:, None] + np.arange(HEADER)] = headers.view(np.float64).reshape(
         -1, HEADER
@@ -71,7 +72,7 @@ def with_episode(row: Floats, phase: int) -> tuple[Floats, Episode]:
     """Return the row with an episode that begins now, and that episode to fill in."""
     row = np.append(row, np.zeros(length_of(Episode)))
     key, episode = Header(row), Episode(row[-length_of(Episode) :])
-    key.has_episode, key.phase, episode.n, episode.start = 1, phase, key.n, key.clock
+    key.tail, key.phase, episode.n, episode.start = length_of(Episode), phase, key.n, key.clock
     return row, episode
 
 

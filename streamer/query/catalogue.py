@@ -32,8 +32,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     @classmethod
     def of(cls: type[Q], arguments: Mapping[str, Any]) -> Q:
         """Check the arguments, which may all be text."""
-        for name in arguments.keys() - set(cls.__struct_fields__):
-            raise ConfigError(f"unknown parameter {name!r}; {suggest(name, cls.__struct_fields__)}")
+        for name in arguments.keys() - set(cls.__struct_encode_fields__):
+            raise ConfigError(
+                f"unknown parameter {name!r}; {suggest(name, cls.__struct_encode_fields__)}"
+            )
         try:
             msgspec.json.encode(arguments)
             return msgspec.convert(arguments, cls, strict=False)
@@ -80,14 +82,14 @@ class _OfPosterior(_OfModel, frozen=True, kw_only=True):
     target: Annotated[str | None, Meta(description="The field whose distribution to give.")] = None
     given: Annotated[str | None, Meta(description="The other fields: F=V[,F=V].")] = None
 
-    def _question(self, state: "State") -> "Question":
+    def _question(self) -> "Question":
         from streamer.query.posterior import Question
 
         pairs = self.given.split(",") if self.given else []
         if not all("=" in pair for pair in pairs):
             raise ConfigError("given takes FIELD=VALUE")
         evidence = dict(pair.split("=", 1) for pair in pairs)
-        values = _values(state, self.model, self.at)
+        values = _values(self.at)
         return Question(self.level, values, self.quantile, self.target, evidence)
 
 
@@ -101,7 +103,7 @@ class Posterior(_OfPosterior, frozen=True, kw_only=True):
         from streamer.query.posterior import posterior
 
         key = _key(state, self.model, self.key)
-        return posterior(state, self.model, key, self._question(state))
+        return posterior(state, self.model, key, self._question())
 
 
 class Posteriors(_OfPosterior, frozen=True, kw_only=True):
@@ -116,7 +118,7 @@ class Posteriors(_OfPosterior, frozen=True, kw_only=True):
     def each(self, state: "State") -> Iterator[dict[str, Any] | None]:
         from streamer.query.posterior import answer
 
-        family, question = state.family(self.model), self._question(state)
+        family, question = state.family(self.model), self._question()
         for key, found in zip(self.key, state.find(self.model, self.key), strict=True):
             yield found and {"model": self.model, "key": key} | answer(family, found, question)
 
@@ -130,10 +132,27 @@ class Picture(_OfModel, frozen=True, kw_only=True):
     level: Level = 0.95
 
     def answer(self, state: "State") -> dict[str, Any]:
-        from streamer.query.picture import picture
+        from streamer.query.posterior import picture
 
-        key, at = _key(state, self.model, self.key), _values(state, self.model, self.at)
+        key, at = _key(state, self.model, self.key), _values(self.at)
         return picture(state, self.model, key, at, self.level)
+
+
+class Forecast(_OfModel, frozen=True, kw_only=True, rename={"span": "for"}):
+    """What a key will usually show, from its last time on, with a band around it."""
+
+    path = "/v1/models/{model}/forecast"
+    key: Key = None
+    span: Annotated[str, Meta(description="How far ahead, such as 1d.")]
+    step: Annotated[str | None, Meta(description="The time between forecasts: 1h.")] = None
+    level: Level = 0.95
+
+    def answer(self, state: "State") -> dict[str, Any]:
+        from streamer.query.forecast import forecast
+
+        found = state.require(self.model, _key(state, self.model, self.key))
+        family = state.family(self.model)
+        return {"forecast": forecast(family, found, self.span, self.step, self.level)}
 
 
 class Top(_OfModel, frozen=True, kw_only=True):
@@ -202,6 +221,7 @@ QUERIES: list[type[Query]] = [
     Posterior,
     Posteriors,
     Picture,
+    Forecast,
     Top,
     Compare,
     Choose,
@@ -215,9 +235,8 @@ def _key(state: "State", model: str, key: str | None) -> str:
     return "all" if key is None else key
 
 
-def _values(state: "State", model: str, at: Value) -> list[str]:
+def _values(at: Value) -> list[str]:
     if at is None or at == "":
         return []
     text = at if isinstance(at, str) else str(at).lower()  # as JSON spells 500 and true
-    one_label = state.family(model).name == "categorical"  # which may hold a comma
-    return [text] if one_label else text.split(",")
+    return text.split(",")

@@ -12,13 +12,14 @@ import numpy as np
 from streamer.codecs.batch import Wanted
 from streamer.codecs.json.records import JsonDecoder
 from streamer.codecs.settings import InputSettings
-from streamer.columns import Column, Texts
+from streamer.columns import Texts
 from streamer.errors import ConfigError
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Comparison, Label, Observations, Vector
 from streamer.forecast.loop import REFUSED
+from streamer.forecast.picture import Picture
 from streamer.query.state import Found, State
-from streamer.state.rows import Arena, Header, Rows
+from streamer.state.rows import Header
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -49,6 +50,17 @@ def posterior(state: State, model: str, key: str, question: Question) -> dict[st
     return {"model": model, "key": key} | answer(state.family(model), found, question)
 
 
+def picture(
+    state: State, model: str, key: str, at: Sequence[str] = (), level: float = 0.95
+) -> dict[str, Any]:
+    """Return what `posterior` does, with `panels`. They mark the value `at`."""
+    family, found = state.family(model), state.require(model, key)
+    facts = answer(family, found, Question(level, at))
+    marked = observation(family, at, facts) if at else None
+    panels = list(family.panels(Picture(family, *found, facts, marked, level)))
+    return {"model": model, "key": key, **facts, "panels": panels}
+
+
 def answer(family: Family[Any], found: Found, question: Question) -> dict[str, Any]:
     facts = {"family": family.name, "n": int(Header(found.row).n)}
     facts |= family.describe(*found, question.level)
@@ -61,18 +73,11 @@ def answer(family: Family[Any], found: Found, question: Question) -> dict[str, A
     return facts
 
 
-def predict(family: Family[Any], found: Found, observations: Observations) -> dict[str, Column]:
-    """Score each observation as if it were the key's next event."""
-    arena = Arena(found.shared.copy())
-    arena.write(np.zeros(1, np.int64), Rows.of(found.row))
-    return family.feed(arena, np.zeros(len(observations.times), np.int64), observations, False)
-
-
 def _at(family: Family[Any], found: Found, observations: Observations) -> dict[str, Any]:
     for unfit, message in family.screen(observations):
         if unfit[0]:
             raise ConfigError(f"at: {message}")
-    predictions = predict(family, found, observations)
+    predictions = family.score(*found, observations)
     if np.asarray(predictions["n"])[0] == REFUSED:
         raise ConfigError(f"at: {family.refusal}")
     scores = {name: float(np.asarray(predictions[name])[0]) for name in ("log_prob", "p_value")}
@@ -82,12 +87,11 @@ def _at(family: Family[Any], found: Found, observations: Observations) -> dict[s
 def observation(
     family: Family[Any], values: Sequence[str], facts: Mapping[str, Any]
 ) -> Observations:
-    """Read the numbers, then the labels. Trials and exposure are 1 unless given.
+    """Read the numbers, then the labels.
 
     `facts` describes the key. Only its `features` can tell a label such as 1 from a number.
     """
-    if family.name == "network":
-        values = _by_node(family, values)
+    values = family.arrange(values)
     labelled = sum(isinstance(wanted, Label) for wanted in family.inputs)
     width = len(family.inputs) - labelled
     if any(isinstance(wanted, Vector) for wanted in family.inputs):
@@ -95,8 +99,6 @@ def observation(
     test = family.inputs[0]
     read = partial(_outcome, test) if isinstance(test, Comparison) else _number
     numbers = [read(text) for text in values[:width]]
-    if family.name in ("beta", "poisson"):
-        numbers += [1.0] * (width - len(numbers))
     if len(numbers) < width or len(values) > width + labelled:
         raise ConfigError(f"at: this model takes {width + labelled} value(s), not {len(values)}")
     labels = [*values[width:], *[""] * labelled][:labelled]
@@ -118,15 +120,6 @@ def _outcome(test: Comparison, text: str) -> float:
     if not extract.usable[0]:
         raise ConfigError(f"at: give a value to test for {test.operator} {test.literal}, or true")
     return float(extract.observations.numbers[0, 0])
-
-
-def _by_node(family: Family[Any], pairs: Sequence[str]) -> list[str]:
-    """A net keeps its nodes in an order of its own, so each value must name its node."""
-    nodes = [wanted.field for wanted in family.inputs if isinstance(wanted, Label)]
-    named = {node: value for node, _, value in (pair.partition("=") for pair in pairs) if value}
-    if named.keys() != set(nodes) or len(pairs) != len(nodes):
-        raise ConfigError(f"at: give NODE=VALUE once for each of {', '.join(nodes)}")
-    return [named[node] for node in nodes]
 
 
 def _number(text: str) -> float:

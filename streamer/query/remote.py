@@ -31,7 +31,7 @@ def pieces(url: str, query: Query) -> Iterator[bytes]:
     """Yield the answer as it arrives. No redirect is followed, so the token goes nowhere else."""
     connection, prefix = _connection(url)
     place = f"{connection.host}:{connection.port}"
-    arguments = msgspec.structs.asdict(query)
+    arguments = msgspec.to_builtins(query)
     model = arguments.pop("model", None)
     if model is not None and not model.isidentifier():  # it could not be one step of a path
         raise NotFoundError(f"there is no model {model!r}")

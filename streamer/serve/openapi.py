@@ -64,6 +64,9 @@ _ANSWERS = {
     ),
     "posterior": _POSTERIOR,
     "posteriors": _object(posteriors=_list({"oneOf": [_POSTERIOR, {"type": "null"}]})),
+    "forecast": _object(
+        forecast=_list(_object(time=_TEXT, predicted=_NUMBER, lower=_NUMBER, upper=_NUMBER))
+    ),
     "top": _object(keys=_list(_RANKED)),
     "compare": _object(keys=_list(_object(key=_TEXT, prob_best=_NUMBER, expected_loss=_NUMBER))),
     "choose": _object(key=_TEXT),

@@ -51,10 +51,10 @@ class Float(_Field[float]):
     """One number."""
 
 
-class Short(_Field[int]):
-    """A 16-bit count or flag. Four in a row share a float's place."""
+class Byte(_Field[int]):
+    """A flag, or a count below 256. Eight in a row share a float's place."""
 
-    dtype = np.dtype(np.int16)
+    dtype = np.dtype(np.uint8)
 
 
 class Array(_Field[NDArray[Any]]):

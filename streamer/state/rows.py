@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Bools, Floats, Ints, Selection, copy, gather
-from streamer.jit import kernel
-from streamer.state.layout import Float, Layout, Short, length_of
+from streamer.jit import inline_kernel, kernel
+from streamer.state.layout import Byte, Float, Layout, length_of
 
 
 class Header(Layout):
@@ -16,10 +16,11 @@ class Header(Layout):
     n = Float()  # events learned
     clock = Float()  # the key's own time: see time/clock.py for these four
     heard = Float()  # now, or the key's time if later, at its last event
-    clock_state = Short()
-    leaps = Short()
-    phase = Short()  # see detect/episodes.py for these two
-    has_episode = Short()
+    clock_state = Byte()
+    leaps = Byte()
+    phase = Byte()  # of its episode
+    tail = Byte()  # floats after the family's own: a counter's last reading, then an episode
+    was_negative = Byte()
     surprise = Float()  # a short moving average of -ln(p_value)
 
 
@@ -98,6 +99,25 @@ class Heap(NamedTuple):
     keys: Ints  # one number: the keys that have learned something, in RAM or not
 
 
+@inline_kernel
+def exists(key: Header) -> bool:
+    """A counter's first reading teaches nothing, but makes a key."""
+    return key.n > 0 or key.tail > 0
+
+
+@inline_kernel
+def own_length(row: Floats) -> int:
+    """Return the length of the header and the family's fields."""
+    return len(row) - int(Header(row).tail)
+
+
+@kernel
+def _lengths(heap: Heap, slots: Ints, starts: Ints, lengths: Ints) -> None:
+    for i, slot in enumerate(slots):
+        start, length = heap.spans[slot, 0], heap.spans[slot, 1]
+        starts[i], lengths[i] = start, length if length and exists(Header(heap.data[start:])) else 0
+
+
 @kernel
 def open_gap(row: Floats, start: int, end: int, size: int) -> None:
     """Move row[start:end] to the right by `size`, leaving zeros."""
@@ -129,7 +149,7 @@ def lengthen(heap: Heap, slot: int, start: int, length: int, at: int, extra: int
 def erase(heap: Heap, slot: int) -> None:
     """Delete a key, by taking its row away. A slot of -1 has no row."""
     if slot >= 0 and heap.spans[slot, 1]:
-        heap.keys[0] -= Header(heap.data[heap.spans[slot, 0] :]).n > 0
+        heap.keys[0] -= exists(Header(heap.data[heap.spans[slot, 0] :]))
         heap.used[1] += heap.spans[slot, 1]
         heap.spans[slot, 1] = 0
 
@@ -170,8 +190,8 @@ class Arena:
 
     def read(self, slots: Ints) -> Rows:
         """A key that has learned nothing, as when its only event was refused, has an empty row."""
-        starts, lengths = self.heap.spans.take(slots, axis=0).T.copy()
-        lengths *= self.heap.data.take(starts + Header.n, mode="clip") > 0
+        starts, lengths = np.empty((2, len(slots)), np.int64)
+        _lengths(self.heap, np.ascontiguousarray(slots), starts, lengths)
         return Rows.gathered(self.heap.data, starts, lengths)
 
     def write(self, slots: Ints, rows: Rows) -> None:

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -77,6 +78,28 @@ def test_keys_expire_with_no_state_too():
     flags = write_config("time: ts\nmodels: {m: {family: normal, expire_after: 1h}}")
     # Half of the last 64 keys are ahead of now, and an hour's worth are behind it.
     assert f" {32 + 60} keys" in streamer("run", *flags, "--no-state", stdin=events).log
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_one_sender_s_forecast_expires_no_other_key(live):
+    start = time.time() - 5 if live else 1_700_000_000
+    healthy = [{"key": f"k{i}", "value": 1, "ts": start} for i in range(100)]
+    forecast = [{"key": "ahead", "value": 1, "ts": start + 3600 * i} for i in range(2400)]
+    flags = write_config("time: ts\nmodels: {m: {family: normal, expire_after: 1h}}")
+    streamer("run", *flags, stdin=healthy + forecast)
+    assert {line["n"] for line in streamer("run", *flags, stdin=healthy).lines} == {1}
+
+
+def test_records_that_where_leaves_out_move_now_even_through_a_crash():
+    flags = write_config("time: ts\nmodels: {m: {family: normal, expire_after: 1h, where: {a: 1}}}")
+    first = {"key": "old", "value": 1, "a": 1, "ts": 1_700_000_000}
+    others = [first | {"key": key, "a": 2, "ts": 1_700_010_000} for key in "bcd"]
+    with running("run", *flags) as daemon:
+        daemon.send([first, *others])
+        daemon.predict(first | {"key": "other"})
+        daemon.read()
+        daemon.stop(signal.SIGKILL)
+    assert streamer("run", *flags, stdin=[first]).lines[0]["n"] == 0
 
 
 def test_records_that_no_model_uses_leave_no_journal():

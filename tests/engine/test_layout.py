@@ -3,8 +3,14 @@
 import numpy as np
 import pytest
 
+from streamer import Model, load
+from streamer.config.models import Definition
+from streamer.errors import StreamerError
+from streamer.families.normal import exact
 from streamer.jit import kernel
-from streamer.state.layout import Array, Float, Layout, Part, Short, fingerprint, length_of
+from streamer.state.layout import Array, Byte, Float, Layout, Part, fingerprint, length_of
+from streamer.state.rows import Header, Rows
+from streamer.store.encoding import DamagedRowError, decode_rows, encode_rows
 
 
 class Pair(Layout):
@@ -14,8 +20,8 @@ class Pair(Layout):
 
 class Head(Layout):
     n = Float()
-    run = Short()
-    flag = Short()
+    run = Byte()
+    flag = Byte()
 
 
 class Row(Head):
@@ -36,7 +42,7 @@ def fill(floats):
 def test_fields_are_where_their_layout_says(compiled):
     floats = np.zeros(12)
     assert (kernel(fill) if compiled else fill)(floats) == 12
-    assert floats[2:3].view(np.int16).tolist() == [0, 2, 0, 0]
+    assert floats[2:3].view(np.uint8).tolist() == [0, 2, *[0] * 6]
     assert np.delete(floats, 2).tolist() == [0, 1, 0, 5, 0, 0, 0, 7, 0, 0, 0]
     assert (Row.n, Row.recent + Pair.exposure, Row.grid) == (0, 3, 4)
 
@@ -47,3 +53,23 @@ def test_a_fingerprint_tells_apart_layouts_of_one_length():
         count = Float()
 
     assert fingerprint([Pair]) != fingerprint([Swapped])
+
+
+def test_state_is_never_read_by_another_layout(monkeypatch):
+    model = Model("normal", name="m")
+    model.update(["a"], [21.06])
+    model.save("state.db")
+    family = model._model.family
+    row = encode_rows(family, Rows.of(np.ones(length_of(exact.Row))))
+
+    class Moved(Header):
+        pool_entry = Float()
+        moments = Part(Pair)
+
+    monkeypatch.setattr(exact, "Row", Moved)
+    Definition.from_json.cache_clear()
+    with pytest.raises(StreamerError, match="has a layout that this streamer does not know"):
+        load("state.db")
+    with pytest.raises(DamagedRowError):
+        decode_rows(Model("normal")._model.family, row)
+    Definition.from_json.cache_clear()

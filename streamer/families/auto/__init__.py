@@ -19,6 +19,7 @@ from streamer.forecast.population import refit_normal
 from streamer.forecast.settings import Settings
 from streamer.maths.belief import Belief
 from streamer.maths.gaussian import REFERENCE, Nig
+from streamer.maths.students import Part
 from streamer.maths.transform import Transform, from_model, to_model
 from streamer.state.rows import Arena, Rows
 
@@ -162,6 +163,9 @@ class Auto(Poolable[AutoSettings]):
             "reason": name,
             "why": explanation.format("high" if reason > 0 else "low"),
         }
+
+    def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
+        return list(Predictive.of(row, self.forecasts(row, shared)).parts)
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         modelled = float(to_model(self.settings.transform, value[0]))

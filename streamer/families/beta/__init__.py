@@ -1,7 +1,7 @@
 """The chance that something is true."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,16 @@ from streamer.families.rates import changes
 from streamer.families.rates import row as rates
 from streamer.families.rates.row import QuietRow, RateRow
 from streamer.forecast.inputs import Observations
+from streamer.forecast.panels import Panel, bars
+from streamer.forecast.picture import Picture
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_beta
 from streamer.maths import counts
-from streamer.maths.belief import BetaBelief, interval
+from streamer.maths.belief import BetaBelief, interval, stats
 from streamer.state.layout import length_of
 from streamer.state.rows import Arena, Rows
+
+_TRIALS_DRAWN = 100
 
 
 class Beta(Poolable[BetaSettings]):
@@ -119,6 +123,31 @@ class Beta(Poolable[BetaSettings]):
     def belief(self, row: Floats, shared: Floats) -> BetaBelief:
         belief = self._posterior(RateRow(row).total.count, RateRow(row).total.exposure, shared)
         return BetaBelief(float(belief.alpha), float(belief.beta))
+
+    def predictive(self, row: Floats, shared: Floats, size: float) -> Any:
+        belief = self.belief(row, shared)
+        return stats().betabinom(size, belief.alpha, belief.beta)
+
+    def forecast(
+        self, row: Floats, shared: Floats, times: Floats, level: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Of the chance itself: one trial's band would be all of 0 to 1."""
+        belief, ones = self.belief(row, shared), np.ones(len(times))
+        lower, upper = interval(belief, level)
+        return belief.mean * ones, lower * ones, upper * ones
+
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        yield picture.posterior("The chance of true", "probability", (0, 1))
+        if self.settings.trials:
+            trials = picture.mark[1] if picture.mark else _TRIALS_DRAWN
+            yield picture.counts(trials, trials)
+        else:
+            chance = picture.facts["mean"]
+            marked = ("true" if picture.mark[0] else "false") if picture.mark else None
+            yield bars("The next event", {"true": chance, "false": 1 - chance}, marked=marked)
+
+    def arrange(self, values: Sequence[str]) -> Sequence[str]:
+        return [*values, *["1"] * (len(self.inputs) - len(values))]  # one trial, unless given
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         belief = self.belief(row, shared)

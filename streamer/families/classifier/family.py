@@ -12,6 +12,7 @@ from streamer.errors import ConfigError, StreamerError, suggest
 from streamer.families.classifier import moments
 from streamer.families.classifier.density import Work
 from streamer.families.classifier.kernels import LOOP, Call, Losses
+from streamer.families.classifier.picture import draw_classes
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import (
     MAX_DIMENSIONS,
@@ -23,6 +24,8 @@ from streamer.forecast.inputs import (
     refuse_sizes,
 )
 from streamer.forecast.numeric import screen_transform
+from streamer.forecast.panels import Panel
+from streamer.forecast.picture import Picture
 from streamer.forecast.probs import ProbsBuffer
 from streamer.forecast.settings import Finite, Settings
 from streamer.maths.dirichlet import Shares, summarise
@@ -45,6 +48,7 @@ class Classifier(Family[ClassifierSettings]):
     """Which class an event is of, from its features: Bayesian quadratic discriminant analysis."""
 
     name = "classifier"
+    multivariate = True
     layouts = (moments.Row, moments.Entry, moments.Pair)
     settings_type = ClassifierSettings
     loop = LOOP
@@ -136,6 +140,10 @@ class Classifier(Family[ClassifierSettings]):
             "features": self._feature_names(row),
         }
 
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        yield from draw_classes(picture)
+        yield picture.shares("Each class's share")
+
     def given(
         self,
         row: Floats,
@@ -155,13 +163,11 @@ class Classifier(Family[ClassifierSettings]):
                 raise ConfigError(f"{name!r} is not a feature; {suggest(name, names)}")
             features[0, names.index(name)] = _number(name, text)
 
-        arena, slots = Arena(shared), np.zeros(1, np.int64)
-        arena.write(slots, Rows.of(row))
         event = Observations(features, (Texts.of([""]),), np.full(1, np.nan))
         for unfit, message in self.screen(event):
             if unfit[0]:
                 raise ConfigError(f"given: {message}")
-        scored: dict[str, Any] = self.feed(arena, slots, event, learn=False)
+        scored: dict[str, Any] = self.score(row, shared, event)
         labels, probs = scored["probs"].labels.to_strings(), scored["probs"].probs.tolist()
         answer = {
             "probs": dict(zip(labels, probs, strict=True)),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -9,8 +10,10 @@ import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
 from streamer.detect.evidence import UNSAID, Evidence, improbable
+from streamer.errors import ConfigError
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture, tuning
+from streamer.families.gmm import picture as drawing
 from streamer.families.gmm.layout import Head, Plan, Scratch, Start
 from streamer.families.gmm.predictive import Predictive, conditional
 from streamer.families.gmm.snapshot import Snapshot
@@ -19,9 +22,12 @@ from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.forecast.loop import REFUSED, compile_loop
 from streamer.forecast.numeric import screen_transform
+from streamer.forecast.panels import Panel
+from streamer.forecast.picture import Picture
 from streamer.forecast.settings import Settings
 from streamer.jit import inline_kernel
 from streamer.maths.belief import Belief, StudentBelief, interval
+from streamer.maths.students import Part
 from streamer.maths.transform import Transform, from_model, to_model
 from streamer.state.layout import length_of
 from streamer.state.nested import Nested, to_python
@@ -115,6 +121,7 @@ class Gmm(Family[GmmSettings]):
     """
 
     name = "gmm"
+    multivariate = True
     layouts = (at.Young, at.Mixture, at.Column, at.Cluster, at.Student)
     continuous = True
     settings_type = GmmSettings
@@ -200,6 +207,21 @@ class Gmm(Family[GmmSettings]):
             "interval": _by_column(np.column_stack(interval(belief, level))),
             "predictive_interval": _by_column(from_model(self.settings.transform, ends)),
         }
+
+    def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
+        law = Predictive.of(row[HEADER:])
+        if law.means.shape[1] > 1:
+            raise ConfigError(
+                "scipy has no mixture of several dimensions; use `parameters` or `given`"
+            )
+        return list(map(Part, law.weights, law.means[:, 0], law.spreads[:, 0], law.dof))
+
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        if np.ndim(picture.facts["mean"]):
+            yield from drawing.columns(picture)
+        else:
+            yield picture.next_number(partial(drawing.components, picture, 0))
+            yield picture.posterior("The mean", self.settings.value[0], picture.bounds)
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         predictive, x = Predictive.of(row[HEADER:]), np.ravel(value)

@@ -1,7 +1,7 @@
 """A network's settings, and what it tells queries."""
 
 import graphlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,15 @@ from streamer.families.network.kernels import LOOP, MAX_CELLS, TABLES, Call, Net
 from streamer.families.network.tables import listed, read_tables
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Label, Observations, overlong_labels, refuse_sizes
+from streamer.forecast.panels import Panel, bars
+from streamer.forecast.picture import Picture
 from streamer.forecast.settings import Settings
 from streamer.maths.belief import BetaBelief
 from streamer.state.labels import ENTRIES, LabelLimit, LabelList, longest_entry
 from streamer.state.nested import Nested, to_python
 from streamer.state.rows import Arena, Rows
+
+_MOST_DRAWN = 8  # nodes
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):
@@ -107,6 +111,22 @@ class Network(Family[NetworkSettings]):
             "predictive_interval": None,
         }
 
+    def panels(self, picture: Picture) -> Iterator[Panel]:
+        for node, lines in list(picture.facts["mean"].items())[:_MOST_DRAWN]:
+            probabilities = {}
+            for line in lines:
+                given = ", ".join(f"{name}={value}" for name, value in line["given"].items())
+                for value, probability in line["probs"].items():
+                    probabilities[f"{value} | {given}" if given else value] = probability
+            yield bars(node, probabilities)
+
+    def arrange(self, values: Sequence[str]) -> Sequence[str]:
+        """A net keeps its nodes in an order of its own, so each value must name its node."""
+        named = {node: value for node, _, value in (it.partition("=") for it in values) if value}
+        if named.keys() != self._parents.keys() or len(values) != len(named):
+            raise ConfigError(f"at: give NODE=VALUE once for each of {', '.join(self._parents)}")
+        return [named[node] for node in self._parents]
+
     def given(
         self,
         row: Floats,
@@ -170,10 +190,6 @@ def _parents_first(parents: dict[str, list[str]]) -> dict[str, list[str]]:
 def _end_to_end(columns: tuple[Texts, ...]) -> Texts:
     """Join the columns, so that one compiled loop serves any number of nodes."""
     if any(column.data is not columns[0].data for column in columns):
-        packed = [column.packed() for column in columns]
-        return Texts.from_lengths(
-            np.concatenate([column.data for column in packed]),
-            np.concatenate([column.lengths for column in packed]),
-        )
+        return Texts.joined(columns)
     starts = np.concatenate([column.starts for column in columns])
     return Texts(columns[0].data, starts, np.concatenate([column.ends for column in columns]))

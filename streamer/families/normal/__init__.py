@@ -17,6 +17,7 @@ from streamer.jit import kernel
 from streamer.maths import gaussian
 from streamer.maths.belief import StudentBelief, interval
 from streamer.maths.gaussian import REFERENCE, Nig
+from streamer.maths.students import Part
 from streamer.maths.transform import Transform, from_model, to_model
 from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, Arena, Rows
@@ -130,6 +131,10 @@ class Normal(Poolable[NormalSettings]):
 
     def belief(self, row: Floats, shared: Floats) -> StudentBelief:
         return self._beliefs(*self._posterior_of(row, shared))[0]
+
+    def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
+        law = self._beliefs(*self._posterior_of(row, shared))[1]
+        return [Part(1.0, law.centre, law.scale, law.dof)]
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         return float(self._beliefs(*self._posterior_of(row, shared))[1].cdf(value[0]))

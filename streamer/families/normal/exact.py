@@ -94,7 +94,7 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
         log_probs[i] = log_prob if scales[i] > 0 else math.nan
         p_values[i] = p_value if scales[i] > 0 else p_values[i]
     for i in range(len(values)):
-        if p_values[i] == simd.FAR:
+        if p_values[i] == simd.FAR and not math.isnan(values[i]):
             log_probs[i], p_values[i] = gaussian.density_and_tail(
                 values[i] - centres[i], scales[i], dofs[i]
             )
@@ -107,5 +107,5 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
         key = Header(heap.data[heap.spans[np.uint64(slots[i]), 0] :])
         if counts[i] == 0:  # the key may have expired in this batch
             key.surprise = 0.0
-        if not math.isnan(p_values[i]):
+        if not math.isnan(p_values[i] + values[i]):  # a counter may have no rise
             note_surprise(key, surprises[i])

@@ -1,4 +1,4 @@
-// The kinds of panel that query/panels.py describes, and the charts of a model's fit.
+// The kinds of panel that forecast/panels.py describes, and the charts of a model's fit.
 
 import { canvas, extent, figure, gutter, line, scale, xAxis, yAxis } from "./axes.js";
 import { empty, html, svg } from "./dom.js";

@@ -1,0 +1,40 @@
+"""`transform: rate`: a counter's readings become its rises, as Prometheus's `irate` takes them."""
+
+import math
+
+import numpy as np
+
+from streamer.columns import Column, Floats
+from streamer.jit import kernel
+from streamer.state.layout import Float, Layout
+from streamer.state.rows import Header
+
+_LARGEST = 1e100  # of any value that is learned
+
+
+class Counter(Layout):
+    """A counter's last reading. It follows the family's own fields."""
+
+    value = Float()
+    time = Float()  # 0 if it had none
+    known = Float()  # 1 once there has been one
+
+
+@kernel
+def rise(key: Header, counter: Counter, value: float, time: float) -> float:
+    """Take a reading, after the key's clock has heard it. Return its rise, or else NaN."""
+    timed = not math.isnan(time)
+    if timed and counter.known and (time != key.clock or time == counter.time):
+        return math.nan  # late, or no later than the last, so the next one covers it
+    span = time - counter.time if timed else 1.0
+    gain = value - counter.value if value >= counter.value else max(value, 0.0)  # reset to zero
+    comparable = counter.known and span > 0 and timed == (counter.time != 0)
+    counter.value, counter.time, counter.known = value, time or 1e-300 if timed else 0.0, 1.0
+    return min(gain / span, _LARGEST) if comparable else math.nan
+
+
+def blank_unrisen(predictions: dict[str, Column], rises: Floats) -> None:
+    """A reading with no rise was not predicted, so nothing that the family wrote for it holds."""
+    for column in predictions.values():
+        if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+            column[np.isnan(rises)] = math.nan

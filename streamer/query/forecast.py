@@ -1,0 +1,50 @@
+"""What a key is expected to show at times to come."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from streamer.errors import ConfigError
+from streamer.forecast.family import Family
+from streamer.forecast.settings import seconds
+from streamer.query.posterior import check_probability
+from streamer.query.state import Found
+from streamer.state.rows import Header
+from streamer.time.clock import UNSET
+
+_USUAL_STEP = 3600.0
+_MOST_STEPS = 10_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def forecast(
+    family: Family[Any], found: Found, span: str, step: str | None, level: float
+) -> list[dict[str, Any]]:
+    """Return a prediction and its band for each step after the key's last time."""
+    check_probability("level", level)
+    try:
+        length = seconds(span)
+        stride = seconds(step) if step else min(_USUAL_STEP, length)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    if not 1 <= (count := int(length / stride + 1e-9)) <= _MOST_STEPS:
+        raise ConfigError(f"a forecast has from 1 to {_MOST_STEPS:,} steps; change `step`")
+    key = Header(found.row)
+    if key.clock_state == UNSET:
+        raise ConfigError("a forecast starts at the key's last time, so the model needs `time`")
+
+    times = key.clock + stride * np.arange(1, count + 1)
+    columns = np.array(family.forecast(*found, times, level), float)
+    predicted, lower, upper = (columns if key.was_negative else np.maximum(columns, 0)).tolist()
+    return [
+        {"time": _iso(time), "predicted": middle, "lower": low, "upper": high}
+        for time, middle, low, high in zip(times.tolist(), predicted, lower, upper, strict=True)
+    ]
+
+
+def _iso(time: float) -> str:
+    try:
+        return (_EPOCH + timedelta(seconds=time)).isoformat().replace("+00:00", "Z")
+    except OverflowError:
+        raise ConfigError("the forecast would pass the year 9999") from None
