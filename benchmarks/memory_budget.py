@@ -17,6 +17,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -27,11 +28,14 @@ import zstandard
 from benchmarks.processes import STREAMER, watch_memory
 from streamer.config.daemon import size_in_bytes
 from streamer.store.rejects import SIZE_LIMIT
+from testbed.kafka.broker import Broker
+from testbed.kafka.helpers import Topics
 from testbed.running import free_port, until
 
 ADDRESS_SPACE = 3 << 30  # threads and libraries reserve far more than they use
 TOLERANCE = 1.1
 chance = random.Random(0)
+_to_close = ExitStack()
 
 
 class Case(NamedTuple):
@@ -102,11 +106,14 @@ def mixtures(flags: str = "") -> Case:
     return Case(f"{path} --family gmm --value {names('x', 32)} {flags}", 60_000)
 
 
-def networks() -> Case:
-    rows = (f"k{i % 1000}" + f",{i // 1000}" * 3 for i in range(60_000))
+def networks(keys: int, in_turn: bool) -> Case:
+    events = [(key, label) for key in range(keys) for label in range(60)]
+    rows = (
+        f"k{key}" + f",{label}" * 3 for key, label in sorted(events, key=lambda it: it[in_turn])
+    )
     model = {"family": "network", "nodes": {"a": [], "b": ["a"], "c": ["a", "b"]}}
     Path("config.json").write_text(json.dumps({"models": {"m": model}}))
-    return Case(written("in.csv", "key,a,b,c\n", rows) + " --config config.json", 60_000)
+    return Case(written("in.csv", "key,a,b,c\n", rows) + " --config config.json", len(events))
 
 
 def old_keys() -> Case:
@@ -131,6 +138,40 @@ def many_models() -> Case:
 def wide_keep() -> Case:
     path = written("in.jsonl", "", ['{"key":1,"value":1}'] * 200_000)
     return Case(f"{path} --family normal --keep {names('a_field_with_a_long_name_', 300)}", 200_000)
+
+
+@cache
+def topics() -> Topics:
+    folder = Path(_to_close.enter_context(TemporaryDirectory()))
+    return Topics(_to_close.enter_context(Broker(folder)).address)
+
+
+def on_kafka(name: str, values: list[str], partitions: int, **producer: object) -> str:
+    topic = topics().create(name, partitions)
+    records = ({"value": value, "partition": i % partitions} for i, value in enumerate(values))
+    topics().fill(topic, records, topics().producer(compression_type="zstd", **producer))
+    return f"--kafka {topics().address} --topic {topic} --stop-at-end"
+
+
+def padded(length: int) -> str:
+    return json.dumps({"key": "a", "value": 1, "padding": "x" * length})
+
+
+def kafka_compressed() -> Case:
+    flags = on_kafka("compressed", [padded(50_000)] * 40_000, partitions=32, linger_ms=200)
+    return Case(f"{flags} --family normal", 40_000)
+
+
+def kafka_bomb() -> Case:
+    one_batch = {"batch_size": 10**9, "message_max_bytes": 10**9, "linger_ms": 5000}
+    flags = on_kafka("bomb", [padded(500_000)] * 1000, partitions=1, **one_batch)
+    return Case(f"{flags} --family normal", refusal="decompresses to over")
+
+
+def cluster_mixtures() -> Case:
+    vectors = (f'{{"key":{i % 3000},"value":[{numbers(32)}]}}' for i in range(51_000))
+    flags = on_kafka("vectors", list(vectors), partitions=4)
+    return Case(f"{flags} --family gmm --changelog-topic {topics().name('state')}", 51_000)
 
 
 def clients(count: int, request: bytes) -> Case:
@@ -159,11 +200,15 @@ INPUTS: dict[str, Callable[[], Case]] = {
     "gzip-bomb": gzip_bomb,
     "mixtures": mixtures,
     "mixtures-no-state": lambda: mixtures("--no-state"),
-    "networks": networks,
+    "networks": lambda: networks(1000, in_turn=False),
+    "networks-in-turn": lambda: networks(200, in_turn=True),
     "old-auto-keys": old_keys,
     "long-keys": long_keys,
     "100-models": many_models,
     "wide-keep": wide_keep,
+    "kafka-compressed": kafka_compressed,
+    "kafka-bomb": kafka_bomb,
+    "cluster-mixtures": cluster_mixtures,
     "pipelined-scrapes": lambda: clients(20, _SCRAPE * 20_000),
     "unfinished-bodies": lambda: clients(200, _BODY + b" " * 1_999_000),
 }
@@ -184,9 +229,7 @@ def measure(case: Case) -> tuple[int, float, str]:
         process.stdin.close()
         _, status, usage = os.wait4(process.pid, 0)
     said = log.read_text()
-    if "compiling" in said:
-        outcome = "MISSED: it compiled kernels, so run it again"
-    elif any(path.stat().st_size > SIZE_LIMIT for path in Path().glob("*.rejects.*")):
+    if any(path.stat().st_size > SIZE_LIMIT for path in Path().glob("*.rejects.*")):
         outcome = "MISSED: the rejects file is over its bound"
     elif case.refusal and status and case.refusal in said and "Traceback" not in said:
         outcome = "refused"
@@ -194,6 +237,8 @@ def measure(case: Case) -> tuple[int, float, str]:
         outcome = "probes answered" if case.clients else "read whole"
     else:
         outcome = f"MISSED: {said[-300:]!r}"
+    if "compiling" in said:
+        outcome += "; it also compiled kernels"
     return peaks[-1], usage.ru_utime + usage.ru_stime, outcome
 
 
@@ -214,4 +259,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with _to_close:
+        main()

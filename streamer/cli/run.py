@@ -59,6 +59,8 @@ def run(files: tuple[Path, ...], log_format: str, **options: Any) -> None:
         signal.signal(number, lambda *_: sys.exit(0))
     config = load_config(options)
     _check_streams(config, files)
+    if (program := config.budget.program) > config.budget.whole:
+        logs.log.warning("`memory` cannot be kept: the program alone may take %d MB", program / 1e6)
     with ExitStack() as stack:
         daemon = _open(config, options, stack)
         if config.listen:

@@ -129,6 +129,7 @@ def test_results_do_not_depend_on_the_budget(piped):
     for memory in ("1MB", "8GB"):
         source = [] if piped else ["in.jsonl"]
         run = streamer("run", *source, *flags, "--memory", memory, "--state", memory, stdin=events)
+        assert ("cannot be kept" in run.log) == (memory == "1MB")
         lines = sorted(run.lines, key=lambda line: line["model"])
         rows = [sql(memory, f"SELECT key, _row FROM state_{model} ORDER BY key") for model in "ab"]
         results.append((lines, rows, Path(f"{memory}.rejects.jsonl").read_text()))

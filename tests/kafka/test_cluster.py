@@ -144,6 +144,16 @@ def test_cold_keys_leave_memory_and_come_back(cluster):
     assert comparable(cluster.predictions()) == comparable(alone(cluster.sent, {"m": NORMAL}))
 
 
+def test_batches_that_are_cut_and_committed_in_pieces_count_each_event_once(cluster):
+    models = {"m": {"family": "gmm"}}
+    cluster.configure(models=models, memory="1MB")
+    cluster.send(
+        [it | {"value": [it["value"] ** n for n in range(16)]} for it in events(2500, 120)]
+    )
+    assert "memory is full" in cluster.run().log
+    assert comparable(cluster.predictions()) == comparable(alone(cluster.sent, models))
+
+
 def test_forgotten_and_expired_keys_leave_the_changelog(cluster):
     expiring = {"time": "at", "models": {"m": NORMAL | {"expire_after": "1h"}}}
     cluster.configure(**expiring)
