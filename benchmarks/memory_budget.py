@@ -149,7 +149,8 @@ def topics() -> Topics:
 def on_kafka(name: str, values: list[str], partitions: int, **producer: object) -> str:
     topic = topics().create(name, partitions)
     records = ({"value": value, "partition": i % partitions} for i, value in enumerate(values))
-    topics().fill(topic, records, topics().producer(compression_type="zstd", **producer))
+    roomy = {"compression_type": "zstd", "queue_buffering_max_kbytes": 4 << 20}
+    topics().fill(topic, records, topics().producer(**roomy, **producer))
     return f"--kafka {topics().address} --topic {topic} --stop-at-end"
 
 
