@@ -5,6 +5,7 @@ passes the machine's clock, nor the slowest partition that has unread records.
 """
 
 import math
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ VOTERS = 64
 NEAR = 300.0  # seconds by which an honest clock may differ from the machine's
 _CROWD = 3  # with fewer keys, one is half of them
 _TICKS = 1024  # in a second; votes are whole ticks, since integers' minima vectorise
+_BUCKETS = 256  # of the table that finds a voter's seat
 _NEVER = -(1 << 62)
 
 Tags = NDArray[np.uint32]  # hashes of keys
@@ -34,7 +36,13 @@ class Poll(Layout):
     first_keys = Array(_CROWD - 1, 2)  # the same for each key, until there is a crowd
     reached = Array(VOTERS, dtype=np.int64)
     tags = Array(VOTERS, dtype=np.uint32)
-    ranks = Array(VOTERS, dtype=np.uint8)  # 0 for the most recently heard
+    # A ring of seats, in the order in which their keys were last heard.
+    oldest = Float()
+    newer = Array(VOTERS, dtype=np.uint8)
+    older = Array(VOTERS, dtype=np.uint8)
+    # Chains of the seats whose tags end alike, numbered from 1.
+    buckets = Array(_BUCKETS, dtype=np.uint8)
+    chained = Array(VOTERS, dtype=np.uint8)
 
 
 class Now:
@@ -53,22 +61,33 @@ class Now:
         return float(self.state[Poll.now])
 
     def advance(
-        self, tags: Tags, times: Floats, arrived: float, slowest: float, tolerance: float
+        self,
+        tags: Tags,
+        times: Floats,
+        arrived: float,
+        slowest: float | Floats,
+        tolerance: float,
+        agreed_only: bool = False,
     ) -> Floats:
         """Hear a batch's records, of which there may be none, and return now as each one sees it.
 
         `arrived` is the machine's time. `slowest` is the time that the slowest partition with
-        unread records has reached, or inf. `tolerance` is the span in which keys fade or expire.
+        unread records has reached, or inf: for all records, or after each. `tolerance` is the span
+        in which keys fade or expire. With `agreed_only`, no record sees past the vote.
         """
         nows = np.empty(len(times))
-        _advance(self.state, tags, times, arrived, slowest, min(tolerance / 2, NEAR), nows)
+        _advance(
+            self.state, tags, times, arrived, np.atleast_1d(slowest), tolerance, agreed_only, nows
+        )
         return nows
 
     def votes(self) -> tuple[Tags, Floats]:
         """Return the voters and their times, oldest first, for another `Now` to hear."""
-        poll = self._poll
-        order = np.argsort(poll.ranks[: int(poll.voters)])[::-1]
-        order = order[poll.reached[order] > _NEVER]
+        poll, newer = self._poll, self._poll.newer.tolist()
+        ring = accumulate(
+            range(int(poll.voters)), lambda at, _: newer[at], initial=int(poll.oldest)
+        )
+        order = [seat for seat in list(ring)[:-1] if poll.reached[seat] > _NEVER]
         return poll.tags[order], poll.reached[order] / _TICKS
 
 
@@ -78,26 +97,38 @@ def _ticks(time: float) -> int:
 
 
 @inline_kernel
-def _seat(poll: Poll, tag: int) -> int:
-    """Return the key's place, which a newcomer takes from the key that was heard longest ago."""
-    voters, tags, ranks = np.uint64(poll.voters), poll.tags, poll.ranks
-    found = np.uint32(0)
-    for j in range(voters):
-        found |= np.uint32(j + 1) if tags[j] == tag else np.uint32(0)
-    if not found and voters < VOTERS:
-        found, ranks[voters] = np.uint32(voters + 1), voters
-        poll.voters += 1
-    elif not found:
-        last = np.uint8(0)
-        for j in range(voters):
-            last |= np.uint8(j + 1) if ranks[j] == VOTERS - 1 else np.uint8(0)
-        found = np.uint32(last)
-    seat = int(found) - 1
-    rank = ranks[seat]
-    for j in range(voters):
-        ranks[j] += ranks[j] < rank
-    ranks[seat], tags[seat] = 0, tag
-    return seat
+def _retag(poll: Poll, seat: int, tag: int, vacant: bool) -> None:
+    buckets, chained = poll.buckets, poll.chained
+    if not vacant:
+        at = buckets[poll.tags[seat] % _BUCKETS]
+        if at == seat + 1:
+            buckets[poll.tags[seat] % _BUCKETS] = chained[seat]
+        else:
+            while chained[at - 1] != seat + 1:
+                at = chained[at - 1]
+            chained[at - 1] = chained[seat]
+    poll.tags[seat], chained[seat] = tag, buckets[tag % _BUCKETS]
+    buckets[tag % _BUCKETS] = seat + 1
+
+
+@inline_kernel
+def _seat(poll: Poll, tag: int, oldest: int) -> tuple[int, int]:
+    """Return the key's seat and the oldest one. A newcomer takes the oldest once all are taken."""
+    newer, older, seat = poll.newer, poll.older, int(poll.buckets[tag % _BUCKETS]) - 1
+    while seat >= 0 and poll.tags[seat] != tag:
+        seat = int(poll.chained[seat]) - 1
+    if seat < 0:
+        vacant = poll.voters < VOTERS
+        seat = int(poll.voters) if vacant else oldest
+        _retag(poll, seat, tag, vacant)
+        if vacant:
+            poll.voters, newer[seat], older[seat] = seat + 1, seat, seat
+    if seat == oldest:
+        return seat, int(newer[seat])
+    newer[older[seat]], older[newer[seat]] = newer[seat], older[seat]
+    newer[seat], older[seat] = oldest, older[oldest]
+    newer[older[seat]] = older[oldest] = seat
+    return seat, oldest
 
 
 @inline_kernel
@@ -124,17 +155,24 @@ def _advance(
     tags: Tags,
     times: Floats,
     arrived: float,
-    slowest: float,
-    longest_stride: float,
+    slowests: Floats,
+    tolerance: float,
+    agreed_only: bool,
     nows: Floats,
 ) -> None:
     poll = Poll(state)
     # A live event moves the vote alone, so no faster than the machine's clock has moved.
-    stride_end = poll.vote + min(arrived - poll.live_at, longest_stride)
+    stride_end = poll.vote + min(arrived - poll.live_at, tolerance / 2, NEAR)
     vote, live = _ticks(poll.vote), -math.inf
-    ahead = _ahead(poll, vote)[0]
+    (ahead, earliest), oldest = _ahead(poll, vote), int(poll.oldest)
+    # Votes are cast in whole seconds, unless that is coarse for the model: few then move the count.
+    coarse = -(1 << int(math.log2(min(max(tolerance, 1.0), _TICKS))))
+    slowest = slowests[0] if len(slowests) else -math.inf
     poll.now = max(poll.now, min(poll.vote, slowest))
     for i, time in enumerate(times):
+        if i < len(slowests):
+            slowest = slowests[i]
+            poll.now = max(poll.now, min(poll.vote, slowest))
         if math.isnan(time):
             nows[i] = poll.now
             continue
@@ -142,21 +180,24 @@ def _advance(
         plausible = reached if time <= arrived + NEAR else -math.inf
         live = max(live, plausible if time >= arrived - NEAR else -math.inf)
         was_crowd = max(poll.voters, poll.known_keys) >= _CROWD
-        seat = _seat(poll, tags[i])
+        seat, oldest = _seat(poll, tags[i], oldest)
         electorate = max(poll.voters, poll.known_keys)
         if electorate < _CROWD:
             reached = _third_in_a_row(poll.first_keys[seat], plausible)
         elif not was_crowd:  # what one or two keys decided is open again
             vote, poll.vote, poll.now = _NEVER, -math.inf, -math.inf
-            ahead, stride_end = _ahead(poll, vote)[0], -math.inf
-        ahead += (_ticks(reached) > vote) - (poll.reached[seat] > vote)
-        poll.reached[seat] = _ticks(reached)
-        while 2 * ahead >= electorate:
-            vote = _ahead(poll, vote)[1]
-            ahead, poll.vote = _ahead(poll, vote)[0], vote / _TICKS
+            (ahead, earliest), stride_end = _ahead(poll, vote), -math.inf
+        cast = _ticks(reached) & coarse
+        ahead += (cast > vote) - (poll.reached[seat] > vote)
+        poll.reached[seat], earliest = cast, min(earliest, cast) if cast > vote else earliest
+        while 2 * ahead >= electorate:  # `earliest` may be a vote since withdrawn, but is no later
+            vote, poll.vote = earliest, earliest / _TICKS
+            ahead, earliest = _ahead(poll, vote)
             poll.now = max(poll.now, min(poll.vote, slowest))
         # Three events in a row may bring one key's now as far as its own time, and no other's.
-        nows[i] = max(poll.now, min(_third_in_a_row(poll.last_times, plausible), slowest))
+        own = min(_third_in_a_row(poll.last_times, plausible), slowest)
+        nows[i] = poll.now if agreed_only else max(poll.now, own)
+    poll.oldest = oldest
     if live > -math.inf:
         poll.vote, poll.live_at = max(poll.vote, min(live, stride_end)), arrived
         poll.now = max(poll.now, min(poll.vote, slowest))
