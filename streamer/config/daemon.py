@@ -64,11 +64,12 @@ class Config(InputSettings, frozen=True, kw_only=True):
 
     @property
     def batch_records(self) -> int:
-        families = [definition.family for definition in self.definitions]
-        read = sum(
-            len(it.inputs) + len(it.settings.key) + len(it.settings.where) for it in families
-        )
-        return max(1, int(self.budget.batch / _CELL_BYTES / (1 + read + len(self.keep))))
+        cells = 1 + len(self.keep)
+        for family in (definition.family for definition in self.definitions):
+            settings = family.settings
+            parts = 1 if family.multivariate else max(1, len(settings.value))
+            cells += parts * (len(family.inputs) + len(settings.key) + len(settings.where))
+        return max(1, int(self.budget.batch / _CELL_BYTES / cells))
 
     @property
     def largest_block(self) -> int:

@@ -49,10 +49,14 @@ class Rejections:
                 if send:
                     send(Texts.of(lines))
 
-    def _keys(self, batch: Batch) -> dict[str, Texts]:
-        """Each record's key in each model, by which `streamer forget` will know it."""
+    def _keys(self, batch: Batch) -> list[tuple[str, Texts]]:
+        """Each record's keys in each model, by which `streamer forget` will know it."""
         models = self._engine.models.values()
-        return {model.name: batch.table.extract(model.wanted).keys for model in models}
+        return [
+            (model.name, batch.table.extract(wanted).keys)
+            for model in models
+            for _, wanted in model.selector.parts
+        ]
 
     def _log(self, entries: list[dict[str, Any]]) -> None:
         self._activity.rejected.update(entry["reason"] for entry in entries)

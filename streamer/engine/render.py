@@ -44,7 +44,7 @@ def rejected_records(
     outcome: Outcome,
     start: int = 0,
     end: int | None = None,
-    keys: Mapping[str, Texts] | None = None,
+    keys: Sequence[tuple[str, Texts]] = (),
 ) -> list[dict[str, Any]]:
     """Return an entry for each rejected record, in input order: place, reason and contents."""
     causes: dict[int, dict[str, Any]] = {}
@@ -61,10 +61,11 @@ def rejected_records(
         return []
     records = np.array(sorted(causes))
     readable = [record for record in causes if "models" in causes[record]]
-    for model, column in (keys or {}).items():
+    for model, column in keys:
         found = column.take(np.array(readable, np.int64)).to_bytes()
         for record, key in zip(readable, found, strict=True):
-            causes[record].setdefault("keys", {})[model] = _text(key[: MAX_KEY + 1])
+            known = causes[record].setdefault("keys", {}).setdefault(model, [])
+            known.append(_text(key[: MAX_KEY + 1]))
     place = {name: take(column, records) for name, column in outcome.batch.place.items()}
     return [
         orjson.loads(where) | causes[record] | {"record": _text(raw)}

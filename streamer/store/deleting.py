@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from streamer.columns import Texts
+from streamer.config.models import Definition
 from streamer.engine.engine import Engine
 from streamer.errors import NotFoundError, StreamerError, suggest
 from streamer.store.files import (
@@ -57,7 +58,7 @@ def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
         writer.save({(request.model, 0): shard.freeze()}, {})
         engine.saved()
     try:
-        _erase_traces(writer, request, definition.family.settings.key)
+        _erase_traces(writer, request, definition)
     except StreamerError as error:  # it needs room for a copy, and the lack must not end a daemon
         if request.keys is None:
             writer.define([definition])  # empty, so that the command can be repeated
@@ -65,12 +66,12 @@ def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
     return Reply(deleted)
 
 
-def _erase_traces(writer: Writer, request: Request, key_fields: list[str]) -> None:
+def _erase_traces(writer: Writer, request: Request, definition: Definition) -> None:
     rejects = RejectsFile(writer.path)
     if request.keys is None:
         rejects.forget_model(request.model)
     else:
-        rejects.forget_keys(request.model, key_fields, request.keys)
+        rejects.forget_keys(definition, request.keys)
     if not writer.scrub():
         raise StreamerError("an SQL transaction is open; end it first")
 

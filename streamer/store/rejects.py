@@ -12,6 +12,8 @@ from typing import Any
 
 import orjson
 
+from streamer.config.models import Definition
+from streamer.engine.reading import Selector
 from streamer.store.files import beside, open_private, replacing, writing
 
 log = logging.getLogger(__name__)
@@ -43,18 +45,19 @@ class RejectsFile:
             file.write(b"\n".join([*entries[:count], b""]))
         return count
 
-    def forget_keys(self, model: str, fields: Sequence[str], keys: Sequence[str]) -> None:
-        """Remove the records of these keys. `fields` are those that make the model's key.
+    def forget_keys(self, definition: Definition, keys: Sequence[str]) -> None:
+        """Remove the records of these keys of a model.
 
         A record that could not be parsed has no known key, and goes if it may have been theirs.
         """
-        listed = set(keys)
-        split = (_parts(key) if len(fields) > 1 else [key] for key in keys if fields)
+        model, fields, listed = definition.name, definition.family.settings.key, set(keys)
+        joined = len(fields) > 1 or len(Selector(definition).parts) > 1  # ends with a value's name
+        split = ((_parts(key) if joined else [key])[: len(fields)] for key in keys)
         patterns = [list(map(_as_written, parts)) for parts in split if any(parts)]
 
         def is_theirs(entry: dict[str, Any]) -> bool:
             if model in entry.get("keys", ()):
-                return entry["keys"][model] in listed
+                return not listed.isdisjoint(entry["keys"][model])
             text = _key_text(entry["record"], fields)
             return any(all(part.search(text) for part in key) for key in patterns)
 

@@ -122,3 +122,12 @@ def test_only_the_keys_own_rejected_records_are_erased(format):
     streamer("forget", "value", "1")
     entries = RejectsFile(STATE).path.read_text().splitlines()
     assert [json.loads(entry)["record"] for entry in entries] == kept
+
+
+def test_a_key_that_ends_with_its_field_takes_its_rejected_records_along():
+    text = b"key,a,b\nann,1,2\nann,bad,2\nann,1\nbob,bad,2\n"
+    flags = "--family", "normal", "--format", "csv", "--value", "a,b", "--name", "m"
+    streamer("run", *flags, stdin=text)
+    streamer("forget", "m", "ann|a")
+    (entry,) = RejectsFile(STATE).path.read_text().splitlines()
+    assert json.loads(entry)["record"] == "bob,bad,2"
