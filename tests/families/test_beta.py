@@ -108,7 +108,7 @@ def test_true_when(text, operator, literal):
         {**SEPARATE, "value": ["clicked"]},
         {"prior": {"alpha": 1}},
         {"prior": {"alpha": 1, "strength": 1}},
-        {"value": ["a", "b"]},
+        {"value": ["a", "a"]},
     ],
 )
 def test_settings_that_make_no_sense_are_refused(settings):
