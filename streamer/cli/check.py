@@ -10,7 +10,7 @@ import click
 
 from streamer.cli.answers import json_option, show
 from streamer.cli.logs import log
-from streamer.cli.settings import load_config, model_options
+from streamer.cli.settings import input_flags, load_config, model_options
 from streamer.errors import StreamerError
 
 if TYPE_CHECKING:
@@ -35,9 +35,11 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
     """Validate a config, and show how SAMPLES would be read (- is stdin).
 
     It opens no state and no connection. It fails if a model could use none of the records.
+    Given no model, it shows the first file's fields and a command to start from.
 
     \b
     Examples:
+      streamer check access.log
       streamer check --config models.yaml
       streamer check export.csv --key shop --value amount --time day
     """
@@ -46,9 +48,14 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
         _check_clients(config.kafka)
     from msgspec import structs
 
+    from streamer.cli.explore import explore
     from streamer.engine.preview import Preview
     from streamer.transport.files import FileSource
 
+    flags, as_json = input_flags(options), as_json or not sys.stdout.isatty()
+    if flags is not None and samples and (fields := explore(samples[0], config, flags)):
+        _show_fields(fields, as_json)
+        return
     preview = Preview(config.definitions)
     models = preview.engine.models
     with closing(FileSource(samples, structs.replace(config, follow=False), None)) as source:
@@ -56,7 +63,7 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
         while not source.finished and preview.records < limit:
             if batch := source.read(1):
                 preview.add(batch)
-    if as_json or not sys.stdout.isatty():
+    if as_json:
         show(preview.report(), as_json=True)
     else:
         _print(preview.report(), bool(samples))
@@ -103,6 +110,25 @@ def _print(report: dict[str, Any], sampled: bool) -> None:
         place = ", ".join(f"{name} {_shown(value)}" for name, value in entry["first"].items())
         model = f" by {entry['model']}" if entry["model"] else ""
         console.print(f"{entry['count']:,}{model}, first at {place}: {entry['error']}")
+
+
+def _show_fields(found: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        show(found, as_json)
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table("field", "kind", "distinct", "example", box=box.SIMPLE_HEAD, show_edge=False)
+    for name, kind, distinct, example in map(dict.values, found["columns"]):
+        table.add_row(_shown(name), kind, f"{distinct:,}", _shown(example))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(
+        f"The first {found['records']:,} records have:", table, "\nTo start from:", sep="\n"
+    )
+    command = "".join(letter if letter.isprintable() else "?" for letter in found["command"])
+    console.print(command, soft_wrap=True)
 
 
 def _shown(value: object) -> str:

@@ -11,9 +11,12 @@ import numpy as np
 import orjson
 from kafka.record import MemoryRecordsBuilder
 
+from streamer.codecs import open_codec
 from streamer.codecs.avro.program import Program
 from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.batch import Wanted
 from streamer.codecs.frames import as_cells, as_column
+from streamer.codecs.settings import InputSettings
 from streamer.codecs.values.labels import text_cells
 from streamer.columns import Texts
 from streamer.config.daemon import Config, load
@@ -73,6 +76,7 @@ def rehearse(folder: Path) -> None:
         report(source, [config.models["beta"]], limit=100, truth="flag")
     _use_kafka_format()
     _use_avro()
+    _use_logs()
     for keys in (["a"], [1]):
         as_cells(as_column(keys))
 
@@ -125,6 +129,12 @@ def _ask(state: State) -> None:
 def _use_avro() -> None:
     one_null = Spans.of(Texts.of([""]), np.ones(1, np.int64))
     list(as_lines(Program.of('"null"'), one_null, 1, skip_broken=False))
+
+
+def _use_logs() -> None:
+    line = 'T stdout F a - - [13/Feb/2024:15:04:05 +0000] "GET / HTTP/1.1" 200 1'
+    codec = open_codec(["time"], InputSettings(format="combined", container=True))
+    codec.decode(Texts.of([line])).extract(Wanted([], [], {}, "time", False))
 
 
 def _use_kafka_format() -> None:

@@ -128,6 +128,18 @@ def load_config(options: dict[str, Any]) -> "Config":
     return load(given.pop("config", None), given, model)
 
 
+def input_flags(options: dict[str, Any]) -> list[str] | None:
+    """Return the given flags that say how input is written, or None if any describes a model."""
+    if any(options[name] for name in (*_MODEL, "config", "no_key", "where", "time")):
+        return None
+    flags = [f"--{name.replace('_', '-')}={options[name]}" for name in _INPUT if options[name]]
+    return (
+        flags
+        + [f"--field={it}" for it in options["field"]]
+        + ["--container"] * options["container"]
+    )
+
+
 def _where(conditions: Sequence[str]) -> dict[str, Any]:
     where: dict[str, dict[str, list[str]]] = {}
     for condition in conditions:

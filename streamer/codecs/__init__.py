@@ -14,6 +14,7 @@ CODECS: dict[str, tuple[str, ...]] = {
     "jsonl": ("json.records.JsonDecoder", ".json", ".jsonl", ".ndjson"),
     "csv": ("csv.rows.CsvRows", ".csv", ".tsv"),
     "avro": ("avro.container.AvroFile", ".avro"),
+    "parquet": ("parquet.Parquet", ".parquet", ".pq"),
     "combined": ("logs.combined.Combined",),
     "logfmt": ("logs.logfmt.Logfmt",),
     "pattern": ("logs.pattern.Pattern",),

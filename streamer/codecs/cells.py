@@ -27,6 +27,11 @@ class Cells(NamedTuple):
         nowhere = np.zeros(count, np.int64)
         return Cells(np.zeros(SLACK, np.uint8), nowhere, nowhere, np.zeros(count, np.uint8))
 
+    @staticmethod
+    def of(texts: Texts, kind: int = TEXT) -> "Cells":
+        """Those that are empty are absent."""
+        return Cells(*texts, (texts.ends > texts.starts) * np.uint8(kind))
+
     @property
     def texts(self) -> Texts:
         return Texts(self.data, self.starts, self.ends)

@@ -15,7 +15,7 @@ _NOT_TEXT = {
     rb"\x1f\x8b": "is compressed; end its name in .gz, or pipe it through gunzip",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "is compressed, and not by gzip; unpack it first",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a zip archive or a workbook; unpack it, or save it as CSV",
-    rb"PAR1\x15": "is Parquet; convert it to JSON Lines or CSV",
+    rb"PAR1\x15": "is Parquet; pass --format parquet",
     rb"Obj\x01": "is Avro; pass --format avro",
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Codec:
     followable = True  # whether a file of it can be read as it grows
     lines_stand_alone = True  # so that those which were learned before need no decoding
     shows_cuts = False  # whether half a record is plainly broken, or may pass for a whole one
+    reads_by_column = False  # so that a file's text, and its digest, depend on the wanted fields
     from_spreadsheets = False  # which save some dates as counts of days
 
     def __init__(self, fields: Sequence[str], settings: InputSettings, name: str = "") -> None:
@@ -65,6 +66,13 @@ class Codec:
     def unpacker(self, size: int) -> Unpacker:
         """`size` is about how many bytes it should give at a time."""
         return Transcoder(self.name, self.settings.encoding)
+
+    def unpack(self, file: IO[bytes], blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
+        """Yield a file's UTF-8 from its `blocks`, of which an empty one means that it is idle."""
+        unpacker = self.unpacker(size)
+        for raw in blocks:
+            yield from unpacker.lines(raw) if raw else [b""]
+        yield from unpacker.lines(b"")
 
     def parse(self, data: Bytes, size: int, spare: int, more: bool) -> Parsed | None:
         """Decode the whole lines in data[:size]. At `spare` there is room for as much again."""

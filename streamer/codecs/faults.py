@@ -1,9 +1,5 @@
 """Why a record or a cell cannot be used. Kernels give each one of these codes."""
 
-import numpy as np
-
-from streamer.codecs.batch import Problem
-from streamer.columns import Bytes
 from streamer.forecast.inputs import MAX_DIMENSIONS
 
 MAX_RECORD = 1 << 20
@@ -15,16 +11,15 @@ FINE, MISSING = 0, 1
 # Of a record
 NOT_JSON, BROKEN_JSON, NOT_OBJECT, NOT_UTF8, NAN_LITERAL, TOO_DEEP, TOO_LONG = range(2, 9)
 STRAY_QUOTE, RAGGED, CUT_SHORT, BROKEN_AVRO = range(9, 13)
-NOT_COMBINED, NOT_LOGFMT, NO_MATCH, NOT_WRAPPED = range(25, 29)
-FAILED = 29  # of a derived field
+NOT_COMBINED, NOT_LOGFMT, NO_MATCH, NOT_WRAPPED = range(13, 17)
 # Of a cell
-NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(13, 19)
-NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME = range(19, 25)
+NOT_NUMBER, NOT_FINITE, TOO_LARGE, AMBIGUOUS_NUMBER, NOT_FLAG, TOO_WIDE = range(17, 23)
+NOT_SCALAR, NOT_UNICODE, LONG_KEY, NO_TIME, NOT_TIME, AMBIGUOUS_TIME, FAILED = range(23, 30)
 
-_EXPLANATIONS = {
-    NOT_JSON: ("syntax", "the record is not JSON; for CSV, pass --format csv"),
+EXPLANATIONS = {
+    NOT_JSON: ("syntax", "the record is not JSON"),
     BROKEN_JSON: ("syntax", "the record is not valid JSON"),
-    NOT_OBJECT: ("type", "the record is not a JSON object; `jq -c '.[]'` unpacks an array of them"),
+    NOT_OBJECT: ("type", "the record is not a JSON object"),
     NOT_UTF8: ("encoding", "the record is not UTF-8; name its encoding with --encoding"),
     NAN_LITERAL: ("not_finite", "an array or an object that is read holds NaN or Infinity"),
     TOO_DEEP: ("limit", f"the record is nested more than {MAX_NESTING} deep"),
@@ -33,10 +28,7 @@ _EXPLANATIONS = {
     RAGGED: ("syntax", "the row does not have as many cells as the header"),
     CUT_SHORT: ("syntax", "the record was only partly written"),
     BROKEN_AVRO: ("syntax", "the record is not Avro of a schema that the registry has"),
-    NOT_COMBINED: (
-        "syntax",
-        "the line is not in the common or combined format; --pattern reads any",
-    ),
+    NOT_COMBINED: ("syntax", "the line is not in the common or combined format"),
     NOT_LOGFMT: ("syntax", "the line has no name=value, or has a quote that does not close"),
     NO_MATCH: ("syntax", "the line does not match the pattern"),
     NOT_WRAPPED: ("syntax", "the line is not in Docker's or Kubernetes' wrapper"),
@@ -55,16 +47,5 @@ _EXPLANATIONS = {
     LONG_KEY: ("limit", "{} is longer than 1 KiB"),
     NO_TIME: ("time", "{} is missing, and the model needs each event's time"),
     NOT_TIME: ("time", "{} is not a time; --time-format says how it is written"),
-    AMBIGUOUS_TIME: (
-        "ambiguous",
-        "{} can be read as more than one date; pass --time-format, such as '%d/%m/%Y %H:%M'",
-    ),
+    AMBIGUOUS_TIME: ("ambiguous", "{} can be read as more than one date; pass --time-format"),
 }
-
-
-def problems_of(faults: Bytes, field: str = "") -> list[Problem]:
-    problems = []
-    for fault in set(faults[np.flatnonzero(faults > MISSING)].tolist()):
-        reason, message = _EXPLANATIONS[fault]
-        problems.append(Problem(faults == fault, reason, message.format(f"field {field!r}")))
-    return problems

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.codecs import faults
 from streamer.codecs.cells import Cells, Typed
-from streamer.codecs.frames import as_cells
+from streamer.codecs.frames import as_cells, iso_cells
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.values.labels import as_json, read_labels
 from streamer.codecs.values.numbers import Reading, read_flags, read_numbers, read_vectors
@@ -21,6 +21,13 @@ class Field:
 
     def __init__(self, column: Cells | Typed, spelling: Spelling, failures: Bytes) -> None:
         self._column, self._spelling = column, spelling
+        self._times = None
+        if (
+            isinstance(column, Typed)
+            and column.values.dtype.kind == "M"
+            and column.values.ndim == 1
+        ):
+            self._times = column
         self.failures = failures  # of the expression, if it is a derived field
 
     @cached_property
@@ -33,7 +40,7 @@ class Field:
 
     @cached_property
     def json(self) -> Json:
-        return as_json(self.cells)
+        return as_json(iso_cells(self._times) if self._times else self.cells)
 
     @cached_property
     def numbers(self) -> Reading:
@@ -58,8 +65,7 @@ class Field:
 
     @cached_property
     def times(self) -> Reading:
-        column = self._column
-        if isinstance(column, Cells) or (column.values.dtype.kind, column.values.ndim) != ("M", 1):
+        if not (column := self._times):
             return read_times(self.cells, self._spelling)
         seconds = (column.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         zone = "UTC" if column.in_utc else self._spelling.timezone

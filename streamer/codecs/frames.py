@@ -12,6 +12,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from streamer.codecs.avro.program import DATE, INSTANT, LOCAL_TIME
+from streamer.codecs.avro.values import write_time
 from streamer.codecs.cells import (
     ABSENT,
     ARRAY,
@@ -29,6 +31,7 @@ from streamer.codecs.values.labels import text_cells
 from streamer.columns import Bytes, Ints, Texts
 from streamer.jit import kernel
 
+_LONGEST_TIME = len('"2024-02-13T15:04:05.000001+00:00"')
 _PLAIN_TYPES = {float: np.float64, np.float64: np.float64, int: np.int64, bool: np.bool_}
 
 
@@ -50,9 +53,10 @@ def as_cells(column: Cells | Typed) -> Cells:
     if isinstance(column, Cells):
         return column
     field = column.values
-    if field.dtype.kind == "M":
-        dates = np.datetime_data(field.dtype)[0] in "YMWD"
-        return _from_objects((field if dates else field.astype("datetime64[us]")).tolist())
+    if field.dtype.kind == "M" and field.ndim == 1:
+        cells = iso_cells(Typed(field))
+        cells.data[cells.data == ord("T")] = ord(" ")  # as Python spells them
+        return cells
     if field.ndim > 1 or not len(field):
         return _from_objects(field.tolist())
     kind = field.dtype.kind
@@ -73,6 +77,18 @@ def as_cells(column: Cells | Typed) -> Cells:
     return Cells(data, starts, ends, kinds)
 
 
+def iso_cells(times: Typed) -> Cells:
+    dates = np.datetime_data(times.values.dtype)[0] in "YMWD"
+    counts = times.values.astype("datetime64[D]" if dates else "datetime64[us]").view(np.int64)
+    data, bounds = (
+        np.zeros(_LONGEST_TIME * len(counts) + SLACK, np.uint8),
+        np.zeros(len(counts) + 1, np.int64),
+    )
+    _write_times(DATE if dates else INSTANT if times.in_utc else LOCAL_TIME, counts, data, bounds)
+    starts = bounds[:-1] + len('"')
+    return Cells.of(Texts(data, starts, np.where(np.isnat(times.values), starts, bounds[1:] - 1)))
+
+
 def _from_numpy(array: NDArray[Any], zone: object = None) -> Cells | Typed:
     if isinstance(array, np.ma.MaskedArray):
         return _from_list(array.tolist())
@@ -86,9 +102,8 @@ def _from_numpy(array: NDArray[Any], zone: object = None) -> Cells | Typed:
         points = np.ascontiguousarray(array).view(np.uint32)
         if points.max() < 128:
             starts = np.arange(0, len(points), array.itemsize // 4)
-            return _text(
-                with_room(points.astype(np.uint8)), starts, starts + np.strings.str_len(array)
-            )
+            ends = starts + np.strings.str_len(array)
+            return Cells.of(Texts(with_room(points.astype(np.uint8)), starts, ends))
     return _from_list(array.tolist())
 
 
@@ -120,7 +135,7 @@ def _from_polars(column: Any) -> Cells | Typed:
         column = column.cast(str).fill_null("")
         data = np.frombuffer(column.str.join("").cast(bytes).item(), np.uint8)
         lengths = column.str.len_bytes().to_numpy().astype(np.int64)
-        return _text(*Texts.from_lengths(with_room(data), lengths))
+        return Cells.of(Texts.from_lengths(with_room(data), lengths))
     if column.has_nulls() and (dtype.is_integer() or str(dtype) == "Boolean"):
         present = np.flatnonzero(column.is_not_null().to_numpy())
         return as_cells(_from_polars(column.drop_nulls())).spread(present, len(column))
@@ -137,7 +152,7 @@ def _from_arrow(column: Any) -> Cells | Typed:
         _, offsets, text = column.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
         data = with_room(np.frombuffer(text, np.uint8)[bounds[0] : bounds[-1]])
-        return _text(data, bounds[:-1] - bounds[0], bounds[1:] - bounds[0])
+        return Cells.of(Texts(data, bounds[:-1] - bounds[0], bounds[1:] - bounds[0]))
     if column.null_count:
         return _from_list(column.to_pylist())
     return _from_numpy(column.to_numpy(zero_copy_only=False), getattr(column.type, "tz", None))
@@ -147,7 +162,7 @@ def _from_list(items: list[Any]) -> Cells | Typed:
     with suppress(TypeError, UnicodeError):
         texts = _split("\0".join(items).encode(), 0)
         if texts.size == len(items):
-            return _text(*texts)
+            return Cells.of(texts)
     types = set(map(type, items))
     if len(types) == 1 and (dtype := _PLAIN_TYPES.get(types.pop())):
         with suppress(OverflowError):
@@ -205,11 +220,14 @@ def _split(joined: bytes, separator: int) -> Texts:
 
 
 @kernel
+def _write_times(kind: int, counts: Ints, data: Bytes, bounds: Ints) -> None:
+    at = 0
+    for i in range(len(counts)):
+        bounds[i + 1] = at = write_time(kind, counts[i], 1 if kind == DATE else 10**6, data, at)
+
+
+@kernel
 def _write_integers(numbers: Ints, data: Bytes, bounds: Ints) -> None:
     at = 0
     for i in range(len(numbers)):
         bounds[i + 1] = at = write_integer(numbers[i], data, at)
-
-
-def _text(data: Bytes, starts: Ints, ends: Ints) -> Cells:
-    return Cells(data, starts, ends, (ends > starts) * np.uint8(TEXT))

@@ -5,6 +5,8 @@ import polars as pl
 from streamer.codecs.cells import compact
 from streamer.columns import Texts
 
+FAILURES = pl.exceptions.PolarsError, pl.exceptions.PanicException
+
 
 def as_series(texts: Texts) -> pl.Series:
     """The texts must be UTF-8."""

@@ -46,8 +46,11 @@ class InputSettings(Section, frozen=True, kw_only=True):
                 f"{self.encoding!r} is not an encoding; try utf-8, utf-16, cp1252 or latin-1"
             ) from None
         mark = self.delimiter_character
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n \0'):
-            raise ValueError("the delimiter is one ASCII character, such as ; or |, or `tab`")
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise ValueError(
+                "the delimiter is one ASCII character other than a quote, such as ; or |, or `tab`;"
+                " --pattern reads other lines"
+            )
         if self.time_format not in (None, UNIX_FORMAT, SPREADSHEET_FORMAT):
             _check_time_format(self.time_format)
         try:

@@ -1,5 +1,6 @@
 """What the start of a file shows about how its numbers and dates are written."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from streamer.codecs.advice import WITH_UNIT
 from streamer.codecs.batch import Problem, Table
 from streamer.codecs.cells import NUMBER, TEXT
 from streamer.codecs.codec import Codec
@@ -24,11 +26,12 @@ from streamer.forecast.inputs import Comparison, Number, Vector
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 _MOST_CELLS = 1000
 _LEAST_EVIDENCE = 0.05  # of the cells in question: a typing slip must not decide for the rest
 _MOST_MENDABLE = 0.1
 _DAY_NUMBERS = 32_874, 54_789  # of 1990 and 2050
-_WITH_UNIT = re.compile(r"\s*-?(?:[$€£¥] ?[\d.,]+|\(?[\d.,]+\s?(?P<unit>[^\W\d]{1,5}|[%)$€£¥]))\s*")
 _SCALES = {"k", "K", "M", "G", "B", "T", "Ki", "Mi", "Gi", "Mil", "Bil", "Tri"}
 _RUN_TOGETHER = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
@@ -47,6 +50,7 @@ def sniff_file(codec: Codec, table: CellTable) -> Spelling:
     table = table.respelled(spelling)
     _refuse_day_numbers(codec, table)
     _refuse_units(codec, table)
+    _warn_if_newest_first(codec, table)
     problems = [problem for wanted in codec.models for problem in table.extract(wanted).problems]
     for problem in table.problems + problems:
         count, size = np.count_nonzero(problem.records), table.raw.size
@@ -82,7 +86,7 @@ def _refuse_units(codec: Codec, table: CellTable) -> None:
         field = table.field(name)
         if (odd := field.numbers.faults == NOT_NUMBER).any() and FINE in field.numbers.faults:
             texts = field.cells.texts.take(odd & (field.cells.kinds == TEXT)).to_strings()
-            units = [found["unit"] for found in map(_WITH_UNIT.fullmatch, texts) if found]
+            units = [found["unit"] for found in map(WITH_UNIT.fullmatch, texts) if found]
             if len(units) > max(1, _MOST_MENDABLE * table.raw.size) or _SCALES.intersection(units):
                 raise StreamerError(
                     f"{codec.name}: field {name!r} has a unit or a sign of currency in"
@@ -99,6 +103,19 @@ def _refuse_day_numbers(codec: Codec, table: CellTable) -> None:
             raise StreamerError(
                 f"{codec.name}: field {name!r} may count a spreadsheet's days, or seconds; "
                 f"pass --time-format {SPREADSHEET_FORMAT} or --time-format {UNIX_FORMAT}"
+            )
+
+
+def _warn_if_newest_first(codec: Codec, table: CellTable) -> None:
+    for name in {wanted.time for wanted in codec.models if wanted.time}:
+        steps = np.diff(table.field(name).times.values)
+        back, forward = np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)
+        if back > 1 and forward < _MOST_MENDABLE * back:
+            log.warning(
+                "%s is in reverse time order, newest first, so each event is predicted from later"
+                " ones; sort it oldest first, or reverse %s with `tac`",
+                codec.name,
+                "it" if codec.lines_stand_alone else "the rows below its header",
             )
 
 

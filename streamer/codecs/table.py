@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamer.codecs.advice import problems_of
 from streamer.codecs.batch import Extract, Problem, Wanted
 from streamer.codecs.cells import Cells, Typed
 from streamer.codecs.conditions import compare, meets
@@ -16,7 +17,6 @@ from streamer.codecs.faults import (
     MAX_KEY,
     MISSING,
     NO_TIME,
-    problems_of,
 )
 from streamer.codecs.field import Field
 from streamer.codecs.frames import as_column
@@ -79,7 +79,7 @@ class CellTable:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        return problems_of(self.faults) if np.count_nonzero(self.faults) else []
+        return problems_of(self.faults, lambda: self.raw) if np.count_nonzero(self.faults) else []
 
     def field(self, name: str, within: str | None = None) -> Field:
         """`within` a derived field's expression, its own name and later ones are the record's."""
@@ -204,6 +204,7 @@ class _Verdicts:
     """What becomes of each record. Being ignored comes first, then skipped, then rejected."""
 
     def __init__(self, table: CellTable) -> None:
+        self._field = table.field
         self._problems: list[Problem] = []
         self._usable: Bools = table.faults == FINE
         self._skipped: Bools = table.faults == MISSING
@@ -224,7 +225,9 @@ class _Verdicts:
 
     def reject(self, name: str, faults: Bytes) -> None:
         if np.count_nonzero(faults):
-            self._problems += problems_of(faults * self._usable, name)
+            self._problems += problems_of(
+                faults * self._usable, lambda: self._field(name).cells.texts, name
+            )
             self._usable &= faults <= MISSING
 
     def settle(self) -> tuple[Bools, Bools, list[Problem]]:

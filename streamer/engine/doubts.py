@@ -1,10 +1,13 @@
 """Early warnings that a model's settings do not match its input."""
 
 import logging
+import re
 
 import numpy as np
 
-from streamer.codecs.batch import Problem, Table
+from streamer.codecs.batch import Problem, Table, Wanted
+from streamer.codecs.conditions import spelled
+from streamer.codecs.derive import Formulas
 from streamer.codecs.sniff import chief_problem
 from streamer.columns import Ints
 from streamer.config.models import Definition
@@ -40,7 +43,7 @@ class Doubts:
         self._skipped += skipped
         used_in_time = used_before + int(np.searchsorted(used, left))
         if not used_in_time and not self._fields:
-            self._fields = table.field_names()[:_FIELDS_NAMED]
+            self._fields = table.field_names()
         if not used_in_time and (problem := chief_problem(table, problems)):
             self._rejection = problem.message
         if isinstance(self._definition.family.inputs[0], Flag | Comparison):
@@ -59,15 +62,20 @@ class Doubts:
     def _unused(self, records: str) -> str:
         definition = self._definition
         start = f"model {definition.name} could use none of {records} records"
+        settings, have = definition.family.settings, f"they have {_listed(self._fields)}"
+        read = Wanted(settings.key, definition.family.inputs, settings.where, None, False).fields
+        read = Formulas(definition.fields).sources(read)
+        roots = {_root(name) for name in self._fields}
+        misnamed = any(_root(name) not in roots for name in read if not name.startswith("$"))
         if self._rejection:
-            return f"{start}: {self._rejection}; they have {_listed(self._fields)}"
-        settings = definition.family.settings
-        wanted = [*settings.key, *settings.where]
-        wanted += [field for i in definition.family.inputs if (field := getattr(i, "field", None))]
-        return (
-            f"{start}: it reads {_listed(wanted)}, and they have {_listed(self._fields)};"
-            " check key, value and where"
-        )
+            return f"{start}: {self._rejection}" + f"; {have}" * (misnamed and bool(self._fields))
+        if misnamed and {"log", "stream"} <= roots:
+            return f"{start}: they are in Docker's wrapper; pass --container"
+        if settings.where and not (misnamed or self._skipped):
+            return f"{start}: none has {spelled(settings.where)}, as `where` asks"
+        if not misnamed and set(map(str.casefold, read)) <= set(map(str.casefold, self._fields)):
+            return f"{start}: in each, {' or '.join(map(repr, read))} is absent, empty or NA"
+        return f"{start}: it reads {_listed(read)}, and {have}; check key, value and where"
 
     def _doubt_one_sided(self) -> None:
         if len(self._outcomes) == 1 and self._skipped > self._records / 2:
@@ -78,5 +86,9 @@ class Doubts:
             )
 
 
+def _root(name: str) -> str:
+    return re.split(r"[.\[]", name.strip().casefold())[0]
+
+
 def _listed(fields: list[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in fields) or "no fields"
+    return ", ".join(repr(name[:60]) for name in fields[:_FIELDS_NAMED]) or "no fields"

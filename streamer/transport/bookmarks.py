@@ -4,7 +4,7 @@ A position's name is `file:N`, and its value holds `length` (bytes of UTF-8 read
 `digest` (their XXH3), `head` (that of the first 4 KiB of them) and `ended` (whether the file
 stopped there). An ended position stays when the file grows, so an old copy is still known. It has
 `mid_line` too, if the model learned a last line that had no newline; and, since format 2, the
-`path` and `sketch` by which an edited file is known.
+`path` and `sketch` by which an edited file is known, and for Parquet the `fields` that were hashed.
 """
 
 from collections import defaultdict

@@ -53,12 +53,13 @@ class Content:
         except OSError as error:
             raise unreadable(path, error) from None
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, codec: Codec | None = None) -> Iterator[bytes]:
         """Yield it from the start. A followed file yields b"" while idle, until it is rotated."""
         try:
             self.bytes_read = self._file.seek(0)
             file = cast(IO[bytes], gzip.open(self._file) if self._compressed else self._file)  # noqa: SIM115
-            for block in self._unpack(file):
+            raw = self._tail() if self.followed else iter(lambda: file.read(self._next_size()), b"")
+            for block in (codec or self._codec).unpack(file, raw, self._size):
                 self.bytes_read = self._file.tell()
                 yield block
         except (OSError, EOFError, zlib.error) as error:
@@ -91,14 +92,6 @@ class Content:
 
     def close(self) -> None:
         self._file.close()
-
-    def _unpack(self, file: IO[bytes]) -> Iterator[bytes]:
-        unpacker = self._codec.unpacker(self._size)
-        for raw in (
-            self._tail() if self.followed else iter(lambda: file.read(self._next_size()), b"")
-        ):
-            yield from unpacker.lines(raw) if raw else [b""]
-        yield from unpacker.lines(b"")
 
     def _tail(self) -> Iterator[bytes]:
         """After a rename, some of a server's workers may write to the old file for a moment."""

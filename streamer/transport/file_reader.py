@@ -1,9 +1,11 @@
 """One regular file, read for each model from where that model left it."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
+from streamer.codecs import open_codec
 from streamer.codecs.batch import Batch, Wanted
 from streamer.codecs.charsets import is_utf8
 from streamer.codecs.settings import InputSettings
@@ -76,7 +78,7 @@ class FileReader:
         """Return the first block, and its records."""
         stream = RecordStream(str(self._path), self._settings)
         stream.want(self._models, [])
-        head = next(self._content.blocks(), b"")
+        head = next(self._content.blocks(stream.codec), b"")
         return head, stream.feed(next(by_lines(head, _SAMPLED_LINES, stream.line_ending(head))))
 
     def _read_content(self) -> Iterator[Batch | None]:
@@ -91,7 +93,7 @@ class FileReader:
         if sample and not self._sniffed:  # the same way, wherever reading resumes
             self._stream.codec.spelling = sniff_file(self._stream.codec, sample.table)
         self._sniffed = True
-        found = yield from self._bookmarks.recognise(self._content.blocks())
+        found = yield from self._recognise()
         if not is_utf8(self._settings.encoding):
             yield from self._refuse_second_reading(found)
         names = set(self._models)
@@ -107,6 +109,18 @@ class FileReader:
                         return False
         yield scan.finish(self._models)
         return True
+
+    def _recognise(self) -> Generator[None, None, dict[str, list[str]]]:
+        if not self._stream.codec.reads_by_column:
+            return (yield from self._bookmarks.recognise(self._content.blocks()))
+        found, positions = defaultdict[str, list[tuple[int, str]]](list), self._bookmarks.positions
+        for fields in {tuple(at["fields"]) for at in positions.values() if "fields" in at}:
+            codec = open_codec(fields, InputSettings(format=self._settings.format), str(self._path))
+            for model, names in (
+                yield from self._bookmarks.recognise(self._content.blocks(codec))
+            ).items():
+                found[model] += [(positions[model, name]["length"], name) for name in names]
+        return {model: [name for _, name in sorted(each)] for model, each in found.items()}
 
     def _refuse_second_reading(self, found: Mapping[str, list[str]]) -> Iterator[None]:
         """Positions count decoded bytes, so under a new encoding an old file would look new."""

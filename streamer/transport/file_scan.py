@@ -40,6 +40,8 @@ class FileScan:
         self._names = {model: found[model] for model, at in resumed.items() if not at["ended"]}
         self._new_name = bookmarks.new_name()
         self._likeness = Likeness(content.path, content.followed)
+        if stream.codec.reads_by_column:
+            self._likeness.stored["fields"] = stream.codec.fields
         self._prefix = Prefix(self._likeness.stored)
         self._held = b""
         self._reading: set[str] = set()
@@ -49,7 +51,7 @@ class FileScan:
 
     def look_for_edits(self, models: Iterable[str], opening: bytes, sample: Records | None) -> None:
         """Note which models have read another version of the file that starts with this block."""
-        self._unsampled, self._edited = range(len(opening), READ_SIZE), []
+        self._unsampled, self._edited = range(len(opening), READ_SIZE * self._content.followed), []
         if sample and len(sample.lines):
             self._likeness.add(sample.table.raw)
             start = self._likeness, opening, int(sample.lines[0])

@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from streamer.codecs.machine import word_at
-from streamer.columns import Bytes, Ints, Texts
-from streamer.jit import kernel
+from streamer.codecs.hashes import ODD, hashes_of
+from streamer.columns import Texts
 
 _SKETCH = 64  # hashes in a position
 _COMPARED = 4096  # of the file at hand, which may have many more records than the one before
 _MOST = 2 / 3  # of its records: by chance, files that draw on one set share at most 1/e of them
 _CONVINCING = 16  # shared hashes; fewer count only against the last file of the same name
 _STALE = 1.2  # the growth after which a sketch is made again
-_ODD = 0x1E3779B97F4A7C15
 
 
 class Likeness:
@@ -35,12 +33,10 @@ class Likeness:
 
     def add(self, records: Texts) -> None:
         """A followed file's first block may come a record at a time."""
-        hashes = np.empty(records.size, np.int64)
-        _hash(*records, hashes)
-        self._hashes = np.concatenate((self._hashes, hashes))
+        self._hashes = np.concatenate((self._hashes, hashes_of(records)))
         if len(self._hashes) > _STALE * self._sketched:
             distinct, counts = np.unique(self._hashes, return_counts=True)
-            self._least = np.sort((distinct + counts) * _ODD >> 32 & 0xFFFFFFFF)[:_COMPARED]
+            self._least = np.sort((distinct + counts) * ODD >> 32 & 0xFFFFFFFF)[:_COMPARED]
             self.stored["sketch"], self._sketched = self._least[:_SKETCH].tolist(), counts.sum()
 
     def is_edit_of(self, others: Sequence[Mapping[str, Any]]) -> bool:
@@ -61,14 +57,3 @@ class Likeness:
             if namesakes and other is namesakes[-1] and shared >= _MOST * fewer:
                 return True
         return False
-
-
-@kernel
-def _hash(data: Bytes, starts: Ints, ends: Ints, hashes: Ints) -> None:
-    for i in range(len(hashes)):
-        state = np.uint64(ends[i] - starts[i])
-        for at in range(starts[i], ends[i], 8):
-            past_end = np.uint64(8 * max(at + 8 - ends[i], 0))
-            state = (state ^ np.uint64(word_at(data, at)) << past_end) * np.uint64(_ODD)
-            state ^= state >> np.uint64(32)
-        hashes[i] = state

@@ -1,9 +1,13 @@
 import os
 import pty
+import re
+import shlex
 import subprocess
 from pathlib import Path
 
-from testbed.running import COMMAND, ask, environment, streamer
+import pytest
+
+from testbed.running import COMMAND, ask, environment, streamer, terminal_output
 
 SAMPLE = """Sales
 Shop;Amount;Day;Status
@@ -69,3 +73,49 @@ def test_with_no_sample_it_validates_the_config_and_connects_to_nothing():
 def test_it_fails_when_a_model_could_use_nothing():
     result = streamer("check", "-", "--family", "normal", stdin=[{"host": 1}], status=1)
     assert "they have 'host'" in result.log
+
+
+ACCESS = '10.0.0.1 - - [13/Feb/2024:15:04:05 +0000] "GET /a/{0} HTTP/1.1" 200 {0}\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row", "flags"),
+    [
+        (
+            "access.log",
+            "",
+            ACCESS,
+            "--format combined --time time --field 'route=route(path)' --key route --value bytes",
+        ),
+        (
+            "0.log",
+            "",
+            "2024-02-13T15:04:05Z stdout F id={0} at=web took={0}.5\n",
+            "--format logfmt --container --time '$time' --key at --value took",
+        ),
+        (
+            "a.csv",
+            'Sales,,\nDay,Shop,"Sum, EUR"\n',
+            "13.02.2024,a,{0}\n",
+            """--time Day --key Shop --value '"Sum, EUR"'""",
+        ),
+        (
+            "a.jsonl",
+            "",
+            '{{"ms": 170783664{0}000, "a": {{"ok": true}}}}\n',
+            "--time ms --no-key --value a.ok --family beta",
+        ),
+    ],
+)
+def test_with_no_model_it_prints_a_command_that_reads_the_file(name, header, row, flags):
+    Path(name).write_text(header + "".join(map(row.format, range(1, 9))))
+    command = ask("check", name)["command"]
+    assert command == f"streamer run {name} {flags}"
+    assert ask("check", *shlex.split(command)[2:])["models"][0]["usable"] == 8
+
+
+def test_the_fields_are_shown_on_a_terminal():
+    Path("access.log").write_text(ACCESS.format(7))
+    text = terminal_output([*COMMAND, "check", "access.log"])
+    assert re.search(r"'status' +number +1 +'200'", text)
+    assert "streamer run access.log --format combined" in text

@@ -170,4 +170,5 @@ def test_a_file_without_a_usable_header_is_refused_with_the_mend(text, message):
 
 
 def test_another_delimiter_can_be_named():
+    assert events(b'key  value\n a    1.5\n"b" 2 \n', delimiter=" ") == CLEAN
     assert events(b"key:value\na:1.5\nb:2\n", delimiter=":") == CLEAN

@@ -50,6 +50,8 @@ class Header(NamedTuple):
 
     @property
     def padded(self) -> bool:
+        if self.delimiter == " ":  # a run of spaces is one delimiter
+            return True
         mark = re.escape(self.delimiter.encode())
         return re.search(b" %b|%b " % (mark, mark), re.sub(rb'"[^"]*"', b"", self.text)) is not None
 
@@ -66,7 +68,7 @@ def find_header(text: bytes, models: Iterable[Needs], delimiter: str | None) -> 
     lone_cell = None  # it may be a title that happens to be the one wanted name
     for row in _rows(text, delimiter):
         if any(not _lacking(row, needs) for needs in models):
-            if len(row.names) > 1:
+            if sum(map(bool, row.names)) > 1:
                 return row
             lone_cell = lone_cell or row
     return lone_cell

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from streamer.codecs.cells import Cells, Typed, with_room
-from streamer.codecs.derive.sql import BOOLEAN, FAILURES, TEXT, TIME, Expression
+from streamer.codecs.derive.route import routes
+from streamer.codecs.derive.sql import BOOLEAN, TEXT, TIME, Expression
 from streamer.codecs.faults import AMBIGUOUS_NUMBER, AMBIGUOUS_TIME, FAILED, FINE, MISSING
 from streamer.codecs.field import Field
 from streamer.codecs.frames import as_cells, as_column
-from streamer.codecs.series import as_series
+from streamer.codecs.series import FAILURES, as_series
 from streamer.codecs.values.labels import whole_texts
 from streamer.columns import Bytes, Ints, Texts
 
@@ -31,6 +32,9 @@ class Formula:
         waiting, failures = np.ones(size, np.bool_), np.full(size, FAILED, np.uint8)
         for each in fields.values():
             waiting &= each.failures == FINE
+        if self._expression.is_one_route:  # the commonest, which can do without polars' copies
+            paths, faults = whole_texts(fields[self.fields[0]].cells)
+            return Cells.of(routes(paths)), failures * (~waiting | (faults > MISSING))
         parts: list[tuple[Ints, pl.Series]] = []
         usual = self._expression.typings[0]
         for types in self._expression.typings:

@@ -9,18 +9,18 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from streamer.codecs.series import first_line
+from streamer.codecs.derive.route import routes
+from streamer.codecs.frames import as_cells, as_column
+from streamer.codecs.series import FAILURES, as_series, first_line
 
 Types: TypeAlias = Mapping[str, pl.DataType]
 
 NUMBER, TEXT, BOOLEAN, TIME = pl.Float64(), pl.String(), pl.Boolean(), pl.Datetime("us", "UTC")
-FAILURES = pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 # What SQL would take for something else: a.b, a[0].b, $key, and an access log's user.
 _FIELD = r"(?<![\w.])(?:\$?[^\W\d]\w*(?:\.\w+|\[\d+\])+|\$\w+|user\b)"
 _OUTSIDE = r"\b(?:select|current_\w+|localtime\w*)\b|\b(?:now|columns)\s*\("
-_ID = r"/(?:[0-9]+|[[:xdigit:]]{12,}|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})/"
 _MOST_TRIALS = 1024  # every way to type five fields
 # These are in another order as text, and are spelled alike by people and by polars.
 _PROBES = np.array([9.5, 100.5, -3.5, -20.5, 0.5, 2000000.5, 30.5])
@@ -46,11 +46,17 @@ class Expression:
             for name in part.meta.root_names()
         )
         self.fields = [name for name in dict.fromkeys(named) if name not in self._routes]
+        paths = [path for path in self._routes.values() if path.meta.is_column()]
+        self.is_one_route = len(paths) == len(self._routes) == 1 and self._result.meta.is_column()
         self.typings = self._typings()
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
-        for name, route in self._routes.items():
-            frame = frame.with_columns(route.alias(name))
+        for name, argument in self._routes.items():
+            paths = frame.with_columns(argument.alias(name))[name]
+            if paths.dtype != TEXT:
+                raise pl.exceptions.SchemaError("route takes text")
+            found = as_series(routes(as_cells(as_column(paths)).texts))
+            frame = frame.with_columns(found.set(paths.is_null(), None).alias(name))
         return frame.with_columns(self._result.alias("\0"))["\0"]
 
     def _parse(self, text: str) -> pl.Expr:
@@ -65,7 +71,7 @@ class Expression:
                         f"route {len(self._routes)}",
                         pl.sql_expr(text[call.end() : bracket.start()]),
                     )
-                    self._routes[name] = _route(path)
+                    self._routes[name] = path
                     text = f'{text[: call.start()]}"{name}"{text[bracket.end() :]}'
                     break
         return pl.sql_expr(text)
@@ -124,9 +130,3 @@ class Expression:
         with suppress(*FAILURES):
             return results(typings[0]).equals(results(typings[1]))
         return False
-
-
-def _route(path: pl.Expr) -> pl.Expr:
-    bare = path.str.splitn("?", 2).struct[0] + "/"
-    # Neighbouring ids share a slash, so one pass finds only every other.
-    return bare.str.replace_all(_ID, "/:id/").str.replace_all(_ID, "/:id/").str.strip_suffix("/")

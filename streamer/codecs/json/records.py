@@ -58,10 +58,10 @@ class JsonDecoder(Codec):
         used = scan(*records, stops, spare, self._paths, stack, *grid, faults)
         raw = records._replace(data=records.data[: used + SLACK])
         cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self.fields)}
-        return self.table(raw, faults, cells, partial(_field_names, raw))
+        return self.table(raw, faults, cells, partial(field_names, raw))
 
 
-def _field_names(records: Texts) -> list[str]:
+def field_names(records: Texts) -> list[str]:
     names: dict[str, None] = {}
     for record in records.take(slice(_SAMPLED_RECORDS)).to_bytes():
         with suppress(ValueError, RecursionError):

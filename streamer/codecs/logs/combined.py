@@ -4,7 +4,7 @@ import numpy as np
 
 from streamer.codecs.cells import NUMBER, Cells, with_room
 from streamer.codecs.faults import NOT_COMBINED
-from streamer.codecs.logs.lines import LogLines, as_text, only, partition
+from streamer.codecs.logs.lines import LogLines, only, partition
 from streamer.codecs.machine import byte_at
 from streamer.codecs.text import MINUS, QUOTE, ZERO, skip_digits
 from streamer.columns import Bools, Bytes, Ints, Texts
@@ -43,16 +43,16 @@ class Combined(LogLines):
         fits &= _are_dashes(identity) | ~partition(user, b" ")[1]
         parts = client, user, time, only(method, is_request), path, status, size, referer, agent
         cells = {
-            name: as_text(only(part, fits & ~_are_dashes(part)))
+            name: Cells.of(only(part, fits & ~_are_dashes(part)))
             for name, part in zip(_FIELDS, parts, strict=True)
             if name in self.fields
         }
         if "status" in cells:
-            cells["status"] = as_text(cells["status"].texts, NUMBER)
+            cells["status"] = Cells.of(cells["status"].texts, NUMBER)
         if "bytes" in cells:  # for none, Apache writes a dash
             size = only(size, fits).packed()
             size.data[size.data == MINUS] = ZERO
-            cells["bytes"] = as_text(size._replace(data=with_room(size.data)), NUMBER)
+            cells["bytes"] = Cells.of(size._replace(data=with_room(size.data)), NUMBER)
         return fits, cells
 
     def names(self, lines: Texts) -> list[str]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from streamer.codecs.cells import ABSENT, TEXT, Cells, with_room
+from streamer.codecs.cells import Cells, with_room
 from streamer.codecs.codec import Codec
 from streamer.codecs.faults import FINE, MAX_RECORD, MISSING, NOT_UTF8, TOO_LONG
 from streamer.codecs.machine import BLOCK, byte_at, bytes_equal, trailing_zeros
@@ -46,10 +46,6 @@ def checked(records: Texts) -> tuple[Texts, Bytes]:
 def only(texts: Texts, kept: Bools) -> Texts:
     """Return the texts with the others emptied."""
     return texts._replace(ends=np.where(kept, texts.ends, texts.starts))
-
-
-def as_text(texts: Texts, kind: int = TEXT) -> Cells:
-    return Cells(*texts, np.where(texts.ends > texts.starts, np.uint8(kind), np.uint8(ABSENT)))
 
 
 def partition(texts: Texts, mark: bytes) -> tuple[Texts, Bools, Texts]:
