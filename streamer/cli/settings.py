@@ -10,6 +10,7 @@ import click
 
 from streamer.codecs import CODECS
 from streamer.errors import ConfigError
+from streamer.families import FAMILIES
 
 if TYPE_CHECKING:
     from streamer.config.daemon import Config
@@ -18,10 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 _MODEL = {
     "name": ("NAME", "The model's name. [default: the value field's]"),
-    "family": (
-        "NAME",
-        "auto, beta, normal, gmm, categorical, poisson or classifier. [default: auto]",
-    ),
+    "family": ("NAME", f"One of {', '.join(FAMILIES)}. [default: auto]"),
     "key": ("F[,F]", "The fields that make the key; a.b is nested. [default: key]"),
     "value": ("F[,F]", "The fields to learn. [default: value]"),
     "true_when": ("TEST", "For beta: when the value counts as true, as in '>= 500'."),

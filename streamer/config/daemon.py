@@ -136,6 +136,11 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
                 "one instance reads ahead of another\nremove it, or have producers partition by "
                 "the model's key and set kafka.partitioned_by_key"
             )
+        if definition.counter and not config.learn:
+            raise node.error(
+                f"model {name} has `transform: rate`, so it must keep each reading to score the"
+                " next; in place of --no-learn, run it on a `streamer backup`"
+            )
         config.models[name] = definition.deriving(Formulas(config.fields))
     return config
 

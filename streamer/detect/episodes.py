@@ -18,6 +18,7 @@ from streamer.jit import inline_kernel, kernel
 from streamer.maths.transform import LARGEST_LOG
 from streamer.state.layout import Float, Layout, Part, length_of
 from streamer.state.rows import Header
+from streamer.time.clock import UNSET
 
 # Header.phase. A family's `learn` sees ACCEPTING for one event, and takes up the new usual.
 QUIET, SILENT, ALERTING, ACCEPTING = range(4)
@@ -27,6 +28,7 @@ OPENED, WORSENED, CONTINUED, RECOVERED, ACCEPTED, DELETED = range(6)
 _FAR_WORSE = 3.0  # times the departure that last made news
 _CALM_EVENTS = 5  # in a row, which noise alone seldom gives a key that is still away
 _FEWEST_TO_ACCEPT = 20  # observations, so that a sparse key's two odd days are not its usual
+_UNTIMED_SPAN = 1000  # events, which stand in for `accept_after` where there is no time
 _MOST_AN_EVENT = 3  # records: one episode ends, and another opens and ends
 
 
@@ -138,6 +140,8 @@ def close(log: Log, i: int, row: Floats, kind: int) -> None:
 
 @inline_kernel
 def _has_lasted(policy: Policy, key: Header, episode: Episode, value: float) -> bool:
+    if key.clock_state == UNSET:  # other families say for themselves when a change has lasted
+        return policy.pointwise and key.n - episode.n >= _UNTIMED_SPAN
     wait = policy.accept_nothing_after if value == 0 else policy.accept_after
     return key.n - episode.n >= _FEWEST_TO_ACCEPT and key.clock - episode.start >= wait
 

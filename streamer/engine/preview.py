@@ -24,6 +24,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Preview:
+    """Counts what each model would make of a sample, for `streamer check`."""
+
     def __init__(self, definitions: Sequence[Definition]) -> None:
         self.engine = Engine()
         self.engine.models = {definition.name: Model(definition, {}) for definition in definitions}
@@ -39,19 +41,25 @@ class Preview:
         self._fields |= dict.fromkeys(batch.table.field_names())
         readings, rejections = self.engine.read(batch)
         for name, reading in readings.items():
-            self._counts[name].update(usable=len(reading.records), skipped=len(reading.skipped))
+            self._counts[name].update(
+                usable=len(np.unique(reading.records)), skipped=len(reading.skipped)
+            )
             self._keys[name].update(reading.events.keys.to_bytes())
             first = reading.records[: _EVENTS_SHOWN - len(self._events[name])]
             for i, place in enumerate(_places(batch, first)):
                 self._events[name].append(place | _event(self.engine.models[name], reading, i))
+        rejected = {name: np.zeros(batch.table.raw.size, np.bool_) for name in readings}
         for model, problem in rejections:
             records = np.flatnonzero(problem.records)
             for name in [model] if model else readings:
-                self._counts[name]["rejected"] += len(records)
+                rejected[name] |= problem.records
             cause = {"model": model, "reason": problem.reason, "error": problem.message}
             first_seen = {**cause, "count": 0, "first": _places(batch, records[:1])[0]}
             entry = self._rejections.setdefault((model, problem.message), first_seen)
             entry["count"] += len(records)
+        for name, reading in readings.items():
+            rejected[name][reading.records] = False  # another of its `value` fields was usable
+            self._counts[name]["rejected"] += int(rejected[name].sum())
 
     def report(self) -> dict[str, Any]:
         return {
@@ -83,7 +91,8 @@ def _event(model: Model, reading: Reading, index: int) -> dict[str, Any]:
     keys, (numbers, label_columns, times, *_) = reading.events.take(slice(index, index + 1))
     row, labels = numbers[0].tolist(), iter(label_columns)
     values: dict[str, Any] = {}
-    for read in model.family.inputs:
+    family, _ = model.selector.parts[0 if reading.fields is None else reading.fields[index]]
+    for read in family.inputs:
         if isinstance(read, Label):
             value: Any = next(labels).to_strings()[0] or None
         elif isinstance(read, Vector):

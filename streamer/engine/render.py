@@ -53,7 +53,7 @@ def rejected_records(
             start + np.flatnonzero(problem.records[: outcome.handled][start:end])
         ).tolist():
             cause = causes.setdefault(record, {"reason": problem.reason, "error": problem.message})
-            if model:
+            if model and model not in cause.get("models", ()):
                 cause.setdefault("models", []).append(model)
             if problem.message not in cause["error"]:
                 cause["error"] += f"; {problem.message}"

@@ -64,7 +64,9 @@ def report(
 def _subject(run: Run, arrange: Callable[[list[str]], list[str]]) -> str:
     """Say what a model predicts. Log-probabilities can be compared only where this is the same."""
     family, settings = run.model.family, run.model.family.settings
-    subject = ", ".join(arrange(Wanted([], family.inputs, {}, None, False).fields))
+    subject = ", ".join(arrange(Wanted([], run.model.wanted.inputs, {}, None, False).fields))
+    subject = f"each of {subject}" if len(run.model.selector.parts) > 1 else subject
+    subject = f"the rate of {subject}" if run.model.definition.counter else subject
     if condition := getattr(settings, "true_when", None):
         subject += f" {condition}"
     if settings.key:
@@ -96,7 +98,7 @@ def _compare(subject: str, runs: Sequence[Run]) -> dict[str, Any]:
     return {
         "subject": subject,
         "events": max(run.events for run in runs),
-        "compared": len(common),
+        "compared": int(np.isin(runs[0].scores.records, common).sum()),
         "rejected": max(run.rejected for run in runs),
         "best": None if math.isnan(models[0]["mean_log_prob"]) else models[0]["model"],
         "models": models,

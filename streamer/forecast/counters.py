@@ -7,8 +7,8 @@ import numpy as np
 from streamer.columns import Column, Floats
 from streamer.jit import kernel
 from streamer.state.layout import Float, Layout
-from streamer.state.rows import Header
 
+_EARLIER_RUN = 3  # readings in a row before the last one, which show that its time was wrong
 _LARGEST = 1e100  # of any value that is learned
 
 
@@ -18,14 +18,18 @@ class Counter(Layout):
     value = Float()
     time = Float()  # 0 if it had none
     known = Float()  # 1 once there has been one
+    earlier = Float()  # readings in a row since then that were stamped before it
 
 
 @kernel
-def rise(key: Header, counter: Counter, value: float, time: float) -> float:
-    """Take a reading, after the key's clock has heard it. Return its rise, or else NaN."""
+def rise(counter: Counter, value: float, time: float) -> float:
+    """Take a reading. Return its rise, or NaN if it has none."""
     timed = not math.isnan(time)
-    if timed and counter.known and (time != key.clock or time == counter.time):
-        return math.nan  # late, or no later than the last, so the next one covers it
+    if counter.known and time <= counter.time:  # the next one covers it
+        counter.earlier += time < counter.time
+        if counter.earlier < _EARLIER_RUN:
+            return math.nan
+    counter.earlier = 0.0
     span = time - counter.time if timed else 1.0
     gain = value - counter.value if value >= counter.value else max(value, 0.0)  # reset to zero
     comparable = counter.known and span > 0 and timed == (counter.time != 0)

@@ -22,7 +22,7 @@ REFUSED = -1  # the event does not fit its key's row; it is then its `n` too
 OUTPUT_FULL = -2  # the call's outputs must grow first
 
 _LOOK_AHEAD = 4  # events
-_SHORT_ROW = 24  # floats
+_HOT_FLOATS = 24  # three cache lines, which hold a conjugate family's whole row
 _SURPRISE_RATE = 0.25  # so that it tells of a key's last few events
 _USUAL_TOLERANCE = 7 * 86400.0  # for a clock that only tells the season
 
@@ -89,7 +89,7 @@ def compile_loop(
     learn: Callable[[Any, int, Floats], None],
     teaches: Callable[[Any, int], bool] = _always,
     calm: Callable[[Any, int, Floats], float] = _unsaid,
-    hot_floats: int = _SHORT_ROW,
+    hot_floats: int = _HOT_FLOATS,
 ) -> Loop:
     """Build a family's loop from its four kernels.
 
@@ -119,7 +119,7 @@ def compile_loop(
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
                 soon, hot = spans[slots[i + _LOOK_AHEAD], 0], hot_floats
-                if hot_floats > _SHORT_ROW:
+                if hot_floats > _HOT_FLOATS:
                     hot = min(hot, spans[slots[i + _LOOK_AHEAD], 1] + 7)
                 for line in range(0, hot, 8):
                     prefetch(data, soon + line)
@@ -163,7 +163,7 @@ def compile_loop(
                     fade(row, np.exp2(-passed / fading.half_life))
             counts[i] = key.n
             if len(counters):
-                counters[i] = rise(key, Counter(data[start + own :]), counters[i], times[i])
+                counters[i] = rise(Counter(data[start + own :]), counters[i], times[i])
                 if math.isnan(counters[i]):
                     continue
             evidence = predict(call, i, row)

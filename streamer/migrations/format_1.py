@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamer.columns import Floats
 from streamer.detect.episodes import ALERTING, SILENT, Episode
 from streamer.engine import tally
+from streamer.engine.events import Events
 from streamer.engine.snapshots import Totals
 from streamer.forecast.family import Family
 from streamer.state.layout import length_of
@@ -43,13 +45,16 @@ def upgrade_totals(family: Family[Any], stored: bytes) -> Totals:
     return Totals(int(census[_KEYS]), 0, now, counts, shared)
 
 
-def follow_journal(now: Now, times: Floats) -> None:
-    """Its entries did not say what time it was: that was the earliest of the last three times."""
-    poll = Poll(now.state)
-    latest = np.append(poll.last_times, times[~np.isnan(times)])[-3:]
-    poll.last_times = latest[-2:]
-    if len(latest) == 3 and 0 < latest.min() <= time.time():
-        poll.now = poll.vote = max(poll.now, latest.min())
+def stamp(now: Now, events: Events) -> Events:
+    """Its journal did not say what time it was: that was the earliest of the last three times."""
+    poll, arrived = Poll(now.state), time.time()
+    times = np.append(poll.last_times, events.observations.times)
+    agreed = sliding_window_view(times, 3).min(axis=1)
+    nows = np.maximum.accumulate(np.where((agreed > 0) & (agreed <= arrived), agreed, poll.now))
+    nows = np.maximum(nows, poll.now)
+    poll.now = poll.vote = nows[-1]
+    poll.last_times = np.nan_to_num(times[-2:])
+    return Events(events.keys, events.observations._replace(nows=nows, arrived=arrived))
 
 
 def upgrade_rows(family: Family[Any], old: Rows) -> Rows:

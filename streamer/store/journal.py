@@ -98,10 +98,10 @@ def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
     for entry in _entries(reader.path, reader.journal_segment):
         for name, packed in entry.events.items():
             events = packed.unpack()
+            if entry.nows is None:
+                events = format_1.stamp(model(name).shards[0].now, events)
             model(name).feed(events, learn=True)
             count += events.keys.size
-            if entry.nows is None:
-                format_1.follow_journal(model(name).shards[0].now, events.observations.times)
         for name, now in (entry.nows or {}).items():
             shard = model(name).shards[0]
             shard.now.state[:], shard.changed = np.frombuffer(now, "<f8"), True

@@ -179,14 +179,10 @@ def _advance(
         reached = min(time, arrived)
         plausible = reached if time <= arrived + NEAR else -math.inf
         live = max(live, plausible if time >= arrived - NEAR else -math.inf)
-        was_crowd = max(poll.voters, poll.known_keys) >= _CROWD
         seat, oldest = _seat(poll, tags[i], oldest)
         electorate = max(poll.voters, poll.known_keys)
         if electorate < _CROWD:
             reached = _third_in_a_row(poll.first_keys[seat], plausible)
-        elif not was_crowd:  # what one or two keys decided is open again
-            vote, poll.vote, poll.now = _NEVER, -math.inf, -math.inf
-            (ahead, earliest), stride_end = _ahead(poll, vote), -math.inf
         cast = _ticks(reached) & coarse
         ahead += (cast > vote) - (poll.reached[seat] > vote)
         poll.reached[seat], earliest = cast, min(earliest, cast) if cast > vote else earliest

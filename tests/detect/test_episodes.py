@@ -31,8 +31,15 @@ def test_an_episode_opens_gets_worse_and_closes_and_the_next_is_new():
 def test_it_stays_open_while_the_key_is_away_whatever_the_family_has_learned():
     model = Driver("normal", half_life=20)
     model.feed(USUAL)
-    assert RECOVERED not in kinds(model, USUAL + 50)
+    assert RECOVERED not in kinds(model, USUAL[:900] + 50)
     assert kinds(model, USUAL[:5])[-1] == RECOVERED
+
+
+def test_with_no_time_a_change_is_accepted_by_its_events():
+    model = Driver("normal", half_life=20)
+    model.feed(USUAL)
+    assert kinds(model, USUAL + 50)[-1] == ACCEPTED
+    assert model.peek([170])["usual"][0] == pytest.approx(150, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import math
 import signal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 from streamer import Model
 from streamer.errors import ConfigError
-from testbed.running import ask, running, streamer
+from testbed.running import ask, jsonl, running, streamer
 from tests.seeds import numpy_rng
 
 START = 1_700_000_000
@@ -50,6 +51,27 @@ def test_a_counter_gives_its_rise_per_second():
     assert [it["n"] for it in lines] == [0, 0, 1, 1, 1, 2, 3]
     assert {it["p_value"] for it in lines if it["value"] is None} == {None}
     assert ask("query", "value", "a")["mean"] == 2.5
+
+
+@pytest.mark.parametrize("error", [3 * 86400, -3 * 86400, 3e9])
+def test_a_wrong_time_costs_a_counter_only_a_few_readings(error):
+    seconds = np.arange(100.0)
+    times = START + seconds + error * (seconds == 10)
+    rises = Model("normal", transform="rate", time="t").update(["a"] * 100, 7 * seconds, t=times)
+    assert (rises["value"][14:] == 7).all()
+
+
+def test_check_and_forget_know_each_field():
+    events = jsonl([{"key": "a", "cpu": 1, "disk": 2}, {"key": "a", "cpu": "x", "disk": "y"}])
+    Path("in.jsonl").write_bytes(events)
+    flags = "in.jsonl", "--family", "normal", "--name", "m", "--value", "cpu,disk"
+    [model] = ask("check", *flags)["models"]
+    assert [it["values"] for it in model["events"]] == [{"cpu": 1}, {"disk": 2}]
+    assert (model["usable"], model["rejected"], model["ignored"]) == (1, 1, 0)
+    streamer("run", *flags)
+    [rejects] = Path().glob("*reject*")
+    streamer("forget", "m", "--all")
+    assert not rejects.exists() or not rejects.read_text()
 
 
 def test_with_no_time_it_gives_its_rise():

@@ -140,6 +140,14 @@ def test_keys_that_are_all_ahead_of_the_machine_fade_by_their_own_steps():
     assert model.parameters()["alpha"].tolist() == [2.75] * 3
 
 
+def test_a_fast_clock_that_opens_a_replay_costs_the_others_nothing():
+    model, i = Driver("beta", expire_after="1h"), np.arange(100)
+    hear(model, A, START + 9 * DAY + HOUR * i)
+    for minute in range(3):
+        assert (hear(model, 1 + i, START + 60 * minute + 0 * i) == minute).all()
+        hear(model, A, START + (20 + 5 * minute) * DAY + HOUR * i)
+
+
 def is_expired(model, key):
     return model.peek([1], key, [np.nan])["n"] == 0
 

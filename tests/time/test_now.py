@@ -18,8 +18,6 @@ def plain_nows(keys, times, bounds):
     vote = now = NEVER
     for key, time, slowest in zip(keys, times, bounds, strict=True):
         stream.append(time if time <= MACHINE + NEAR else NEVER)
-        if key not in own and len(own) == 2:
-            vote = now = NEVER
         own.setdefault(key, [NEVER] * 2).append(stream[-1])
         reached.pop(key, None)
         reached[key] = min(time, MACHINE) if len(own) >= 3 else min(own[key][-3:])
@@ -72,11 +70,9 @@ def test_it_follows_the_plain_model_however_it_is_batched_and_restarted(key_coun
 
 @pytest.mark.parametrize("healthy", [2, 100])
 @pytest.mark.parametrize("live", [False, True])
-@pytest.mark.parametrize("first", [False, True])
-def test_no_one_key_moves_it_however_much_it_sends(healthy, live, first):
+def test_no_one_key_moves_it_however_much_it_sends(healthy, live):
     now, start = Now(), MACHINE - 10 if live else START
     forecast = np.append(start + HOUR * np.arange(5000), np.full(5000, MACHINE))
-    hear(now, 999, forecast[: first * len(forecast)])
     hear(now, np.tile(np.arange(healthy), 3), np.full(3 * healthy, start))
     for second in range(3):
         hear(now, 999, forecast, arrived=MACHINE + second)
