@@ -11,6 +11,7 @@ from streamer.state.rows import HEADER
 from testbed.driving import Driver
 from testbed.mixture.models import batch_em
 from testbed.mixture.streams import MARRON_WAND, random_mixture
+from tests.seeds import numpy_rng, seed_of
 
 
 def trained(events, **settings):
@@ -34,19 +35,19 @@ def scipy_log_density(law, rows):
 def draw(law, count):
     return np.concatenate(
         [
-            stats.multivariate_t(mean, scale, dof, seed=k).rvs(round(count * weight))
+            stats.multivariate_t(mean, scale, dof, seed=seed_of(k)).rvs(round(count * weight))
             for k, (weight, mean, scale, dof) in enumerate(zip(*law, strict=True))
         ]
     )
 
 
 def clouds(d, count, spacing=6, seed=0, components=3):
-    random = np.random.default_rng(seed)
+    random = numpy_rng(seed)
     return random_mixture(random, d, components, spacing).draw(random, count)[0]
 
 
 def shaped(name, count, seed=0):
-    return MARRON_WAND[name].draw(np.random.default_rng(seed), count)[0]
+    return MARRON_WAND[name].draw(numpy_rng(seed), count)[0]
 
 
 @pytest.mark.parametrize(("d", "count"), [(1, 9), (1, 2000), (3, 12), (3, 2000), (32, 1500)])
@@ -81,7 +82,7 @@ def test_one_pass_in_any_order_is_as_good_as_batch_em_with_bic(name):
 
 @pytest.mark.parametrize("components", [1, 2, 5, 8])
 def test_it_finds_how_many_separate_modes_there_are(components):
-    random = np.random.default_rng(components)
+    random = numpy_rng(components)
     values = random.normal(10 * random.integers(components, size=3000))
     means = [c["mean"][0] for c in trained(values).describe()["components"]]
     np.testing.assert_allclose(means, 10 * np.arange(components), atol=0.2)
@@ -111,7 +112,7 @@ def test_p_values_in_several_dimensions_match_simulation(d, spacing):
 
 @pytest.mark.parametrize("name", ["skewed", "heavy-tailed", "multimodal", "clouds"])
 def test_one_event_in_a_hundred_has_p_under_a_hundredth(name):
-    random, size = np.random.default_rng(5), 100_000
+    random, size = numpy_rng(5), 100_000
     events = {
         "skewed": lambda: random.lognormal(size=size),
         "heavy-tailed": lambda: random.standard_t(2, size),
@@ -137,7 +138,7 @@ def test_a_missing_field_is_marginalised():
 
 
 def test_events_with_gaps_are_learned_without_bias():
-    random, covariance = np.random.default_rng(0), [[1, 1.6], [1.6, 4]]
+    random, covariance = numpy_rng(0), [[1, 1.6], [1.6, 4]]
     rows = random.multivariate_normal([0, 10], covariance, 20_000)
     rows[(rows[:, 0] > 0) & (random.random(len(rows)) < 0.6), 1] = np.nan
     (component,) = trained(rows, value=["x", "y"], components=1).describe()["components"]
@@ -225,6 +226,6 @@ def test_a_log_transform_is_the_mixture_of_the_logs():
     ("side", "alerts"), [("both", [True, True]), ("high", [False, True]), ("low", [True, False])]
 )
 def test_alert_on_picks_a_side_that_a_glitch_does_not_move(side, alerts):
-    values = np.random.default_rng(0).normal(10, 1, 100_000)
+    values = numpy_rng(0).normal(10, 1, 100_000)
     values[500] = 1e12
     assert trained(values, alert_on=side).peek([0, 20])["alert"].tolist() == alerts

@@ -8,11 +8,12 @@ import pytest
 from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
 from tests.families.test_gmm import clouds, shaped, trained
+from tests.seeds import numpy_rng
 
 
 @pytest.fixture
 def random():
-    return np.random.default_rng(11)
+    return numpy_rng(11)
 
 
 def assert_finite(seen, start=64):
@@ -232,7 +233,7 @@ def test_a_row_starts_small_and_stops_growing(random):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_any_mess_gives_sound_answers(seed):
-    random = np.random.default_rng(seed)
+    random = numpy_rng(seed)
     d, count = random.choice([1, 1, 2, 3, 6]), 400
     magnitudes = 10.0 ** random.choice([-300, -160, -9, 0, 9, 99], (3, d))
     rows = random.normal(size=(count, d))
