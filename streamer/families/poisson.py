@@ -9,10 +9,10 @@ import numpy as np
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect.evidence import Evidence
 from streamer.errors import StreamerError
-from streamer.families.rates import changes
+from streamer.families.rates import changes, dispersion, shifts
 from streamer.families.rates import row as rates
 from streamer.families.rates.changes import Cusums
-from streamer.families.rates.row import RateRow
+from streamer.families.rates.row import CountRow
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.loop import compile_loop
 from streamer.forecast.panels import Panel
@@ -23,18 +23,13 @@ from streamer.forecast.settings import Positive, Section, Settings
 from streamer.jit import inline_kernel
 from streamer.maths import counts
 from streamer.maths.belief import GammaBelief, interval, stats
-from streamer.state.layout import Float, length_of
+from streamer.maths.counts import Counts
+from streamer.state.layout import length_of
 from streamer.state.rows import Arena, Rows
 
 # A key that remembers less than this of one event is as good as new: the default prior's half a
 # count, over almost no exposure, would make its rate look huge.
 _LEAST_WEIGHT = 0.1
-
-
-class Row(RateRow):
-    """That of a rate, and the number of events behind it."""
-
-    weight = Float()  # the events with any exposure, less what has been forgotten
 
 
 class PoissonPrior(Section, frozen=True, kw_only=True):
@@ -56,33 +51,39 @@ class Call(NamedTuple):
     predicted: Floats
     log_prob: Floats
     p_value: Floats
+    own_p_value: Floats  # one number: the event's, before it was recalibrated
     test: Cusums
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    return length_of(Row)
+    return length_of(CountRow)
 
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
     rates.fade(row, keep)
-    Row(row).weight *= keep
+    CountRow(row).weight *= keep
+
+
+@inline_kernel
+def _law(call: Call, i: int, row: Floats) -> Counts:
+    total = CountRow(row).total
+    return Counts(
+        call.shape + total.count, (call.rate + total.exposure) / call.exposures[i], math.inf
+    )
 
 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> Evidence:
     count, exposure = call.counts[i], call.exposures[i]
-    predicted = log_prob = p_value = math.nan
+    predicted = log_prob = p_value = call.own_p_value[0] = math.nan
     if exposure == 0:
         predicted, log_prob, p_value = 0.0, 0.0, 1.0
-    elif call.rate > 0 or Row(row).weight >= _LEAST_WEIGHT:
-        shape, rate = (
-            call.shape + RateRow(row).total.count,
-            (call.rate + RateRow(row).total.exposure) / exposure,
-        )
-        predicted = min(shape / rate, 1e300)
-        log_prob, p_value = counts.score(counts.Counts(shape, rate, math.inf), count)
+    elif call.rate > 0 or CountRow(row).weight >= _LEAST_WEIGHT:
+        law = _law(call, i, row)
+        predicted = min(law.a / law.b, 1e300)
+        log_prob, p_value, call.own_p_value[0] = dispersion.score(row, law, count)
     call.predicted[i], call.log_prob[i], call.p_value[i] = predicted, log_prob, p_value
     changes.weigh(call.test, i, row, count, exposure)
     return changes.evidence(call.test, i, row, count, exposure, p_value)
@@ -90,8 +91,10 @@ def predict(call: Call, i: int, row: Floats) -> Evidence:
 
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
-    changes.learn(call.test, row, call.counts[i], call.exposures[i])
-    Row(row).weight += call.exposures[i] > 0
+    if not math.isnan(call.own_p_value[0]):
+        dispersion.learn(row, _law(call, i, row), call.counts[i], call.own_p_value[0])
+    changes.learn(call.test, row, call.counts[i], call.exposures[i], call.p_value[i])
+    CountRow(row).weight += call.exposures[i] > 0
     rates.report(call.pool, row)
 
 
@@ -99,12 +102,12 @@ class Poisson(Poolable[PoissonSettings]):
     """The rate of a count: the Gamma-Poisson conjugate model, and CUSUM for alerts."""
 
     name = "poisson"
-    layouts = (Row,)
+    layouts = (CountRow,)
     pointwise = False
     settings_type = PoissonSettings
     likelihood = "poisson"
-    loop = compile_loop(room, fade, predict, learn, calm=changes.calm)
-    row_length = length_of(Row)
+    loop = compile_loop(room, fade, predict, learn, calm=shifts.calm)
+    row_length = length_of(CountRow)
     default_prior = (0.5, 0.0)  # Jeffreys's has no scale, so exposure may be in any unit
 
     def __init__(self, settings: PoissonSettings) -> None:
@@ -127,12 +130,11 @@ class Poisson(Poolable[PoissonSettings]):
     ) -> dict[str, Column]:
         size, columns = len(slots), np.ascontiguousarray(observations.numbers.T)
         values, exposures = columns[0], columns[1] if self.settings.exposure else np.ones(size)
-        test = Cusums.of(self.settings, self.fading, size, binomial=False)
-        predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
+        test = Cusums.of(self, size, binomial=False)
+        predicted, log_prob, p_value = np.empty((3, size))
+        outputs = predicted, log_prob, p_value, np.empty(1)
         shape, rate = self.prior(arena.shared)
-        call = Call(
-            shape, rate, arena.shared, values, exposures, predicted, log_prob, p_value, test
-        )
+        call = Call(shape, rate, arena.shared, values, exposures, *outputs, test)
         verdicts = self._run(call, arena, slots, observations, learn)
         return {
             "value": values.astype(np.int64),
@@ -174,36 +176,41 @@ class Poisson(Poolable[PoissonSettings]):
         return GammaBelief(belief.shape.item(), belief.rate.item())
 
     def predictive(self, row: Floats, shared: Floats, size: float) -> Any:
-        belief = self.belief(row, shared)
-        if not belief.rate > 0:
+        shape, rate, _ = self._next_count(row, shared, size)
+        if not rate > 0:
             raise StreamerError("this key has had no exposure yet, so it predicts nothing")
-        return stats().nbinom(belief.shape, 1 / (1 + size / belief.rate))
+        return stats().nbinom(shape, 1 / (1 + 1 / rate))
 
     def panels(self, picture: Picture) -> Iterator[Panel]:
         yield picture.posterior("The rate", "rate", (0, 1e100))
-        yield picture.counts(picture.mark[1] if len(picture.mark) > 1 else 1.0, math.inf)
+        exposure = picture.mark[1] if len(picture.mark) > 1 else 1.0
+        yield picture.counts(self._next_count(picture.row, picture.shared, exposure), exposure)
 
     def arrange(self, values: Sequence[str]) -> Sequence[str]:
         return [*values, *["1"] * (len(self.inputs) - len(values))]  # a unit of exposure
 
+    def _next_count(self, row: Floats, shared: Floats, exposure: float) -> Counts:
+        belief = self.belief(row, shared)
+        rate = belief.rate / max(exposure, 1e-100)
+        return dispersion.predictive(row, Counts(belief.shape, rate, math.inf))
+
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
-        belief, exposure = self.belief(row, shared), value[1] if self.settings.exposure else 1.0
-        if exposure == 0 or math.isnan(belief.rate):
-            return 1.0 if exposure == 0 else math.nan
-        return counts.cdf(counts.Counts(belief.shape, belief.rate / exposure, math.inf), value[0])
+        exposure = value[1] if self.settings.exposure else 1.0
+        if exposure == 0:
+            return 1.0
+        law = self._next_count(row, shared, exposure)
+        return math.nan if math.isnan(law.b) else counts.cdf(law, value[0])
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
         """For a unit of exposure."""
-        belief = self.belief(row, shared)
-        if math.isnan(belief.rate):
-            return math.nan
-        return counts.quantile(counts.Counts(belief.shape, belief.rate, math.inf), probability)
+        law = self._next_count(row, shared, 1.0)
+        return math.nan if math.isnan(law.b) else counts.quantile(law, probability)
 
     def _refit(self, shared: Floats) -> None:
         refit_gamma(shared)
 
     def beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
         shape, rate = self.prior(shared)
-        proper = (rate > 0) | (rows.field(Row.weight) >= _LEAST_WEIGHT)
+        proper = (rate > 0) | (rows.field(CountRow.weight) >= _LEAST_WEIGHT)
         count, exposure = rates.totals(rows)
         return GammaBelief(shape + count, rate + np.where(proper, exposure, np.nan))

@@ -12,6 +12,7 @@ from streamer.forecast.family import Family
 from streamer.forecast.inputs import Observations
 from streamer.forecast.panels import TAILS, Panel
 from streamer.maths.belief import interval
+from streamer.maths.counts import LARGEST_COUNT, Counts, quantile
 from streamer.maths.transform import Transform, from_model, to_model
 
 _NEXT = "The next value"
@@ -71,11 +72,11 @@ class Picture:
         marks, band = {"value": (self.mark or [math.nan])[0]}, self.facts["predictive_interval"]
         return panels.curves(_NEXT, self.settings.value[0], x, series, marks, band, self.transform)
 
-    def counts(self, exposure: float, most: float) -> Panel:
+    def counts(self, law: Counts, exposure: float) -> Panel:
         title = "The next count" + (f", in {exposure:g}" if exposure != 1 else "")
-        rates = self.family.belief(self.row, self.shared).ppf(TAILS) * exposure
-        quantiles = rates + np.array([-3.3, -1.7, 1.7, 3.3]) * np.sqrt(rates + 0.5)
-        span = panels.grid(quantiles, self.mark[:1], (0, min(most, 2.0**53)))
+        quantiles = np.array([quantile(law, tail) if law.b > 0 else math.nan for tail in TAILS])
+        quantiles += [-2, -1, 1, 2]  # so that a count that is nearly certain has neighbours
+        span = panels.grid(quantiles, self.mark[:1], (0, min(law.n, LARGEST_COUNT)))
         if span is None:
             return panels.note(title, "Too few events so far.")
         x = np.unique(np.linspace(span[0], span[-1], _MOST_COUNTS).round())

@@ -17,6 +17,7 @@ from streamer.detect.episodes import ALERTING, SILENT, Episode
 from streamer.engine import tally
 from streamer.engine.events import Events
 from streamer.engine.snapshots import Totals
+from streamer.families.rates.row import CountRow, RateRow
 from streamer.forecast.family import Family
 from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, Header, Rows
@@ -27,7 +28,8 @@ CHECKSUM_SEED = 0
 
 _CLOCK, _SEEN, _STRAYS = 1, 2, 3  # in a row; a fraction in the last meant a clock that was reset
 _KEYS, _WATERMARK, _LAST_TIMES, _CENSUS = 0, 1, slice(2, 4), 8  # in the totals
-_CURRENT, _SHIFT, _USUAL = 9, 17, 18  # in a rate's row
+_TRUSTED = 64  # events
+_CURRENT, _SHIFT, _USUAL, _RATE_END = 9, 17, 18, 23  # in a rate's row
 
 
 def is_totals(stored: bytes) -> bool:
@@ -83,6 +85,13 @@ def with_episode(row: Floats, phase: int) -> tuple[Floats, Episode]:
 
 def _upgrade_rate(family: Family[Any], row: Floats) -> Floats:
     """A shift from the usual rate was all that there was of an episode."""
+    if len(row) >= _RATE_END:
+        old, row = row, np.zeros(max(length_of(RateRow), family.row_length))
+        row[:_RATE_END] = old[:_RATE_END]
+        if len(row) == length_of(CountRow):  # its law has fitted so far, until events say otherwise
+            key = CountRow(row)
+            key.weight = old[_RATE_END:].sum()
+            key.older.count = key.older.exposure = min(key.n, _TRUSTED)
     if not (shift := row[_SHIFT]):
         return row
     row, episode = with_episode(row, ALERTING if shift * family.policy.side >= 0 else SILENT)

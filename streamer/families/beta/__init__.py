@@ -11,9 +11,9 @@ from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect import wording
 from streamer.families.beta.loops import COUNT_LOOP, TRIAL_LOOP, Call
 from streamer.families.beta.settings import BetaPrior, BetaSettings
-from streamer.families.rates import changes
+from streamer.families.rates import changes, dispersion
 from streamer.families.rates import row as rates
-from streamer.families.rates.row import QuietRow, RateRow
+from streamer.families.rates.row import CountRow, QuietRow, RateRow
 from streamer.forecast.inputs import Observations
 from streamer.forecast.panels import Panel, bars
 from streamer.forecast.picture import Picture
@@ -31,10 +31,9 @@ class Beta(Poolable[BetaSettings]):
     """The chance that something is true: the Beta-Binomial conjugate model, with CUSUM alerts."""
 
     name = "beta"
-    layouts = (RateRow,)
+    layouts = (CountRow,)
     pointwise = False
     settings_type = BetaSettings
-    row_length = length_of(QuietRow)
     default_prior = (1.0, 1.0)
 
     def __init__(self, settings: BetaSettings) -> None:
@@ -42,6 +41,7 @@ class Beta(Poolable[BetaSettings]):
         super().__init__(settings, prior.counts() if isinstance(prior, BetaPrior) else prior)
         self.inputs = settings.inputs()
         self.likelihood = None if settings.trial_when else "binomial"
+        self.row_length = length_of(CountRow if settings.trials else QuietRow)
         self.loop = COUNT_LOOP if settings.trials else TRIAL_LOOP
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
@@ -62,21 +62,11 @@ class Beta(Poolable[BetaSettings]):
         paired = settings.trial_when is None
         columns = np.ascontiguousarray(numbers.T if paired else numbers.T == 1, np.float64)
         successes, trials = columns[0], columns[1] if len(columns) > 1 else np.ones(size)
-        test = changes.Cusums.of(settings, self.fading, size, binomial=True)
-        predicted, log_prob, p_value = np.empty(size), np.empty(size), np.empty(size)
+        test = changes.Cusums.of(self, size, binomial=True)
+        predicted, log_prob, p_value = np.empty((3, size))
+        outputs = predicted, log_prob, p_value, np.empty(1)
         alpha, beta = self.prior(arena.shared)
-        call = Call(
-            alpha,
-            beta,
-            arena.shared,
-            paired,
-            successes,
-            trials,
-            predicted,
-            log_prob,
-            p_value,
-            test,
-        )
+        call = Call(alpha, beta, arena.shared, paired, successes, trials, *outputs, test)
         verdicts = self._run(call, arena, slots, observations, learn)
         percents = ((100 * verdicts.alerts[name]).tolist() for name in ("value", "usual"))
         why = map("a rate of {}".format, map(partial(wording.departure, unit="%"), *percents))
@@ -125,8 +115,7 @@ class Beta(Poolable[BetaSettings]):
         return BetaBelief(float(belief.alpha), float(belief.beta))
 
     def predictive(self, row: Floats, shared: Floats, size: float) -> Any:
-        belief = self.belief(row, shared)
-        return stats().betabinom(size, belief.alpha, belief.beta)
+        return stats().betabinom(size, *self._next_count(row, shared, size)[:2])
 
     def forecast(
         self, row: Floats, shared: Floats, times: Floats, level: float
@@ -140,7 +129,7 @@ class Beta(Poolable[BetaSettings]):
         yield picture.posterior("The chance of true", "probability", (0, 1))
         if self.settings.trials:
             trials = picture.mark[1] if picture.mark else _TRIALS_DRAWN
-            yield picture.counts(trials, trials)
+            yield picture.counts(self._next_count(picture.row, picture.shared, trials), trials)
         else:
             chance = picture.facts["mean"]
             marked = ("true" if picture.mark[0] else "false") if picture.mark else None
@@ -149,10 +138,15 @@ class Beta(Poolable[BetaSettings]):
     def arrange(self, values: Sequence[str]) -> Sequence[str]:
         return [*values, *["1"] * (len(self.inputs) - len(values))]  # one trial, unless given
 
-    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
+    def _next_count(self, row: Floats, shared: Floats, trials: float) -> counts.Counts:
         belief = self.belief(row, shared)
+        law = counts.Counts(belief.alpha, belief.beta, float(trials))
+        return dispersion.predictive(row, law) if self.settings.trials else law
+
+    def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
         if self.settings.trials:
-            return counts.cdf(counts.Counts(belief.alpha, belief.beta, value[1]), value[0])
+            return counts.cdf(self._next_count(row, shared, value[1]), value[0])
+        belief = self.belief(row, shared)
         return 1.0 if value[0] == 1 else float(belief.beta / (belief.alpha + belief.beta))
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from streamer.columns import Floats
 from streamer.detect.evidence import Evidence
-from streamer.families.rates import changes
+from streamer.families.rates import changes, dispersion, shifts
 from streamer.families.rates import row as rates
 from streamer.families.rates.changes import Cusums
-from streamer.families.rates.row import RateRow
+from streamer.families.rates.row import CountRow, RateRow
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel
-from streamer.maths import counts
+from streamer.maths.counts import Counts
 from streamer.state.layout import length_of
 
 
@@ -25,6 +25,7 @@ class Call(NamedTuple):
     predicted: Floats
     log_prob: Floats
     p_value: Floats
+    own_p_value: Floats  # one number: the event's, before it was recalibrated
     test: Cusums
 
 
@@ -45,12 +46,14 @@ def _start_test(call: Call, row: Floats) -> None:
 
 @inline_kernel
 def room_for_trial(call: Call, i: int, row: Floats) -> int:
-    return length_of(RateRow) if len(call.pool) else changes.length_for_trial(call.test, row)
+    if len(call.pool) or not call.paired:
+        return length_of(RateRow)
+    return changes.length_for_trial(call.test, row)
 
 
 @inline_kernel
 def room_for_count(call: Call, i: int, row: Floats) -> int:
-    return length_of(RateRow)
+    return length_of(CountRow)
 
 
 @inline_kernel
@@ -82,7 +85,8 @@ def predict_count(call: Call, i: int, row: Floats) -> Evidence:
     alpha, beta = _posterior(call, row)
     log_prob, p_value = 0.0, 1.0
     if trials > 0:
-        log_prob, p_value = counts.score(counts.Counts(alpha, beta, trials), successes)
+        law = Counts(alpha, beta, trials)
+        log_prob, p_value, call.own_p_value[0] = dispersion.score(row, law, successes)
     call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
     changes.weigh(call.test, i, row, successes, trials)
     return changes.evidence(call.test, i, row, successes, trials, p_value)
@@ -94,9 +98,13 @@ def learn_count(call: Call, i: int, row: Floats) -> None:
         learn_trial(call, i, row)
     else:
         _start_test(call, row)
-        changes.learn(call.test, row, call.successes[i], call.trials[i])
+        if call.trials[i] > 0:
+            alpha, beta = _posterior(call, row)
+            law = Counts(alpha, beta, call.trials[i])
+            dispersion.learn(row, law, call.successes[i], call.own_p_value[0])
+        changes.learn(call.test, row, call.successes[i], call.trials[i], call.p_value[i])
         rates.report(call.pool, row)
 
 
-TRIAL_LOOP = compile_loop(room_for_trial, rates.fade, predict_trial, learn_trial, calm=changes.calm)
-COUNT_LOOP = compile_loop(room_for_count, rates.fade, predict_count, learn_count, calm=changes.calm)
+TRIAL_LOOP = compile_loop(room_for_trial, rates.fade, predict_trial, learn_trial, calm=shifts.calm)
+COUNT_LOOP = compile_loop(room_for_count, rates.fade, predict_count, learn_count, calm=shifts.calm)

@@ -8,6 +8,7 @@ from streamer.columns import Floats
 from streamer.detect.episodes import ALERTING
 from streamer.forecast import pooling
 from streamer.jit import inline_kernel
+from streamer.maths.recalibration import Unforeseen
 from streamer.state.layout import Array, Float, Layout, Part
 from streamer.state.rows import Header, Rows
 
@@ -21,8 +22,27 @@ class Rate(Layout):
     exposure = Float()
 
 
+class Wander(Layout):
+    """How far the rate moves of itself: see wander.py."""
+
+    residual = Float()  # summed over the present block, as is its variance
+    variance = Float()
+    blocks = Float()
+    above = Float()  # the mean of the blocks' squared z-scores, counting those on one side alone
+    below = Float()
+    band = Float()  # a rate within a factor of 1 + this of the current one is no change
+
+
+class Opening(Layout):
+    """A key's first events."""
+
+    peak = Part(Rate)  # the highest of the warm-up
+    rest = Part(Rate)
+    squares = Float()  # the sum of the rest's count^2 / exposure
+
+
 class QuietRow(Header):
-    """Enough for single trials, until a change is nearly proved."""
+    """Enough for a key's first single trials, unless a change is nearly proved."""
 
     total = Part(Rate)  # all that the posterior holds
     recent = Part(Rate)  # a moving average
@@ -32,12 +52,26 @@ class QuietRow(Header):
 
 
 class RateRow(QuietRow):
-    """The whole row."""
+    """All that single trials need."""
 
     usual = Part(Rate)  # before the shift
     returning = Float()  # a CUSUM of log evidence that the usual rate is back
     dispersion = Float()  # how many times more the counts vary than the model says
     pool_entry = Float()
+    announced = Float()  # 1 once the shift has opened an episode
+    wander = Part(Wander)
+    burst = Float()  # successes since the last trial, where they are separate events
+
+
+class CountRow(RateRow):
+    """The row of counts of more than one."""
+
+    weight = Float()  # for `poisson`: the events with any exposure, less what has been forgotten
+    # Squared residuals about the posterior's mean, as a count over an exposure of events
+    older = Part(Rate)
+    newer = Part(Rate)
+    unforeseen = Part(Unforeseen)
+    opening = Part(Opening)
 
 
 _POOL_ENTRY = RateRow.pool_entry
@@ -53,6 +87,12 @@ def slowly(keep: float) -> float:
 def scale(rate: Rate, keep: float) -> None:
     rate.count *= keep
     rate.exposure *= keep
+
+
+@inline_kernel
+def add(rate: Rate, count: float, exposure: float) -> None:
+    rate.count += count
+    rate.exposure += exposure
 
 
 @inline_kernel

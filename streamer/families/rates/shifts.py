@@ -1,0 +1,89 @@
+"""A shift of the rate: how well one explains a count, and following one that has been proved."""
+
+import math
+from typing import Any
+
+from streamer.columns import Floats
+from streamer.detect.episodes import QUIET
+from streamer.detect.evidence import RECOVERED_NOW, STILL_AWAY
+from streamer.families.rates import wander
+from streamer.families.rates.row import OUTGROWN, Rate, RateRow
+from streamer.jit import inline_kernel, kernel
+from streamer.maths import simd
+from streamer.maths.special import log_rising
+
+LARGEST_FACTOR = 20.0  # that a CUSUM tries
+
+_RETURN_EVIDENCE = 10.0  # nats
+
+
+@inline_kernel
+def jeffreys(rate: Rate, binomial: bool) -> tuple[float, float]:
+    """Return the parameters of the Beta or Gamma for a count and its exposure."""
+    count, exposure = rate.count, rate.exposure
+    return count + 0.5, max(exposure - count, 0.0) + 0.5 if binomial else exposure
+
+
+@kernel
+def binomial_evidence(a: float, b: float, count: float, trials: float, shift: float) -> float:
+    """Return the count's log probability if the odds have shifted, less a constant."""
+    root, failures = math.exp(shift / 2), max(trials - count, 0.0)
+    a, b = a * root, b / root
+    return log_rising(a, count) + log_rising(b, failures) - log_rising(a + b, trials)
+
+
+@inline_kernel
+def poisson_evidence(a: float, b: float, count: float, exposure: float, shift: float) -> float:
+    """Return how much likelier the count is, in nats, if the rate has shifted."""
+    return count * shift - (a + count) * simd.log1p(simd.expm1(shift) * exposure / (b + exposure))
+
+
+@inline_kernel
+def _evidence_of_return(row: Floats, count: float, exposure: float, binomial: bool) -> float:
+    """Return how much likelier the event is at the usual rate than at the episode's, in nats."""
+    key = RateRow(row)
+    a, b = jeffreys(key.usual, binomial)
+    current_a, current_b = jeffreys(key.current, binomial)
+    shift, seen = key.shift, math.log(current_a / current_b * (b / a))
+    single = binomial and exposure <= 1
+    if seen / shift > 0.2:  # while the change shows, its size is a better guide than the factor
+        largest = max(abs(shift), math.log(LARGEST_FACTOR) * single)
+        shift = math.copysign(min(abs(seen), largest), shift)
+    if single:
+        return float(exposure * math.log1p(math.expm1(shift) * a / (a + b)) - count * shift)
+    if binomial:
+        unshifted = binomial_evidence(a, b, count, exposure, 0.0)
+        return unshifted - binomial_evidence(a, b, count, exposure, shift)
+    return -poisson_evidence(a, b, count, exposure, shift)
+
+
+@kernel
+def follow(row: Floats, shift: float, count: float, exposure: float, binomial: bool) -> None:
+    """Leave the usual rate, stay away or return. `shift` is the change just proved, or 0."""
+    key = RateRow(row)
+    if key.shift == 0:
+        key.usual.count, key.usual.exposure = key.current.count, key.current.exposure
+        key.shift, key.returning, key.announced = shift, 0.0, 0.0
+    elif key.usual.exposure > 0:
+        gain = _evidence_of_return(row, count, exposure, binomial)
+        key.returning = max(key.returning + gain / max(key.dispersion, 1.0), 0.0)
+        if shift * key.shift < 0:  # a proved move back is half the case
+            key.returning += _RETURN_EVIDENCE / 2
+    returned = key.returning > _RETURN_EVIDENCE
+    if returned:
+        key.current.count, key.current.exposure = key.usual.count, key.usual.exposure
+    elif shift:
+        key.current.count = key.current.exposure = 0.0
+    if returned or shift:
+        key.cusums[:] = 0.0
+        wander.restart(key.wander)
+    key.announced = key.announced or key.phase != QUIET
+    # A shift outlives an episode that is accepted, so that a late recovery does not alert either.
+    if returned or key.current.exposure > OUTGROWN * key.usual.exposure:
+        key.shift = 0.0
+
+
+@inline_kernel
+def calm(call: Any, i: int, row: Floats) -> float:
+    key = RateRow(row)
+    return STILL_AWAY if key.shift else RECOVERED_NOW
