@@ -11,7 +11,7 @@ from streamer.codecs import faults
 from streamer.codecs.batch import Problem
 from streamer.columns import Bytes, Texts
 
-WITH_UNIT = re.compile(r"\s*-?(?:[$€£¥] ?[\d.,]+|\(?[\d.,]+\s?(?P<unit>[^\W\d]{1,5}|[%)$€£¥]))\s*")
+WITH_UNIT = re.compile(r"\s*-?(?:[$€£¥] ?[\d.,]+|\(?[\d.,]+\s?(?P<unit>[^\W\d]{1,5}|[-%)$€£¥]))\s*")
 
 _CRI = re.compile(r"\S+ std(?:out|err) [FP] (.*)")
 _DOCKER = re.compile(r'\{"log":\s*("(?:[^"\\]|\\.)*"),\s*"stream":')

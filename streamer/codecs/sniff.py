@@ -87,7 +87,8 @@ def _refuse_units(codec: Codec, table: CellTable) -> None:
         if (odd := field.numbers.faults == NOT_NUMBER).any() and FINE in field.numbers.faults:
             texts = field.cells.texts.take(odd & (field.cells.kinds == TEXT)).to_strings()
             units = [found["unit"] for found in map(WITH_UNIT.fullmatch, texts) if found]
-            if len(units) > max(1, _MOST_MENDABLE * table.raw.size) or _SCALES.intersection(units):
+            commonest = max(Counter(units).values(), default=0)
+            if commonest > max(1, _MOST_MENDABLE * table.raw.size) or _SCALES.intersection(units):
                 raise StreamerError(
                     f"{codec.name}: field {name!r} has a unit or a sign of currency in"
                     f" {len(units):,} of the first {table.raw.size:,} records, and only the others"

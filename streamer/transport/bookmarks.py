@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import xxhash
 
 from streamer.codecs.batch import Positions
-from streamer.transport.likeness import Likeness
+from streamer.transport.likeness import Likeness, path_digest
 
 _PREFIX = "file:"
 _HEAD = 4096
@@ -86,6 +87,10 @@ class Bookmarks:
                 if self.positions[model, name]["digest"] == prefix.digest:
                     found[model].append(name)
         return dict(found)
+
+    def were_in(self, path: Path, model: str, names: Sequence[str]) -> bool:
+        """Whether the model reached one of these positions in a file that then had this path."""
+        return any(self.positions[model, name].get("path") == path_digest(path) for name in names)
 
     def has_read_otherwise(
         self, model: str, found: Sequence[str], likeness: Likeness, opening: bytes, first_line: int

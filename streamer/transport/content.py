@@ -4,6 +4,7 @@ import fcntl
 import gzip
 import io
 import os
+import re
 import signal
 import time
 import zlib
@@ -25,6 +26,23 @@ def unreadable(path: Path, error: Exception) -> StreamerError:
     return StreamerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
 
 
+def is_archive(path: Path, live: Path) -> bool:
+    """Whether it is named as app.log.1 or app.log-20240213 is to app.log."""
+    named = re.match(rf"{re.escape(live.name)}[-._]\d", path.name)
+    return bool(named) and path.parent == live.parent
+
+
+def archives_of(live: Path) -> list[Path]:
+    """Return a log's rotated copies, the newest first."""
+    try:
+        found = [
+            path for path in live.parent.iterdir() if is_archive(path, live) and path.is_file()
+        ]
+        return sorted(found, key=lambda path: -path.stat().st_mtime_ns)
+    except OSError:
+        return []
+
+
 def _is_open_for_writing(file: io.FileIO) -> bool:
     """Linux tells a file's owner, by refusing a read lease. Elsewhere the answer is no."""
     try:
@@ -40,13 +58,16 @@ def _is_open_for_writing(file: io.FileIO) -> bool:
 class Content:
     """An open file, unpacked and decoded by its codec. It can be read from the start many times."""
 
-    def __init__(self, path: Path, codec: Codec) -> None:
-        self.path = path
+    def __init__(self, path: Path, codec: Codec, archive_of: Path | None = None) -> None:
+        self.path, self.written_as = path, archive_of or path
         self.bytes_read = 0
         self._codec = codec
         self._size = int(READ_SIZE * codec.settings.batch_share)
         self._compressed = path.suffix.lower() == ".gz"
-        self.followed = codec.settings.follow and codec.followable and not self._compressed
+        self.followed = (
+            codec.settings.follow and codec.followable and not (self._compressed or archive_of)
+        )
+        self.rotates = self.followed or archive_of is not None  # so its last line may be cut off
         try:
             self._file = io.FileIO(path)
             self._status = os.fstat(self._file.fileno())

@@ -3,6 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from itertools import filterfalse
 from pathlib import Path
 
 from streamer.codecs import open_codec
@@ -13,7 +15,7 @@ from streamer.codecs.sniff import sniff_file
 from streamer.codecs.stream import Records, RecordStream
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
-from streamer.transport.content import Content
+from streamer.transport.content import Content, archives_of
 from streamer.transport.file_scan import FileScan
 from streamer.transport.pipes import by_lines
 
@@ -62,9 +64,13 @@ class FileReader:
         self._content.close()
 
     def _read_all(self) -> Generator[Batch | None, None, None]:
+        if self._content.followed and not (yield from self._recognise()):
+            yield from self._read_archives()
         yield from self._read_content()
         while self._content.followed:
             log.info("%s was rotated; reading the new one from its start", self._path)
+            if self._content.is_open_on(self._path):  # it was copied, and then truncated
+                yield from self._read_archives()
             self._content.close()
             # Rotation may have given this name to a file that is followed under another.
             while not self._path.exists() or self._is_being_read(self._path):
@@ -73,6 +79,30 @@ class FileReader:
             self._content = Content(self._path, self._stream.codec)
             yield from self._read_content()
         self.finished = True
+
+    def _read_archives(self) -> Iterator[Batch | None]:
+        """Read the lines that rotation took away unread: from the archive in which the models left
+        this file, if there is one, through any newer."""
+        live, missed = self._content, []
+        try:
+            for archive in filterfalse(self._is_being_read, archives_of(self._path)):
+                missed.append(archive)
+                try:
+                    with closing(Content(archive, self._stream.codec, self._path)) as content:
+                        found = yield from self._bookmarks.recognise(content.blocks())
+                except StreamerError:  # such as one that is packed in a way of its own
+                    return
+                if all(
+                    self._bookmarks.were_in(self._path, m, found.get(m, [])) for m in self._models
+                ):
+                    break
+            else:
+                return
+            for archive in reversed(missed):
+                with closing(Content(archive, self._stream.codec, self._path)) as self._content:
+                    yield from self._read_content()
+        finally:
+            self._content = live
 
     def _sample(self) -> tuple[bytes, Records | None]:
         """Return the first block, and its records."""

@@ -39,7 +39,7 @@ class FileScan:
         self._resume_at: dict[str, int] = {model: at["length"] for model, at in resumed.items()}
         self._names = {model: found[model] for model, at in resumed.items() if not at["ended"]}
         self._new_name = bookmarks.new_name()
-        self._likeness = Likeness(content.path, content.followed)
+        self._likeness = Likeness(content.written_as, content.followed)
         if stream.codec.reads_by_column:
             self._likeness.stored["fields"] = stream.codec.fields
         self._prefix = Prefix(self._likeness.stored)
@@ -76,7 +76,7 @@ class FileScan:
             yield self._batch(None if skipped else self._stream.feed(piece, more), piece, models)
 
     def finish(self, models: Mapping[str, Wanted]) -> Batch:
-        rotated, whole = self._content.followed, True
+        rotated, whole = self._content.rotates, True
         if self._held.strip() and not (rotated or self._stream.codec.shows_cuts):
             whole = not self._content.is_being_written()
         if not whole:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import stat
 import time
 from collections import deque
@@ -17,7 +16,7 @@ from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.codecs.settings import InputSettings
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks
-from streamer.transport.content import unreadable
+from streamer.transport.content import is_archive, unreadable
 from streamer.transport.file_reader import FileReader
 from streamer.transport.stdin import StdinSource
 
@@ -94,11 +93,6 @@ class FileSource:
     def _is_open(self, path: Path) -> bool:
         return any(isinstance(r, FileReader) and r.is_open_on(path) for r in self._open.values())
 
-    def _is_archive(self, path: Path) -> bool:
-        """Whether it is as app.log.1 to app.log, whose lines the next rotation will put in it."""
-        stems = (path.name[: mark.start()] for mark in re.finditer(r"(?<=.)[-._]\d", path.name))
-        return any(path.parent / stem in self._sizes for stem in stems)
-
     def _open_next(self) -> None:
         path = self._waiting.popleft()
         named = self._settings.format or format_by_extension(path.suffixes)
@@ -110,7 +104,7 @@ class FileSource:
             # Without O_NONBLOCK, opening a FIFO would wait for its writer.
             reader = StdinSource(settings, os.open(path, os.O_RDONLY | os.O_NONBLOCK), str(path))
         else:
-            if settings.follow and self._is_archive(path):
+            if settings.follow and any(is_archive(path, live) for live in self._sizes):
                 log.info("%s is named as a rotated copy, so it is read once and not followed", path)
                 settings = structs.replace(settings, follow=False)
             reader = FileReader(path, settings, self._bookmarks or Bookmarks({}), self._is_open)

@@ -22,11 +22,15 @@ _CONVINCING = 16  # shared hashes; fewer count only against the last file of the
 _STALE = 1.2  # the growth after which a sketch is made again
 
 
+def path_digest(path: Path) -> str:
+    return xxhash.xxh3_64_hexdigest(bytes(path.absolute()))
+
+
 class Likeness:
     """What a file's first records show of it. `stored` goes into each of its positions."""
 
     def __init__(self, path: Path, followed: bool) -> None:
-        self.stored: dict[str, Any] = {"path": xxhash.xxh3_64_hexdigest(bytes(path.absolute()))}
+        self.stored: dict[str, Any] = {"path": path_digest(path)}
         self._followed = followed
         self._hashes = self._least = np.zeros(0, np.int64)
         self._sketched = 0

@@ -68,7 +68,7 @@ def test_a_byte_that_the_encoding_lacks_costs_only_its_record(read):
         ("a.csv", b"key;value\na;1.234\nb;2.345\nc;7\n", "--decimal"),
         ("a.csv", b"key,value\n" + b"a,980\n" * 99 + b"a,1.02 K\n", "has a unit"),
         ("a.csv", b"key,value\na,5\na,(12)\na,(7.50)\n", "has a unit"),
-        ("a.csv", b"key,value\na,0\na,$12\na,15 ms\n", "has a unit"),
+        ("a.csv", b"key,value\na,0\na,$12\na,$15\n", "has a unit"),
     ],
 )
 def test_a_file_that_would_be_misread_is_refused_with_the_mend(read, name, content, mend):

@@ -1,3 +1,5 @@
+import gzip
+import os
 import signal
 
 import pytest
@@ -81,6 +83,34 @@ def test_a_truncated_file_is_read_from_its_start(path, follow, regrown):
     assert keys(reader) == "a"
     path.write_text(regrown)
     assert keys(reader) == "a" + regrown[::4]
+
+
+def test_lines_that_are_only_in_the_copy_are_learned(path, follow):
+    reader = follow(path)
+    assert keys(reader) == "a"
+    append(path, "b,2\nx,1")
+    path.with_name("log.csv.1").write_text(path.read_text())
+    path.write_text("c,3\n")
+    assert keys(reader) == "ab!c"
+
+
+def test_rotations_while_it_was_stopped_lose_nothing(path, follow):
+    reader = follow(path)
+    assert keys(reader) == "a"
+    append(path, "b,2\n")
+    archives = {
+        "log.csv.3": b"key,value\nz,0\n",
+        "log.csv.2.gz": gzip.compress(path.read_bytes()),
+        "log.csv.1": b"key,value\nc,3\n",
+    }
+    for age, (name, text) in enumerate(archives.items()):
+        path.with_name(name).write_bytes(text)
+        os.utime(path.with_name(name), (age, age))
+    path.write_text("key,value\nd,4\n")
+    assert keys(follow(path)) == "d"
+    later = follow(path, positions=reader.positions)
+    assert keys(later) == "bcd"
+    assert keys(follow(path, positions=reader.positions | later.positions)) == ""
 
 
 def test_an_edit_to_a_file_that_was_followed_from_its_start_is_noticed(path, follow):
