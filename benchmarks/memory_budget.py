@@ -18,6 +18,7 @@ import urllib.request
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import cache
+from itertools import chain, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -117,10 +118,12 @@ def networks(keys: int, in_turn: bool) -> Case:
 
 
 def old_keys() -> Case:
-    count = 60_000 * 140
-    rows = (f"{i % 60_000},{numbers(1)},{1_700_000_000 + i // 60_000 * 3600}" for i in range(count))
+    """Each key's history, and then one more event for every key in turn."""
+    keys, hours = range(60_000), 140
+    events = chain(product(keys, range(hours)), product(keys, [hours]))
+    rows = (f"{key},{chance.randrange(100)},{1_700_000_000 + hour * 3600}" for key, hour in events)
     path = written("in.csv", "key,value,t\n", rows)
-    return Case(f"{path} --time t --emit none", count, memory="512MB")
+    return Case(f"{path} --time t --emit none", len(keys) * (hours + 1), memory="512MB")
 
 
 def long_keys() -> Case:
