@@ -150,6 +150,18 @@ class Broker:
         run(*self._java, "kafka.tools.StorageTool", "format", *cluster, *users * secure)
 
 
+def _loaded_classes():
+    """Return an archive of the classes that a broker loads, which halves the work of a start."""
+    archive = Path(class_path(POM)).with_name("broker.jsa")
+    if not archive.exists():
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+            jvm = (*QUICK_JVM, f"-XX:ArchiveClassesAtExit={folder}/classes")
+            with Broker(folder, jvm, secure=False) as broker:
+                broker.stop()
+            Path(folder, "classes").replace(archive)
+    return archive
+
+
 class ThreeBrokers:
     """Kafka as production runs it: three copies of everything, and any one node may fail."""
 
@@ -168,13 +180,12 @@ class ThreeBrokers:
             "replica.fetch.backoff.ms": 100,
             "log.cleaner.dedupe.buffer.size": 4 << 20,
         }
-        jvm = (*QUICK_JVM, "-Xmx256m")
+        jvm = (*QUICK_JVM, "-Xmx256m", f"-XX:SharedArchiveFile={_loaded_classes()}")
 
         def make(number):
             properties = shared | {"node.id": number}
             return Broker(Path(folder, f"broker-{number}"), jvm, properties, False, ports[number])
 
-        class_path(POM)  # so that the threads do not each fetch the jars
         with ThreadPoolExecutor() as threads:
             self.nodes = dict(zip(ports, threads.map(make, ports), strict=True))
         self.address = ",".join(node.address for node in self.nodes.values())
