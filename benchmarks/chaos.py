@@ -14,7 +14,7 @@ from testbed.kafka.chaos import Chaos
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--events", type=int, default=200_000)
+    parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--faults", type=int, default=50, help="one instance gets a fifth as many")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
@@ -32,7 +32,7 @@ def main() -> None:
             folder.mkdir(parents=True)
             began = time.monotonic()
             with closing(Chaos(brokers, folder, options.seed, mode == "cluster")) as chaos:
-                report = chaos.run(options.events, chaos.plan(faults))
+                report = chaos.run(options.events * faults // options.faults, chaos.plan(faults))
         counts = [f"{report.pop(name):,}" for name in ("predictions", "repeated", "rollbacks")]
         done = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in sorted(report.items()))
         print(

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
-from streamer.columns import Column, Ints, Json, Texts, take
+from streamer.columns import Column, Floats, Ints, Json, Texts, take
 from streamer.engine.events import Events, PackedEvents
 from streamer.errors import StreamerError
 
@@ -19,6 +19,9 @@ class Parcel(NamedTuple):
     model: str
     events: Events
     origin: Mapping[str, Column]
+    # At each event, the time of the slowest of the sender's `partitions` that had unread records.
+    slowest: Floats | None = None
+    partitions: frozenset[str] = frozenset()
 
     @property
     def size(self) -> int:
@@ -26,7 +29,8 @@ class Parcel(NamedTuple):
 
     def take(self, which: Ints) -> "Parcel":
         origin = {name: take(column, which) for name, column in self.origin.items()}
-        return Parcel(self.model, self.events.take(which), origin)
+        slowest = None if self.slowest is None else self.slowest[which]
+        return Parcel(self.model, self.events.take(which), origin, slowest, self.partitions)
 
 
 class _Integers(msgspec.Struct, array_like=True, tag=0):
@@ -46,6 +50,8 @@ class _Block(msgspec.Struct, array_like=True, tag=0):
     model: str
     events: PackedEvents
     origin: dict[str, _Packed]
+    slowest: memoryview | None = None  # little-endian float64
+    partitions: frozenset[str] = frozenset()
 
 
 class Forget(msgspec.Struct, array_like=True, tag=1):
@@ -55,12 +61,22 @@ class Forget(msgspec.Struct, array_like=True, tag=1):
     keys: list[str]
 
 
-_decode = msgspec.msgpack.Decoder(_Block | Forget).decode
+class Votes(msgspec.Struct, array_like=True, tag=2):
+    """The keys that a sender heard last, and their times, which have a say in every shard's now."""
+
+    model: str
+    tags: list[int]
+    times: list[float]
+
+
+_decode = msgspec.msgpack.Decoder(_Block | Forget | Votes).decode
 
 
 def pack(parcel: Parcel) -> Iterator[bytes]:
     origin = {name: _pack_column(column) for name, column in parcel.origin.items()}
-    block = msgspec.msgpack.encode(_Block(parcel.model, PackedEvents.of(parcel.events), origin))
+    events = PackedEvents.of(parcel.events)
+    slowest = None if parcel.slowest is None else parcel.slowest.astype("<f8", copy=False).data
+    block = msgspec.msgpack.encode(_Block(parcel.model, events, origin, slowest, parcel.partitions))
     pieces = min(parcel.size, len(block) // _LARGEST_BLOCK + 1)
     if pieces <= 1:
         yield block
@@ -69,13 +85,14 @@ def pack(parcel: Parcel) -> Iterator[bytes]:
         yield from pack(parcel.take(which))
 
 
-def unpack(value: bytes) -> Parcel | Forget:
+def unpack(value: bytes) -> Parcel | Forget | Votes:
     try:
-        block: _Block | Forget = _decode(value)
-        if isinstance(block, Forget):
+        block: _Block | Forget | Votes = _decode(value)
+        if isinstance(block, Forget | Votes):
             return block
         origin = {name: _unpack_column(column) for name, column in block.origin.items()}
-        return Parcel(block.model, block.events.unpack(), origin)
+        slowest = None if block.slowest is None else np.frombuffer(block.slowest, "<f8")
+        return Parcel(block.model, block.events.unpack(), origin, slowest, block.partitions)
     except (msgspec.DecodeError, ValueError):
         raise StreamerError(
             "the repartition topic holds a record that this streamer did not write; "

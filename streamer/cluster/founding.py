@@ -68,7 +68,8 @@ class Founding:
                 f"topic {self._layout.changelog.name!r} belongs to group "
                 f"{self._ledger.group_id!r}; use that group_id, or another changelog_topic"
             )
-        return bool(self._changed_models(self._ledger.definitions()) or self._unread_topics({}))
+        changed = self._changed_models(self._ledger.definitions())
+        return bool(changed or self._unread_topics({}) or self._ledger.outdated)
 
     def _refuse_busy_group(self) -> None:
         """Founding binds the cluster to its group, so this is the last moment to choose another."""
@@ -103,6 +104,9 @@ class Founding:
                 self._refuse_leftovers(changelog)
                 # First, so that other instances wait for this transaction rather than end it.
                 ledger.found(transactions, self._settings.group_id, seeded=seed is not None)
+            if ledger.outdated:
+                log.info("upgrading the cluster's topics; instances of older releases will stop")
+                ledger.upgrade(transactions)
             if seed:
                 ledger.define(transactions, known.values())
                 seed.write(transactions, layout)

@@ -14,6 +14,7 @@ from streamer.cluster.intake import Intake
 from streamer.cluster.layout import ensure_layout
 from streamer.cluster.links import Links
 from streamer.cluster.outbox import Outbox
+from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
 from streamer.cluster.survey import Survey
 from streamer.cluster.transactions import TimedOutError, transaction_timeout
@@ -82,7 +83,9 @@ class Instance:
         self._intake = stack.enter_context(closing(Intake(settings, links, self._group)))
         stack.callback(self._outbox.close)
         self._work = Work(config, self.activity, self._intake, self._replica, self._outbox)
-        self._survey = stack.enter_context(closing(Survey(links.open_ledger())))
+        self._survey = stack.enter_context(
+            closing(Survey(links, self._intake.inputs, self._replica.votes))
+        )
         self.activity.progress = self._intake.progress
 
         # A model that is added while this instance runs stays fed if its instance fails.
@@ -145,7 +148,9 @@ class Instance:
                 raise
             self._group.resign()  # what looked amiss was the work of our successor
             raise _InterruptedError from None
-        self._work.begin(membership)
+        progress = {name: self._links.ledger.progress.get(name) for name in self._intake.inputs()}
+        all_route = not self._settings.partitioned_by_key
+        self._work.begin(membership, Pacing(self._survey, progress, self._intake.shards, all_route))
         self._settled = self.activity.ready = True
 
     def _restore(self) -> None:
@@ -167,10 +172,21 @@ class Instance:
         if time.monotonic() - self._saved_at > self._save_every and not self._copy.busy:
             self._copy.save(wait=False)
             self._saved_at = time.monotonic()
-        self._work.uncommitted |= self._expiry.sweep(self._copy.reader, self._work.make_room)
+        self._sweep()
         if self._settings.stop_at_end and not self._work.uncommitted:
             self._work.commit(wait=True)
-            self._finished |= self._intake.cluster_is_at_end()
+            if self._intake.cluster_is_at_end():
+                self._survey.look()
+                self._survey.look()  # each goes by the ends that the one before has found
+                self._sweep(finishing=True)
+                self._work.commit(wait=True)
+                self._finished = True
+
+    def _sweep(self, finishing: bool = False) -> None:
+        work = self._work
+        work.keep_time()
+        if self._expiry.sweep(self._copy.reader, work.make_room, finishing):
+            work.uncommitted = True
 
     def _recover(self, trouble: KafkaTroubleError) -> None:
         now = time.monotonic()

@@ -1,6 +1,6 @@
 """Reading the partitions that the group has given this instance."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kafka import TopicPartition, errors
 
@@ -8,6 +8,7 @@ from streamer.cluster.group import Group
 from streamer.cluster.ledger import Progress
 from streamer.cluster.links import Links
 from streamer.config.kafka import KafkaSettings
+from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.reader import Reader, Taken
 from streamer.transport.kafka.topics import Topic, await_topics, end_offsets
@@ -26,8 +27,7 @@ class Intake:
         names = [*settings.topics, *(topic.name for topic in links.layout)]
         self._topics = await_topics(links.admin, names)
         self._watch = Watch(links.admin, self._topics, self._trim)
-        inputs = [name for topic in settings.topics for name in self._topics[topic].partitions]
-        self._input_ends = end_offsets(links.admin, inputs, settled=True)
+        self._input_ends = end_offsets(links.admin, self.inputs(), settled=True)
         self._routed_ends: dict[TopicPartition, int] | None = None
 
     def close(self) -> None:
@@ -37,6 +37,20 @@ class Intake:
     def shards(self) -> list[int]:
         owned = self._group.membership.partitions
         return [number for topic, number in owned if topic == self._repartition.name]
+
+    @property
+    def routed_offsets(self) -> dict[int, int]:
+        routed = self._repartition.name
+        return {shard: at for (topic, shard), at in self.offsets.items() if topic == routed}
+
+    def inputs(self) -> list[TopicPartition]:
+        """Return the whole cluster's input partitions. Any thread may ask."""
+        topics = self._watch.topics
+        return [name for topic in self._settings.topics for name in topics[topic].partitions]
+
+    def backlog(self, taken: Taken) -> Backlog:
+        ends = self._watch.ends
+        return self._reader.backlog(taken, ends, doubt=self._reader.is_past(ends))
 
     @property
     def topics_changed(self) -> bool:
@@ -74,13 +88,16 @@ class Intake:
                 self.offsets |= self._reader.rewind(error, self._settings.accept_gaps)
                 return None
 
-    def collect(self) -> tuple[dict[TopicPartition, Progress], dict[TopicPartition, Progress]]:
+    def collect(
+        self, with_times: Callable[[TopicPartition, Progress], Progress]
+    ) -> tuple[dict[TopicPartition, Progress], dict[TopicPartition, Progress]]:
         """Return the progress that the next commit must record, and that of all our partitions."""
         moved = {}
         for name, position in self._reader.positions(self.offsets).items():
             old = self._recorded.get(name)
             if not old or old.position != position:
-                moved[name] = Progress(position, old.serial + 1 if old else 1)
+                new = old._replace(position=position) if old else Progress(position)
+                moved[name] = with_times(name, new._replace(serial=new.serial + 1))
         self._recorded |= moved
         return moved, {name: self._recorded[name] for name in self.offsets}
 

@@ -2,7 +2,7 @@
 
     cluster                     {format, group_id, id, seeded, shards, topics}
     model:NAME                  the model's definition
-    position:TOPIC:PARTITION    [next offset, topic id, leader epoch, serial]
+    position:TOPIC:PARTITION    [next offset, topic id, leader epoch, serial, reached, routes]
     end:TOPIC:PARTITION         the offset after the last record committed to a shard's topic
 
 Positions are committed to the consumer group as well, but a group's offsets can expire or be
@@ -11,7 +11,7 @@ reset by anyone, and then they no longer match the state.
 
 import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition
@@ -32,6 +32,8 @@ class Progress(NamedTuple):
     position: Position
     # Counts the commits that moved it. Two owners at once would each write the same number.
     serial: int = 0
+    reached: Mapping[str, float] = {}  # its event time, by model
+    routes: Sequence[str] = ()  # the timed models that it has ever routed an event of
 
     @staticmethod
     def from_json(text: bytes) -> "Progress":
@@ -74,6 +76,10 @@ class Ledger:
         return bool(self._facts)
 
     @property
+    def outdated(self) -> bool:
+        return self.founded and bool(self._facts["format"] < FORMAT_VERSION)
+
+    @property
     def group_id(self) -> str:
         return str(self._facts["group_id"])
 
@@ -102,6 +108,10 @@ class Ledger:
         facts = {"format": FORMAT_VERSION, "group_id": group_id, "seeded": seeded}
         facts["id"] = str(uuid.uuid4())
         self._write(transactions, {"cluster": json.dumps(facts | self._topic_facts())})
+
+    def upgrade(self, transactions: Transactions) -> None:
+        """Instances of the old format then stop at their next rebalance, before they learn more."""
+        self._write(transactions, {"cluster": json.dumps(self._facts | {"format": FORMAT_VERSION})})
 
     def define(self, transactions: Transactions, definitions: Iterable[Definition]) -> None:
         self._write(transactions, {f"model:{it.name}": it.to_json() for it in definitions})

@@ -12,7 +12,7 @@ import numpy as np
 from kafka import OffsetAndMetadata, TopicPartition
 
 from streamer.cluster.audit import note_for_group
-from streamer.cluster.blocks import Parcel, pack
+from streamer.cluster.blocks import Parcel, Votes, pack
 from streamer.cluster.changelog import Change, write_change
 from streamer.cluster.group import Membership
 from streamer.cluster.ledger import Progress
@@ -138,6 +138,14 @@ class Outbox:
             lambda _, output: output.write(outcome, self._config_for_parcels),
             weight_of(outcome, self._config),
         )
+
+    def broadcast(self, votes: Votes) -> None:
+        topic = self._links.layout.repartition
+        blocks, shards = (
+            Texts.of([msgspec.msgpack.encode(votes)] * topic.size),
+            np.arange(topic.size),
+        )
+        self._submit(lambda to, _: to.write(topic.name, nulls(topic.size), blocks, shards))
 
     def report(self, outcome: Outcome) -> None:
         """Reject a record with no dead letter: the run that reads past it will write that."""

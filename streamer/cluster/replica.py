@@ -1,6 +1,7 @@
 """The shards that an instance owns: in RAM, over a local copy, behind the changelog."""
 
 import logging
+import math
 import time
 from collections.abc import Collection, Iterable, Mapping
 
@@ -80,6 +81,14 @@ class Replica:
     def delete(self, model: str, shard: int, keys: Iterable[str]) -> None:
         with self.engine.lock:
             self.model(model).shards[shard].delete(Texts.of(keys))
+
+    def votes(self) -> dict[str, float]:
+        """Return the latest time that each timed model's keys agree on. Any thread may ask."""
+        found = {
+            name: max((shard.now.vote for shard in list(model.shards.values())), default=-math.inf)
+            for name, model in self.engine.models.items()
+        }
+        return {name: vote for name, vote in found.items() if vote > -math.inf}
 
     @property
     def is_over_budget(self) -> bool:

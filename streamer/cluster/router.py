@@ -1,14 +1,19 @@
 """Send each event to its key's shard, and learn those that arrive for ours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from streamer.cluster.blocks import Parcel
+from streamer.cluster.blocks import Parcel, Votes
+from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
 from streamer.codecs.batch import Batch
+from streamer.codecs.derive import Formulas
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.columns import Ints, take
@@ -20,6 +25,8 @@ from streamer.engine.model import Model
 from streamer.engine.reading import Reading
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
+from streamer.migrations import format_1
+from streamer.time.partitions import Backlog, PartitionTimes
 from streamer.transport.kafka.encode import group, partitions_of
 from streamer.transport.kafka.reader import Taken
 from streamer.transport.kafka.tables import RecordDecoder
@@ -39,45 +46,34 @@ class Router:
         self._config, self._replica, self._shards = config, replica, replica.shard_count
         self._allowance = config.budget.batch
         self._direct = settings.partitioned_by_key
-        self._decoder = RecordDecoder(settings, config)
+        self._settings, self._decoder = settings, RecordDecoder(settings, config)
         self._spelling = Spelling.of(config)
         self._models: frozenset[str] = frozenset()
 
-    def feed_models(self, names: frozenset[str]) -> None:
-        """Read the input for these models, whether or not this instance's config has them."""
+    def begin(self, names: frozenset[str], pacing: Pacing) -> None:
+        """Start on a share, for these models, whether or not this instance's config has them."""
+        models, self._pacing = [self._replica.model(name) for name in sorted(names)], pacing
+        for model in models:
+            model.partitions = PartitionTimes()
         if names != self._models:
-            models = [self._replica.model(name) for name in sorted(names)]
+            settings = structs.replace(self._config, fields=_fields_for(self._config, models))
+            self._decoder = RecordDecoder(self._settings, settings)
             self._decoder.want({it.name: it.wanted for it in models}, self._config.keep)
             for model in models:
                 model.warm_up()
             self._models = names
 
-    def decode(self, taken: Taken) -> Iterator[Batch]:
+    def decode(self, taken: Taken, backlog: Backlog) -> Iterator[Batch]:
         """Yield input records in pieces that fit in memory, here or where they are routed to."""
-        batch = Batch(*self._decoder.decode(taken), models=self._models)
+        batch = Batch(*self._decoder.decode(taken), models=self._models, backlog=backlog)
         return pieces(batch, self._replica.engine.models.values(), lambda: self._allowance)
 
     def route(self, batch: Batch) -> Routed:
         """Handle input records. With `strict`, only those before the first rejected one."""
-        config = self._config
-        parcels = []
-
-        def place(model: Model, reading: Reading) -> Iterator[tuple[int, Reading]]:
-            records, events = reading.records, reading.events
-            shards = partitions_of(events.keys, self._shards)
-            stays = self._stays(shards, np.asarray(batch.place["partition"])[records])
-            for shard, which in group(shards[stays], self._shards):
-                yield shard, reading.take(stays[which])
-            if len(stays) < len(records):
-                leaves = np.delete(np.arange(len(records)), stays)
-                if model.family.settings.expire_after:
-                    raise _misplaced(model.name, batch, records[leaves[0]])
-                origin = origin_of(batch, config.time, config.keep)
-                origin = {field: take(column, records[leaves]) for field, column in origin.items()}
-                parcels.append((Parcel(model.name, events.take(leaves), origin), shards[leaves]))
-
-        outcome = self._replica.engine.process(batch, strict=config.strict, route=place)
-        if config.strict and outcome.rejections:
+        parcels: list[tuple[Parcel, Ints]] = []
+        strict, place = self._config.strict, partial(self._place, batch, parcels)
+        outcome = self._replica.engine.process(batch, strict=strict, route=place)
+        if strict and outcome.rejections:
             return Routed(replace(outcome, rejections=[]), parcels, outcome)
         return Routed(outcome, parcels, None)
 
@@ -88,10 +84,64 @@ class Router:
             CellTable(nulls(size), np.zeros(size, np.uint8), {}, self._spelling, list),
             parcel.origin,
         )
-        scored, rejections = self._replica.engine.feed(
-            name, batch, Reading.of(parcel.events), learn=True, shard=shard
-        )
+        reading, engine = Reading.of(parcel.events), self._replica.engine
+        if parcel.slowest is not None:
+            others = self._pacing.slowest(name, shard, parcel.partitions)
+            reading = reading._replace(slowest=np.minimum(parcel.slowest, others))
+        elif not np.isnan(reading.times).all():  # an instance of format 1 routed it
+            now = engine.models[name].shards[shard].now
+            reading = Reading.of(format_1.stamp(now, parcel.events))
+        scored, rejections = engine.feed(name, batch, reading, True, shard)
         return Outcome(batch, size, [scored] if scored else [], rejections, {})
+
+    def hear(self, shard: int, votes: Votes) -> None:
+        model = self._replica.model(votes.model)
+        ballot = np.array(votes.tags, np.uint32), np.array(votes.times)
+        with self._replica.engine.lock:
+            model.hear(self._pacing.slowest(model.name, shard), shard, ballot)
+
+    def _place(
+        self, batch: Batch, parcels: list[tuple[Parcel, Ints]], model: Model, reading: Reading
+    ) -> Iterator[tuple[int, Reading]]:
+        """Yield the events that are learned at once, and add the others to `parcels`."""
+        assert batch.backlog is not None
+        records, (names, origins, _) = reading.records, batch.backlog
+        partitions = np.asarray(batch.place["partition"])[: len(reading.times)]
+        shards = partitions_of(reading.events.keys, self._shards)
+        stays = self._stays(shards, partitions[records])
+        leaves = np.delete(np.arange(len(records)), stays)
+        slowest = reading.slowest if isinstance(reading.slowest, np.ndarray) else None
+        staying = {shard: stays[which] for shard, which in group(shards[stays], self._shards)}
+        if slowest is None:  # no record has a time
+            yield from ((shard, reading.take(which)) for shard, which in staying.items())
+        else:
+            read, routing = origins[: len(slowest)], origins[records[leaves]]
+            heard = (compress(names, np.bincount(it)) for it in (read, routing))
+            self._pacing.note(model.name, *heard)
+            if self._direct:
+                yield from self._timed(model, reading, partitions, staying)
+        if len(leaves):
+            origin = origin_of(batch, self._config.time, self._config.keep)
+            origin = {field: take(column, records[leaves]) for field, column in origin.items()}
+            parcel = Parcel(model.name, reading.events.take(leaves), origin)
+            if slowest is not None:
+                parcel = parcel._replace(
+                    slowest=slowest[records[leaves]], partitions=frozenset(names)
+                )
+            parcels.append((parcel, shards[leaves]))
+
+    def _timed(
+        self, model: Model, reading: Reading, partitions: Ints, staying: Mapping[int, Ints]
+    ) -> Iterator[tuple[int, Reading]]:
+        """A shard hears the time of every record in its own partition, even if it learns none."""
+        for shard, own in group(partitions, int(partitions.max()) + 1):
+            if shard in self._replica.offsets:
+                times = np.full(len(partitions), np.nan)
+                times[own] = reading.times[own]
+                routed = self._pacing.slowest(model.name, shard, routing_only=True)
+                slowest = np.minimum(reading.slowest, routed)
+                events = reading.take(staying.get(shard, own[:0]))
+                yield shard, events._replace(times=times, slowest=slowest)
 
     def _stays(self, shards: Ints, partitions: Ints) -> Ints:
         """Events from one partition for one key always go the same way, which keeps their order."""
@@ -102,10 +152,15 @@ class Router:
         return np.flatnonzero((shards == partitions) & owned[shards])
 
 
-def _misplaced(model: str, batch: Batch, record: int) -> ConfigError:
-    partition, offset = (np.asarray(batch.place[it])[record] for it in ("partition", "offset"))
-    return ConfigError(
-        f"model {model} has expire_after, so its events cannot be routed, but the one at partition "
-        f"{partition}, offset {offset} is not in its key's partition\n"
-        "the state is kept; remove expire_after to go on"
-    )
+def _fields_for(config: Config, models: list[Model]) -> dict[str, str]:
+    """Return the derived fields, with those of the models that only other instances have."""
+    fields = dict(config.fields)
+    for model in models:
+        fields |= model.definition.fields
+    for model in models:
+        if Formulas(fields).behind(model.wanted.fields) != model.definition.fields:
+            raise ConfigError(
+                f"model {model.name} reads a field that another instance derives differently\n"
+                "give the new field a name of its own, or stop all instances before changing it"
+            )
+    return fields

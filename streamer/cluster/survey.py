@@ -1,20 +1,67 @@
 """A thread that keeps reading the ledger, to see what the other instances commit."""
 
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from threading import Event, Thread
+from dataclasses import dataclass, field
+from threading import Event, Lock, Thread
 
-from streamer.cluster.ledger import Ledger
+from kafka import TopicPartition
+
+from streamer.cluster.ledger import Progress
+from streamer.cluster.links import Links
 from streamer.errors import StreamerError
+from streamer.transport.kafka.positions import label
+from streamer.transport.kafka.topics import end_offsets
 
-_INTERVAL = 2.0
+_INTERVAL = 1.0
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How far the whole cluster had read its input at one moment.
+
+    It holds for a shard that has since learned all that had been routed to it by then.
+    """
+
+    progress: Mapping[TopicPartition, Progress | None]  # of every input partition
+    routed_ends: Mapping[int, int] = field(default_factory=dict)
+    # From the look before, so that a partition which keeps up does not count as unread.
+    input_ends: Mapping[TopicPartition, int] = field(default_factory=dict)
+    votes: Mapping[str, float] = field(default_factory=dict)  # each model's vote, just before
+
+    def slowest(self, model: str, skipping: frozenset[str], routing_only: bool) -> float:
+        """Return the time up to which these partitions had all been read.
+
+        A partition that was read to its end may have gained records since, so it allows only the
+        time that had been voted for before that end was found.
+        """
+        times = [math.inf]
+        for name, it in self.progress.items():
+            if label(name) in skipping or (routing_only and not (it and model in it.routes)):
+                continue
+            if not it or name not in self.input_ends:
+                times.append(-math.inf)
+            else:
+                unread = it.position.offset < self.input_ends[name]
+                times.append((it.reached if unread else self.votes).get(model, -math.inf))
+        return min(times)
 
 
 class Survey:
     """It has a view of the ledger to itself, so that a slow broker never holds up learning."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._closing = Event()
+    def __init__(
+        self,
+        links: Links,
+        inputs: Callable[[], list[TopicPartition]],
+        votes: Callable[[], dict[str, float]],
+    ) -> None:
+        self._votes = votes
+        self.standing: Standing | None = None  # only ever made for models that have times
+        self._links, self._inputs, self._ledger = links, inputs, links.open_ledger()
+        self._before: tuple[dict[TopicPartition, int], dict[str, float]] = {}, {}
+        self._looking, self._closing = Lock(), Event()
         self._thread = Thread(target=self._run, name="ledger-survey", daemon=True)
         self._thread.start()
 
@@ -26,7 +73,21 @@ class Survey:
         self._closing.set()
         self._thread.join(1)
 
+    def look(self) -> None:
+        """The order matters: each end is found after the commits that it must cover."""
+        with self._looking:
+            self._ledger.refresh(settled=True)
+            admin, inputs = self._links.admin, self._inputs()
+            progress = {name: self._ledger.progress.get(name) for name in inputs}
+            if votes := self._votes():
+                routed = end_offsets(
+                    admin, self._links.layout.repartition.partitions, settled=False
+                )
+                ends = {name.partition: end for name, end in routed.items()}
+                self.standing = Standing(progress, ends, *self._before)
+                self._before = end_offsets(admin, inputs, settled=True), votes
+
     def _run(self) -> None:
         while not self._closing.wait(_INTERVAL):
             with suppress(StreamerError):  # the instance meets the same trouble, and reports it
-                self._ledger.refresh(settled=True)
+                self.look()

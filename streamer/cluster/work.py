@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Mapping
+from functools import partial
 
 from kafka import TopicPartition
 
-from streamer.cluster.blocks import Forget, unpack
+from streamer.cluster.blocks import Forget, Votes, unpack
 from streamer.cluster.group import Membership
 from streamer.cluster.intake import Intake
 from streamer.cluster.outbox import Commit, Outbox
+from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
 from streamer.cluster.router import Router
 from streamer.config.daemon import Config
@@ -41,10 +43,10 @@ class Work:
         self._events = 0  # in the open transaction
         self._commits_pending = self._bytes_committed = 0
 
-    def begin(self, membership: Membership) -> None:
+    def begin(self, membership: Membership, pacing: Pacing) -> None:
         """The replica and the intake must be at this share's last commit."""
-        self._membership, self.uncommitted = membership, True
-        self._router.feed_models(membership.terms.models)
+        self._membership, self._pacing, self.uncommitted = membership, pacing, True
+        self._router.begin(membership.terms.models, pacing)
 
     def step(self, timeout: float) -> None:
         due = self._committed_at + self._commit_every
@@ -61,6 +63,14 @@ class Work:
         if time.monotonic() >= due or self._room <= 0 or self._has_grown:
             self.commit(wait=False)
         self._collect()
+
+    def keep_time(self) -> None:
+        """Let now move on in the shards for which the slowest partition has."""
+        engine = self._replica.engine
+        for shard in self._pacing.catch_up(self._intake.routed_offsets):
+            for name in engine.models:
+                self._router.hear(shard, Votes(name, [], []))
+        self.uncommitted |= engine.changed
 
     def abandon(self) -> None:
         """Drop all that Kafka has not confirmed."""
@@ -91,8 +101,8 @@ class Work:
         self._activity.batch_took(time.monotonic() - began)
 
     def _route(self, taken: Taken) -> None:
-        offsets, done = taken.offsets, 0
-        for batch in self._router.decode(taken) if taken.records.size else ():
+        offsets, done, backlog = taken.offsets, 0, self._intake.backlog(taken)
+        for batch in self._router.decode(taken, backlog) if taken.records.size else ():
             if done and self._has_grown:
                 self._advance(taken.offsets_before(done))
                 self.commit(wait=True)
@@ -101,7 +111,6 @@ class Work:
             self._outbox.write(outcome, parcels)
             self._activity.events += outcome.handled
             self._events += outcome.handled * len(self._membership.terms.models)
-            self._stop_if_strict(outcome)
             if stop:
                 self._outbox.report(stop)
                 self._stop_if_strict(stop)
@@ -113,16 +122,18 @@ class Work:
     def _receive(self, taken: Taken) -> None:
         for index, block in enumerate(map(unpack, taken.records.values.to_bytes())):
             shard = taken.partitions[taken.records.origins[index]].partition
-            if deleting := isinstance(block, Forget):
+            if isinstance(block, Forget):
                 self._replica.delete(block.model, shard, block.keys)
+            elif isinstance(block, Votes):
+                self._router.hear(shard, block)
             else:
                 outcome = self._router.receive(shard, block)
                 self._outbox.write_received(outcome)
                 self._events += outcome.handled
                 self._stop_if_strict(outcome)
-            if deleting or self._room <= 0 or self._has_grown:
+            if self._room <= 0 or self._has_grown:
                 self._advance(taken.offsets_before(index + 1))
-                self.commit(wait=deleting or self._commits_pending > 0)
+                self.commit(wait=self._commits_pending > 0)
                 self.make_room()
         self._advance(taken.offsets)
 
@@ -144,7 +155,10 @@ class Work:
     def commit(self, wait: bool) -> None:
         if self.uncommitted:
             self.uncommitted, self._committed_at = False, time.monotonic()
-            changes, (moved, owned) = self._replica.freeze(), self._intake.collect()
+            models, changes = self._replica.engine.models, self._replica.freeze()
+            for votes in self._pacing.votes(models):
+                self._outbox.broadcast(votes)
+            moved, owned = self._intake.collect(partial(self._pacing.with_times, models))
             self._bytes_committed = self._replica.engine.nbytes
             events, self._events = self._events, 0
             if changes or moved:

@@ -1,6 +1,5 @@
 """What a source hands to the engine."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 from streamer.columns import Bools, Column, Json, Texts, take
 from streamer.forecast.inputs import Input, Observations
 from streamer.forecast.settings import Where
+from streamer.time.partitions import Backlog
 
 # How far input has been read: JSON values by (model, name). The model "" is the daemon itself.
 Positions: TypeAlias = dict[tuple[str, str], Any]
@@ -95,8 +95,7 @@ class Batch:
     models: frozenset[str] | None = None
     # The positions that change if only this many of the first records are learned.
     positions_before: Callable[[int], Positions] = field(default=lambda _: {})
-    # The event time that the slowest partition with unread records has reached. Now waits for it.
-    slowest: float = math.inf
+    backlog: Backlog | None = None  # of a source with partitions; now waits for the slowest
 
     def cut(self, start: int, end: int) -> "Batch":
         """Return some of the records as a batch, to be learned after those before them."""
@@ -109,4 +108,5 @@ class Batch:
             place={name: take(column, records) for name, column in self.place.items()},
             positions=self.positions if end == size else self.positions_before(end),
             positions_before=lambda record: self.positions_before(start + record),
+            backlog=self.backlog and self.backlog.cut(start, end),
         )

@@ -129,13 +129,6 @@ def load(path: Path | None, flags: Mapping[str, Any], model_flags: Mapping[str, 
                 f"model {name} forgets or expires by the clock, so it needs `time` (--time FIELD);"
                 " a half_life without a unit counts events"
             )
-        routed = config.kafka and config.clustered and not config.kafka.partitioned_by_key
-        if routed and definition.family.settings.expire_after:
-            raise node.error(
-                f"model {name} has expire_after, which in a cluster would delete live keys when "
-                "one instance reads ahead of another\nremove it, or have producers partition by "
-                "the model's key and set kafka.partitioned_by_key"
-            )
         if definition.counter and not config.learn:
             raise node.error(
                 f"model {name} has `transform: rate`, so it must keep each reading to score the"

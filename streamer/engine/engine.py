@@ -107,10 +107,14 @@ class Engine:
 
         scored, nows = [], {}
         with self.lock:
+            if batch.backlog and learn and not handled:
+                for model in self.models.values():
+                    model.hear(model.partitions.slowest(batch.backlog))
             for name, reading in readings.items():
                 model = self.models[name]
                 model.skipped += len(reading.skipped)
-                for shard, own in route(model, reading):
+                paced = model.pace(reading, batch.backlog) if batch.backlog else reading
+                for shard, own in route(model, paced):
                     part, refusals = self.feed(name, batch, own, learn, shard)
                     scored += [part] if part else []
                     rejections += refusals
@@ -124,7 +128,7 @@ class Engine:
         """Tell the time, score one model's events, and reject those that their rows refuse."""
         model, records = self.models[name], reading.records
         with self.lock:
-            events = model.stamp(reading, learn, shard, batch.slowest)
+            events = model.stamp(reading, learn, shard)
             if not len(records):
                 return None, []
             predictions = model.feed(events, learn, shard)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from streamer.codecs.batch import Table
-from streamer.columns import Column, Texts
+from streamer.columns import Column, Floats, Texts
 from streamer.config.models import Definition
 from streamer.engine.doubts import Doubts
 from streamer.engine.events import Events
@@ -16,6 +16,10 @@ from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.engine.tally import Tally
 from streamer.forecast.inputs import Label, Observations
+from streamer.time.now import Tags
+from streamer.time.partitions import Backlog, PartitionTimes
+
+_NO_VOTES = np.zeros(0, np.uint32), np.zeros(0)
 
 
 class Model:
@@ -28,6 +32,7 @@ class Model:
         # These count from the start of this process; each shard's tally is for all time.
         self.tally = Tally()
         self.skipped = 0
+        self.partitions = PartitionTimes()
         self.doubts = Doubts(definition)
 
     @staticmethod
@@ -50,17 +55,31 @@ class Model:
         self.doubts.watch(table, reading.records, skipped, observations, reading.problems)
         return reading
 
-    def stamp(
-        self, reading: Reading, learn: bool, shard: int = 0, slowest: float = math.inf
-    ) -> Events:
+    def pace(self, reading: Reading, backlog: Backlog) -> Reading:
+        """Note how far each partition has come, and have now wait for the slowest."""
+        if np.isnan(reading.times).all():
+            return reading._replace(slowest=-math.inf)
+        heard = backlog.cut(0, len(reading.times)), tags_of(reading.keys), reading.times
+        slowest = self.partitions.advance(*heard, time.time(), self.family.fading.tolerance)
+        return reading._replace(slowest=slowest)
+
+    def hear(self, slowest: float, shard: int = 0, votes: tuple[Tags, Floats] = _NO_VOTES) -> None:
+        """Move a shard's now by records that it does not learn, or just by a later `slowest`."""
+        own = self.shards[shard]
+        before = own.now.time
+        own.now.advance(*votes, time.time(), slowest, self.family.fading.tolerance)
+        own.changed |= own.now.time != before
+
+    def stamp(self, reading: Reading, learn: bool, shard: int = 0) -> Events:
         """Return the events, each told what time it is. Now moves only if they are learned."""
         (keys, observations), own = reading.events, self.shards[shard]
-        if own.now.time == -math.inf and np.isnan(reading.times).all():
+        timeless = own.now.time == -math.inf and np.isnan(reading.times).all()
+        if timeless or observations.nows is not None:
             return reading.events
         arrived, tolerance = time.time(), self.family.fading.tolerance
         if learn:
             tags, times = tags_of(reading.keys), np.ascontiguousarray(reading.times)
-            nows = own.now.advance(tags, times, arrived, slowest, tolerance)
+            nows = own.now.advance(tags, times, arrived, reading.slowest, tolerance)
             nows, own.changed = nows[reading.records], True
         else:
             nows = np.full(keys.size, own.now.time)

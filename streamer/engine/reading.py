@@ -1,5 +1,6 @@
 """What a model finds in a batch: its events, and the records that it cannot use."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ class Reading(NamedTuple):
     # Every record's key and time, used or not: all have a say in what time it is.
     keys: Texts
     times: Floats
+    slowest: float | Floats = math.inf  # the time that now may not pass, after each record
 
     @staticmethod
     def of(events: Events) -> "Reading":

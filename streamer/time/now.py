@@ -60,6 +60,11 @@ class Now:
         """It is -inf until enough events have had a time."""
         return float(self.state[Poll.now])
 
+    @property
+    def vote(self) -> float:
+        """What `time` would be if no partition held it back."""
+        return float(self.state[Poll.vote])
+
     def advance(
         self,
         tags: Tags,

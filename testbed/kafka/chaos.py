@@ -24,16 +24,20 @@ log = logging.getLogger(__name__)
 
 PARTITIONS = 6
 SESSION_SECONDS = 3
-MODELS = {"m": {"family": "normal"}}
+# Each event is a second later, and each round has every key. So none is ever silent for long, and
+# one expires only if time runs ahead of a partition that a fault holds up.
+KEYS = 500
+MODELS = {"m": {"family": "normal", "expire_after": f"{4 * KEYS}s"}}
 QUOTA = 32 << 10  # bytes a second, to each broker: a fraction of what the events need
 
 
 def make_events(total, rng):
     """Keys named fixed-* keep to one partition, and roaming-* do not. One in 1,000 is poison."""
-    keys = (rng.randrange(2000) for _ in range(total))
+    keys = [key for _ in range(0, total, KEYS) for key in rng.sample(range(KEYS), KEYS)][:total]
     return [
         {
             "id": number,
+            "at": 1_700_000_000 + number,
             "key": f"fixed-{key}" if key % 5 else f"roaming-{key}",
             "value": "poison" if number % 1000 == 999 else round(rng.gauss(key, 5), 3),
         }
@@ -91,8 +95,13 @@ class Chaos:
             kafka["client"]["session_timeout_ms"] = SESSION_SECONDS * 1000
             kafka["client"]["transaction_timeout_ms"] = 6000
         self.config = folder / "config.yaml"
-        config = {"kafka": kafka, "keep": ["id"], "checkpoint_every": "700ms", "models": MODELS}
-        self.config.write_text(json.dumps(config))
+        self.settings = {
+            "time": "at",
+            "keep": ["id"],
+            "checkpoint_every": "700ms",
+            "models": MODELS,
+        }
+        self.config.write_text(json.dumps(self.settings | {"kafka": kafka}))
 
     def close(self):
         for process in self.processes:
@@ -142,7 +151,7 @@ class Chaos:
 
     def feed(self, producer, records):
         producer.list_topics(self.input, 60)  # it may have grown
-        step = len(records) // 20 + 1
+        step = min(len(records) // 20 + 1, KEYS // 2)
         for start in range(0, len(records), step):
             self.topics.fill(self.input, records[start : start + step], producer)
             time.sleep(0.05)

@@ -21,7 +21,8 @@ def verify(chaos, events):
     """Raise unless every event was predicted and learned as in a calm run; return the counts."""
     (calm := chaos.folder / "calm").mkdir()
     (calm / "in.jsonl").write_bytes(b"\n".join(map(orjson.dumps, events)))
-    flags = "in.jsonl", "--name", "m", "--family", "normal", "--keep", "id"
+    (calm / "config.yaml").write_bytes(orjson.dumps(chaos.settings))
+    flags = "in.jsonl", "--config", "config.yaml"
     expected = {it["id"]: [it[f] for f in PREDICTED] for it in command(calm, "run", *flags)}
     posteriors = {it["key"]: it for it in command(calm, "export", "m")}
 

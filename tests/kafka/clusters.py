@@ -13,6 +13,7 @@ from testbed.running import running, streamer
 from tests.seeds import python_rng
 
 NORMAL = {"family": "normal"}
+EXPIRING = {"time": "at", "models": {"m": NORMAL | {"expire_after": "1h"}}}
 
 
 class Cluster:
@@ -55,6 +56,7 @@ class Cluster:
         """Start one, and wait until it is at work."""
         with running("run", "--config", "c.yaml", "--state", state, *flags) as started:
             wait_until(lambda: re.search("holding|reading", started.log) or started.process.poll())
+            assert started.process.poll() is None, started.log
             yield started
 
     def await_predictions(self, count, seconds=120):
@@ -92,6 +94,15 @@ def get(process, path):
 def events(count, keys=20, seed=0):
     rng = python_rng(seed)
     return [{"key": f"k:{rng.randrange(keys)}", "value": rng.gauss(0, 1)} for _ in range(count)]
+
+
+def ticking(minutes, keys):
+    """Return an event of each key for each of these minutes."""
+    return [
+        {"key": f"k:{key}", "value": minute % 7, "at": 1.7e9 + minute * 60}
+        for minute in minutes
+        for key in range(keys)
+    ]
 
 
 def alone(sent, models, **settings):

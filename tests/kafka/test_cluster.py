@@ -21,6 +21,7 @@ def test_models_with_different_keys_predict_as_one_process_does(cluster):
     models = {
         "m": NORMAL | {"half_life": "1m"},
         "m2": {"family": "beta", "key": ["route", "key"], "true_when": "> 0"},
+        "each": NORMAL | {"value": ["value", "route"]},
     }
     settings = {"time": "at", "keep": ["note"]}
     cluster.configure(models=models, **settings)
@@ -61,7 +62,8 @@ def test_two_instances_share_the_work_and_a_server_sees_all_of_it(cluster):
     with running("run", *flags, "--state", "a.db") as first:
         wait_until(lambda: "holding shards [0, 1, 2]" in first.log, PATIENCE)
         # A model that only the second instance knows of is fed from every partition.
-        cluster.configure(models={"m": NORMAL, "added": NORMAL})
+        added = NORMAL | {"value": "twice"}
+        cluster.configure(models={"m": NORMAL, "added": added}, fields={"twice": "value * 2"})
         with (
             running("run", *flags, "--state", "b.db") as second,
             running("serve", *flags) as server,
@@ -156,8 +158,6 @@ def test_batches_that_are_cut_and_committed_in_pieces_count_each_event_once(clus
 
 def test_forgotten_and_expired_keys_leave_the_changelog(cluster):
     expiring = {"time": "at", "models": {"m": NORMAL | {"expire_after": "1h"}}}
-    cluster.configure(**expiring)
-    assert "would delete live keys" in cluster.run(status=2).log
     cluster.configure({"partitioned_by_key": True}, checkpoint_every="50ms", **expiring)
     cluster.send_by_key([{"key": f"old{i}", "value": 1, "at": 1.7e9} for i in range(10)])
     cluster.run("--state", "stale.db")
@@ -172,8 +172,6 @@ def test_forgotten_and_expired_keys_leave_the_changelog(cluster):
     cluster.run("--state", "stale.db")
     found = cluster.export()
     assert (len(found), found["k:3"]["n"], found["old1"]["n"]) == (20, 1, 1)
-    cluster.send([it | {"at": 1.7e9 + 7200} for it in events(20)])
-    assert "is not in its key's partition" in cluster.run(status=2).log
 
 
 def test_strict_stops_before_a_bad_record_and_loses_nothing(cluster):

@@ -1,15 +1,17 @@
 """Three brokers that fail, move and grow, and requests that go astray on the way to them."""
 
+import signal
 import time
 from contextlib import closing
 from functools import partial
 
 import pytest
+from confluent_kafka.admin import NewTopic
 
 from testbed.kafka.helpers import Topics, wait_until
 from testbed.kafka.operations import GROUP_COORDINATORS, Operator
 from testbed.kafka.relay import Relay, Request, delayed, lose_reply, lose_request
-from tests.kafka.clusters import Cluster, events
+from tests.kafka.clusters import EXPIRING, Cluster, events, ticking
 
 ALONE = {"changelog_topic": None}
 
@@ -109,6 +111,32 @@ def test_one_instance_follows_its_coordinator_and_a_growing_output(cluster, oper
 
         wait_until(lambda: len(partitions_used()) == 5, 30)
         assert instance.stop() == 0
+
+
+@pytest.mark.parametrize("mode", ["alone", "routed"])
+def test_time_waits_for_a_partition_whose_broker_is_down(cluster, three_brokers, operator, mode):
+    """Ten hours arrive while streamer stalls, and one partition's only broker dies."""
+    topics, node = cluster.topics, three_brokers.nodes[3]
+    cluster.input = topics.name("lone")
+    lone = NewTopic(cluster.input, 2, replica_assignment=[[1], [3]])
+    topics.admin.create_topics([lone])[cluster.input].result()
+    cluster.kafka["topics"] = [cluster.input]
+    cluster.configure(ALONE if mode == "alone" else {}, **EXPIRING, checkpoint_every="200ms")
+
+    cluster.spread(ticking(range(10), keys=40))
+    with cluster.instance("streamer.db") as instance:
+        cluster.await_predictions(400)
+        instance.process.send_signal(signal.SIGSTOP)
+        cluster.spread(ticking(range(10, 600, 5), keys=20))
+        node.stop(signal.SIGKILL)
+        instance.process.send_signal(signal.SIGCONT)
+        time.sleep(7)  # longer than the other partitions wait for it
+        node.start()
+        cluster.await_predictions(len(cluster.sent))
+        wait_until(lambda: len(cluster.export()) == 20, 60)  # the others have really gone silent
+        assert instance.stop() == 0
+    operator.await_replicas()
+    assert {it["n"] for it in cluster.export().values()} == {128}
 
 
 def test_a_backlog_is_worked_off_under_a_quota(cluster, operator):

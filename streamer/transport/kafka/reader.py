@@ -9,10 +9,11 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import LogTruncationError
 
 from streamer.columns import Ints
+from streamer.time.partitions import Backlog
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.internals import Fetched
-from streamer.transport.kafka.positions import Position, read_up_to, report_gap, within_log
+from streamer.transport.kafka.positions import Position, label, read_up_to, report_gap, within_log
 from streamer.transport.kafka.records import KEY_START, ORIGIN, VALUE_END, Records
 from streamer.transport.kafka.topics import TIMEOUT_MS, Topic
 
@@ -20,7 +21,8 @@ BATCH_RECORDS = 32_768
 _BATCH_BYTES = 8 << 20
 _SMALLEST_SHARE = 2048
 _FOR_EVER = 2**63 - 1
-_PATIENCE = 5.0  # seconds for which a partition that delivers nothing holds the others back
+# Seconds for which the others wait for a partition that delivers nothing. Now waits for ever.
+_PATIENCE = 5.0
 _HURRIED_WAIT_MS, _IDLE_WAIT_MS = 5, 2000
 
 
@@ -46,7 +48,7 @@ class _Queue:
         self.times: Ints = self.records.timestamps
         self.taken_to = self.fetched_to = position.offset
         self.topic_identity, self.leader_epoch = position.topic_identity, position.leader_epoch
-        self.end = end
+        self.first_end = self.end = end
         self.heard = time.monotonic()
 
     @property
@@ -107,6 +109,21 @@ class Reader:
         """Count offsets up to these ends, or to later ones that fetches have shown."""
         queues = self._queues.copy().items()
         return sum(max(0, max(it.end, ends.get(name, 0)) - it.taken_to) for name, it in queues)
+
+    def is_past(self, ends: Mapping[TopicPartition, int]) -> bool:
+        """Whether input has been handed out that is newer than this look at all the ends.
+
+        Any partition may then have records as old that no fetch has shown, as in a failover.
+        """
+        queues = (it for it in self._queues.items() if it[0].topic != self._urgent_topic)
+        return any(it.taken_to > max(it.first_end, ends.get(name, 0)) for name, it in queues)
+
+    def backlog(self, taken: Taken, ends: Mapping[TopicPartition, int], doubt: bool) -> Backlog:
+        """Of the records last handed out. In `doubt`, every partition may have unread ones."""
+        queues = ((name, self._queues[name]) for name in taken.partitions)
+        unread = [doubt or it.taken_to < max(it.end, ends.get(name, 0)) for name, it in queues]
+        names = [label(name) for name in taken.partitions]
+        return Backlog(names, taken.records.origins, np.array(unread, np.bool_))
 
     def positions(self, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, Position]:
         """Add to offsets that have been handed out what `resume` will check them by."""

@@ -44,7 +44,8 @@ class KafkaSource:
     ) -> None:
         self._settings = settings
         self._commit, self._most_records = commit, input_settings.batch_records
-        self._stopped = self._unreported = False
+        self._stopped = self._unreported = self._timed = False
+        self._doubted: Mapping[TopicPartition, int] | None = None  # ends that reading has passed
         self._decoder = RecordDecoder(settings, input_settings)
         self._admin = admin = new_admin(settings)
         self._topics = await_topics(admin, settings.topics)
@@ -64,6 +65,7 @@ class KafkaSource:
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
         self._decoder.want(models, keep)
+        self._timed = any(it.time or it.needs_time for it in models.values())
 
     def read(self, timeout: float) -> Batch | None:
         if self._stopped:
@@ -71,14 +73,24 @@ class KafkaSource:
         if (topics := self._watch.topics) != self._topics:
             self._restart(topics)
         taken: Taken | None
-        if self._unreported:  # so that `start: latest` means the same after a restart
-            taken, self._unreported = Taken(Records.none(), [], self._reader.offsets), False
+        ends, offsets = self._watch.ends, self._reader.offsets
+        settling = self._doubted is not None and self._doubted is not ends
+        # Empty batches: one so that `start: latest` means the same after a restart, and one that
+        # lets now move on when new ends show which partitions have nothing unread.
+        if self._unreported or settling:
+            taken = Taken(Records.none(), list(offsets), offsets if self._unreported else {})
+            self._unreported, self._doubted = False, None
         elif (taken := self._take(timeout)) is None:
             return None
+        elif self._timed and len(offsets) > 1 and self._reader.is_past(ends):
+            self._doubted = ends
+            self._watch.hurry()
+        backlog = self._reader.backlog(taken, ends, doubt=self._doubted is not None)
         return Batch(
             *self._decoder.decode(taken),
             self._to_store(taken.offsets),
             positions_before=lambda index: self._to_store(taken.offsets_before(index)),
+            backlog=backlog if self._timed and len(offsets) > 1 else None,
         )
 
     def stop(self) -> None:

@@ -13,6 +13,7 @@ from streamer.transport.kafka.topics import MissingTopicError, Topic, describe, 
 log = logging.getLogger(__name__)
 
 INTERVAL = 5.0
+_HURRIED = 0.1  # of the interval
 _COORDINATOR_PATIENCE = 4.0  # a new broker makes its offsets topic when a group first needs it
 _NO_COORDINATOR = (
     errors.CoordinatorLoadInProgressError,
@@ -40,9 +41,13 @@ class Watch:
         self._used: Offsets = {}
         self._trouble: str | None = None
         self._looking = Lock()  # so that an older answer never replaces a newer one
-        self._closing = Event()
+        self._wanted, self._closing = Event(), Event()
         self._thread = Thread(target=self._run, name="kafka-watch", daemon=True)
         self._thread.start()
+
+    def hurry(self) -> None:
+        """Have the next look come soon."""
+        self._wanted.set()
 
     def publish(self, offsets: Offsets) -> None:
         self._published = offsets
@@ -58,12 +63,15 @@ class Watch:
 
     def close(self) -> None:
         self._closing.set()
+        self._wanted.set()
         self._thread.join(5)
 
     def _run(self) -> None:
         closing = False
         while not closing:  # the last look begins after `close`, and so sees the last offsets
-            closing = self._closing.wait(INTERVAL)
+            self._wanted.wait(INTERVAL * (1 - _HURRIED))
+            self._wanted.clear()
+            closing = self._closing.wait(INTERVAL * _HURRIED)
             try:
                 self._report(self._look())
             except MissingTopicError as error:
