@@ -15,6 +15,7 @@ from streamer.codecs import open_codec
 from streamer.codecs.avro.program import Program
 from streamer.codecs.avro.records import Spans, as_lines
 from streamer.codecs.batch import Wanted
+from streamer.codecs.derive.route import routes
 from streamer.codecs.frames import as_cells, as_column
 from streamer.codecs.settings import InputSettings
 from streamer.codecs.values.labels import text_cells
@@ -77,7 +78,7 @@ def rehearse(folder: Path) -> None:
     _use_kafka_format()
     _use_avro()
     _use_logs()
-    for keys in (["a"], [1]):
+    for keys in (["a"], [1], np.zeros(1, "datetime64[s]")):
         as_cells(as_column(keys))
 
 
@@ -134,7 +135,9 @@ def _use_avro() -> None:
 def _use_logs() -> None:
     line = 'T stdout F a - - [13/Feb/2024:15:04:05 +0000] "GET / HTTP/1.1" 200 1'
     codec = open_codec(["time"], InputSettings(format="combined", container=True))
-    codec.decode(Texts.of([line])).extract(Wanted([], [], {}, "time", False))
+    table = codec.decode(Texts.of([line]))
+    table.extract(Wanted([], [], {}, "time", False))
+    routes(table.raw)
 
 
 def _use_kafka_format() -> None:

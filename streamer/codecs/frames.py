@@ -80,10 +80,8 @@ def as_cells(column: Cells | Typed) -> Cells:
 def iso_cells(times: Typed) -> Cells:
     dates = np.datetime_data(times.values.dtype)[0] in "YMWD"
     counts = times.values.astype("datetime64[D]" if dates else "datetime64[us]").view(np.int64)
-    data, bounds = (
-        np.zeros(_LONGEST_TIME * len(counts) + SLACK, np.uint8),
-        np.zeros(len(counts) + 1, np.int64),
-    )
+    data = np.zeros(_LONGEST_TIME * len(counts) + SLACK, np.uint8)
+    bounds = np.zeros(len(counts) + 1, np.int64)
     _write_times(DATE if dates else INSTANT if times.in_utc else LOCAL_TIME, counts, data, bounds)
     starts = bounds[:-1] + len('"')
     return Cells.of(Texts(data, starts, np.where(np.isnat(times.values), starts, bounds[1:] - 1)))

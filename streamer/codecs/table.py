@@ -11,13 +11,7 @@ from streamer.codecs.batch import Extract, Problem, Wanted
 from streamer.codecs.cells import Cells, Typed
 from streamer.codecs.conditions import compare, meets
 from streamer.codecs.derive import NO_FORMULAS, Formulas
-from streamer.codecs.faults import (
-    FINE,
-    LONG_KEY,
-    MAX_KEY,
-    MISSING,
-    NO_TIME,
-)
+from streamer.codecs.faults import FINE, LONG_KEY, MAX_KEY, MISSING, NO_TIME
 from streamer.codecs.field import Field
 from streamer.codecs.frames import as_column
 from streamer.codecs.spelling import Spelling

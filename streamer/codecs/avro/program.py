@@ -47,10 +47,12 @@ _OF_BYTES = {("duration", 12): DURATION, ("uuid", 16): UUID, ("big-decimal", VAR
 
 
 class SchemaError(ValueError):
-    pass
+    """The text is not a valid Avro schema."""
 
 
 class Program(NamedTuple):
+    """Steps for a small stack machine, which reads one datum and writes it as JSON."""
+
     steps: Ints  # rows of: the text's start, its end, the action, its argument, a decimal's scale
     texts: Bytes
     entry: int

@@ -37,6 +37,8 @@ class Cursor(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """What a header says about the rows below it."""
+
     delimiter: int  # a newline where there is one column
     padded: bool  # whether spaces around cells are for looks
     fields: Ints  # for each column, its row of the grid, or -1

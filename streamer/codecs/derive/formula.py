@@ -47,8 +47,8 @@ class Formula:
                 fits &= faults <= MISSING
                 if types[name] != usual[name]:  # or "5" + "x" would be text, and "5" > "x" false
                     fits &= each.numbers.faults != FINE
-                doubtful = (faults == AMBIGUOUS_NUMBER) | (faults == AMBIGUOUS_TIME)
-                failures[doubtful], waiting = faults[doubtful], waiting & ~doubtful
+                ambiguous = (faults == AMBIGUOUS_NUMBER) | (faults == AMBIGUOUS_TIME)
+                failures[ambiguous], waiting = faults[ambiguous], waiting & ~ambiguous
             frame = pl.DataFrame(columns or None, height=size)
             parts += self._evaluate(
                 frame if fits.all() else frame.filter(fits), np.flatnonzero(fits)

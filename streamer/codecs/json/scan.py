@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from streamer.codecs.cells import (
-    ABSENT,
-    ARRAY,
-    BOOLEAN,
-    GARBLED,
-    NAN,
-    NUMBER,
-    OBJECT,
-    TEXT,
-)
+from streamer.codecs.cells import ABSENT, ARRAY, BOOLEAN, GARBLED, NAN, NUMBER, OBJECT, TEXT
 from streamer.codecs.faults import (
     BROKEN_JSON,
     FINE,

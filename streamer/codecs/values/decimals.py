@@ -6,15 +6,7 @@ import numpy as np
 
 from streamer.codecs.digits import write_integer
 from streamer.codecs.machine import SLACK, byte_at, multiply_add, put_byte, strtod
-from streamer.codecs.text import (
-    LOWER_CASE,
-    LOWER_E,
-    MINUS,
-    PLUS,
-    ZERO,
-    is_digit,
-    peek,
-)
+from streamer.codecs.text import LOWER_CASE, LOWER_E, MINUS, PLUS, ZERO, is_digit, peek
 from streamer.columns import Bytes
 from streamer.jit import inline_kernel, kernel
 
