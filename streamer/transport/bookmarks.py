@@ -4,7 +4,8 @@ A position's name is `file:N`, and its value holds `length` (bytes of UTF-8 read
 `digest` (their XXH3), `head` (that of the first 4 KiB of them) and `ended` (whether the file
 stopped there). An ended position stays when the file grows, so an old copy is still known. It has
 `mid_line` too, if the model learned a last line that had no newline; and, since format 2, the
-`path` and `sketch` by which an edited file is known, and for Parquet the `fields` that were hashed.
+`path`, `sketch` and `landmarks` by which an edited file is known, and for Parquet the `fields` that
+were hashed.
 """
 
 from collections import defaultdict
@@ -60,7 +61,8 @@ class Bookmarks:
         self.positions = {
             key: value for key, value in positions.items() if key[1].startswith(_PREFIX) and value
         }
-        self._numbers = count(max(map(_number, self.positions), default=0) + 1)
+        self._last_stored = max(map(_number, self.positions), default=0)
+        self._numbers = count(self._last_stored + 1)
 
     def new_name(self) -> str:
         return f"{_PREFIX}{next(self._numbers)}"
@@ -99,10 +101,15 @@ class Bookmarks:
         since = max((_number((model, name)) for name in found), default=0)
         keys = [key for key in self.positions if key[0] == model and _number(key) > since]
         others = [self.positions[key] for key in sorted(keys, key=_number)]
-        # A head that is all header, or one line over and over, is like that of any other file.
-        telling = len(set(opening[:_HEAD].splitlines()[first_line - 1 : -1])) > 1
         head = xxhash.xxh3_64_hexdigest(opening[:_HEAD])
-        return (telling and any(at["head"] == head for at in others)) or likeness.is_edit_of(others)
+        alike = [at for at in others if at["head"] == head]
+        # Ordinary files may begin alike, so that counts only where no sketch can tell them apart.
+        unsure = bool(alike) and (likeness.repeats or "sketch" not in alike[-1])
+        return (unsure and _is_telling(opening[:_HEAD], first_line)) or likeness.is_edit_of(others)
+
+    def of_earlier_runs(self, model: str) -> list[dict[str, Any]]:
+        stored = (key for key in self.positions if _number(key) <= self._last_stored)
+        return [self.positions[key] for key in stored if key[0] == model]
 
     def move(self, keys: Iterable[tuple[str, str]], position: dict[str, Any]) -> Positions:
         """Record a position under these keys, and return the changes."""
@@ -120,6 +127,13 @@ class Bookmarks:
         dropped = sorted(keys, key=_number)[:-_MOST_VERSIONS]
         self.drop(dropped)
         return dict.fromkeys(dropped)
+
+
+def _is_telling(head: bytes, first_line: int) -> bool:
+    """A head that is all header, or the same lines over and over, is like any other day's."""
+    lines = head.splitlines()[first_line - 1 : -1]
+    records = b"\n".join(lines)
+    return len(lines) > 1 and records[: len(records) // 2] not in records[1:]
 
 
 def _number(key: tuple[str, str]) -> int:

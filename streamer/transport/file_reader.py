@@ -128,8 +128,10 @@ class FileReader:
             yield from self._refuse_second_reading(found)
         names = set(self._models)
         scan = FileScan(self._content, self._stream, self._bookmarks, found)
-        scan.look_for_edits(names, opening, sample)
-        for block in self._content.blocks():
+        yield from scan.look_for_edits(names, opening, sample)
+        if names != self._models.keys():
+            return False
+        for block in scan.blocks():
             self.idle = not block
             ending = self._stream.line_ending(block)
             for piece in by_lines(block, self._settings.batch_records, ending):

@@ -1,7 +1,8 @@
 """One pass over a file's content: which models each record is new to, and their positions."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +15,7 @@ from streamer.codecs.table import CellTable
 from streamer.errors import StreamerError
 from streamer.transport.bookmarks import Bookmarks, Prefix
 from streamer.transport.content import Content
-from streamer.transport.likeness import Likeness
+from streamer.transport.likeness import Likeness, seek_landmarks
 from streamer.transport.pipes import READ_SIZE
 
 log = logging.getLogger(__name__)
@@ -49,14 +50,26 @@ class FileScan:
         self._has_used = set(resumed)
         self._only_rejected: set[str] = set()  # these leave no position, as a flag may mend it
 
-    def look_for_edits(self, models: Iterable[str], opening: bytes, sample: Records | None) -> None:
+    def look_for_edits(
+        self, models: Collection[str], opening: bytes, sample: Records | None
+    ) -> Iterator[None]:
         """Note which models have read another version of the file that starts with this block."""
         self._unsampled, self._edited = range(len(opening), READ_SIZE * self._content.followed), []
+        self._opening, self._closing = opening, deque[bytes](maxlen=2)  # the last may be short
         if sample and len(sample.lines):
             self._likeness.add(sample.table.raw)
             start = self._likeness, opening, int(sample.lines[0])
             read = self._bookmarks.has_read_otherwise
             self._edited = [m for m in models if read(m, self._matches.get(m, []), *start)]
+        if not self._content.rotates:  # a log only grows
+            unknown = (m for m in models if m not in self._matches and m not in self._edited)
+            earlier = {model: self._bookmarks.of_earlier_runs(model) for model in unknown}
+            self._edited += yield from seek_landmarks(self._content.blocks(), earlier)
+
+    def blocks(self) -> Iterator[bytes]:
+        for block in self._content.blocks():
+            self._closing.append(block)
+            yield block
 
     def read(self, block: bytes, models: Mapping[str, Wanted]) -> Iterator[Batch | None]:
         """Cut a block so that each batch's records are all old or all new to each model."""
@@ -86,6 +99,9 @@ class FileScan:
         batch = self._batch(records, b"", models)
         if done := [m for m in models if m in self._resume_at and m not in self._reading]:
             log.info("%s: nothing new, as %s read all of it before", self._path, ", ".join(done))
+        # Most of a Parquet file's rows are hashed by too few columns to tell files apart.
+        if self._reading and not (rotated or self._stream.codec.reads_by_column):
+            self._likeness.mark(self._opening, b"".join(self._closing))
         position = self._prefix.position(ended=True)
         changes = self._bookmarks.move(self._keys(models), position)
         if batch and mid_line:

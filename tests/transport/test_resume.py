@@ -134,7 +134,7 @@ def test_two_learned_files_joined_into_one_are_not_learned_again(run):
 def test_an_edit_is_noticed_from_a_position_of_format_1(run, reader):
     run(rows(0, 500))
     for position in reader.positions.values():
-        del position["path"], position["sketch"]
+        del position["path"], position["sketch"], position["landmarks"]
     with pytest.raises(StreamerError, match="--allow-edited"):
         run(rows(0, 400) + rows(401, 500))
     assert run(rows(0, 501)) == [500]
@@ -147,6 +147,48 @@ def test_other_days_with_the_same_few_values_and_a_long_header_are_new(run, valu
         day = [rng.randrange(values) for _ in range(1000)]
         text = header + "".join(f"a,{value},\n" for value in day)
         assert run(text, f"{hash(text)}.csv") == day
+
+
+MOVES = {
+    "reversed": lambda lines: lines[::-1],
+    "shuffled": lambda lines: python_rng().sample(lines, len(lines)),
+    "a later window": lambda lines: [*lines[len(lines) // 2 :], rows(10**6, 10**6 + 50_000)],
+    "newer rows on top": lambda lines: [rows(10**6, 10**6 + 50_000), *lines],
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_learned_records_are_noticed_far_from_where_they_were(run, monkeypatch, move):
+    monkeypatch.setattr(content, "READ_SIZE", 1 << 15)
+    run(rows(0, 10_000))
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run("".join(MOVES[move](rows(0, 10_000).splitlines(keepends=True))), "b.jsonl.gz")
+    assert len(run(rows(10_000, 20_000))) == 10_000
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "b.jsonl"])
+@pytest.mark.parametrize("start", [rows(0, 400), rows(0, 3) * 400], ids=["a list", "a quiet night"])
+def test_files_that_merely_begin_alike_are_new(run, name, start):
+    run(start + rows(1000, 4000))
+    assert len(run(start + rows(4000, 7000), name)) == start.count("\n") + 3000
+
+
+def test_a_file_of_few_distinct_records_is_known_by_its_start(run):
+    lines = python_rng().choices([rows(0, 1), rows(1, 2)], k=2000)
+    run("".join(lines))
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run("".join(lines[:1500]))
+
+
+def test_a_row_mended_among_few_distinct_records_is_noticed(run):
+    run(rows(0, 10) * 9)
+    with pytest.raises(StreamerError, match="--allow-edited"):
+        run(rows(1, 2) + rows(1, 10) + rows(0, 10) * 8)
+
+
+def test_short_days_with_the_same_tallies_are_new(run):
+    run(rows(0, 1) * 5 + rows(1, 2) * 3)
+    assert run(rows(1, 2) * 3 + rows(0, 1) * 5) == [1] * 3 + [0] * 5
 
 
 def test_the_same_content_twice_in_one_run_is_learned_once(tmp_path, reader):
