@@ -182,7 +182,9 @@ async def _explain(_: Request, error: Exception) -> Response:
             return response
         case NotFoundError():
             return failure(404, str(error))
-        case ConfigError() | ClientDisconnect():
+        case ClientDisconnect():
+            return failure(400, "the body is cut short, or its chunks are not valid")
+        case ConfigError():
             return failure(400, str(error))
         case StreamerError():
             return failure(409, str(error))

@@ -5,6 +5,7 @@ reads little fills only the kernel's buffers. General ASGI servers read ahead wi
 """
 
 import asyncio
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -21,7 +22,9 @@ from streamer.serve.guard import failure
 MAX_HEAD = 64 << 10
 PATIENCE = 30.0  # for a client to send its request, or to go on reading the answer
 _IDLE_SECONDS = 75.0  # longer than scrapers' intervals and load balancers' own
-_READ_SIZE, _WRITE_SIZE = 16 << 10, 256 << 10
+_READ_SIZE = 16 << 10
+_WRITE_SIZE = 64 << 10  # the least that a client must read within PATIENCE
+_ABSOLUTE = re.compile(rb"^https?://[^/?]*", re.IGNORECASE)  # as proxies may name a path
 
 
 class Connection:
@@ -41,12 +44,15 @@ class Connection:
         # A client's mistakes are not ours to log, and the application has logged its own. A task
         # that ended as cancelled would keep its traceback, and so the body, in a cycle.
         with suppress(Exception, asyncio.CancelledError):
+            # Otherwise the kernel takes megabytes at once, and a slow reader seems to have stopped.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _WRITE_SIZE)
             async with self._deadline:
                 try:
                     await self._answer_requests(app)
                 except h11.RemoteProtocolError:
                     advice = (
-                        "the request is not HTTP, or its head is too long; POST long parameters"
+                        "the request is not valid HTTP: it needs a Host header, a percent-encoded"
+                        f" URL, and a head within {MAX_HEAD >> 10} KiB; POST long parameters"
                     )
                     await failure(400, advice)({"type": "http"}, self._receive, self._send)
                 # Closing on unread bytes would reset the connection, and lose the answer.
@@ -62,17 +68,22 @@ class Connection:
                 self._deadline.reschedule(None)
             await app(_scope_of(request), self._receive, self._send)
             self.held, self.answering = 0, False
-            while self._http.their_state is h11.SEND_BODY:
-                await self._next_event()
             if self._http.our_state is not h11.DONE:
                 return
-            self._http.start_next_cycle()
-            self._wait_at_most(_IDLE_SECONDS)
-            if self._http.trailing_data[0]:
-                await asyncio.sleep(0)  # others have a turn between one client's requests
-            else:
-                self._http.receive_data(await self._read())
-            self._wait_at_most(PATIENCE)
+            while self._http.their_state is h11.SEND_BODY:
+                await self._next_event()
+            await self._await_request()
+
+    async def _await_request(self) -> None:
+        """Some clients end a body with a blank line, which RFC 9112 excuses and h11 does not."""
+        self._wait_at_most(_IDLE_SECONDS)
+        await asyncio.sleep(0)  # others have a turn between one client's requests
+        start = self._http.trailing_data[0]
+        while not start.strip() and (start := await self._read()):
+            pass
+        self._http, self._method = h11.Connection(h11.SERVER, MAX_HEAD), b""
+        self._http.receive_data(start.lstrip())
+        self._wait_at_most(PATIENCE)
 
     async def _next_event(self) -> Any:
         while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -101,6 +112,8 @@ class Connection:
     async def _send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             status, headers = HTTPStatus(message["status"]), message["headers"]
+            if self._http.they_are_waiting_for_100_continue:  # their body may come or may not
+                headers = [*headers, (b"connection", b"close")]
             head = h11.Response(status_code=status, headers=headers, reason=status.phrase)
             self._head = self._http.send(head)
             return
@@ -131,7 +144,7 @@ class Connection:
 
 
 def _scope_of(request: h11.Request) -> dict[str, Any]:
-    path, _, query = request.target.partition(b"?")
+    path, _, query = _ABSOLUTE.sub(b"", request.target).partition(b"?")
     return {
         "type": "http",
         "asgi": {"spec_version": "2.4"},  # a failed `send` says that the client has gone

@@ -82,7 +82,9 @@ class _Clients:
             client.close()
 
         if len(self._tasks) >= self._most:
-            self._drop_quietest(self._tasks)
+            # An answer may take a while, so it is spared unless newcomers would have no room.
+            idle = [it for it in self._tasks if not it.answering]
+            self._drop_quietest(idle if 2 * len(idle) > self._most else self._tasks)
         connection = Connection(client, self._make_room)
         self._tasks[connection] = asyncio.create_task(connection.serve(self._app))
         self._tasks[connection].add_done_callback(close)

@@ -2,6 +2,8 @@
 
 import base64
 import socket
+import threading
+import time
 import tracemalloc
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
@@ -145,6 +147,40 @@ def test_a_client_that_stops_reading_holds_up_nothing_and_is_dropped(serve, monk
         until(lambda: client.request(path, method="HEAD").status == 200)
 
 
+def test_idle_connections_do_not_push_out_an_answer_in_the_making(serve, monkeypatch):
+    begun, crowded = threading.Event(), threading.Event()
+
+    def write_late(_, __, file):
+        begun.set()
+        file.write(b"%d" % crowded.wait(60))
+
+    monkeypatch.setattr("streamer.query.catalogue.Export.write", write_late)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
+    with serve() as client, ExitStack() as stack:
+        waiting = stack.enter_context(closing(HTTPConnection("127.0.0.1", client.port)))
+        waiting.request("GET", "/v1/models/beta/export")
+        begun.wait(60)
+        idle = [stack.enter_context(connect(client)) for _ in range(12)]
+        assert is_dropped(idle[0])
+        crowded.set()
+        assert waiting.getresponse().read() == b"1"
+
+
+def test_a_client_that_reads_slowly_gets_all_of_an_export(serve, monkeypatch):
+    def write_plenty(_, __, file):
+        file.truncate(file.seek(16 << 20))
+
+    monkeypatch.setattr("streamer.query.catalogue.Export.write", write_plenty)
+    monkeypatch.setattr("streamer.serve.connection.PATIENCE", 2.0)
+    with serve() as client, closing(HTTPConnection("127.0.0.1", client.port)) as slow:
+        slow.request("GET", "/v1/models/beta/export")
+        answer = slow.getresponse()
+        for _ in range(30):
+            answer.read(32 << 10)
+            time.sleep(0.1)
+        assert len(answer.read()) == (16 << 20) - 30 * (32 << 10)
+
+
 POST = b"POST /v1/models/beta/top HTTP/1.1\r\nHost: localhost\r\n"
 
 
@@ -188,6 +224,29 @@ def test_one_connection_carries_every_kind_of_request_in_order(live):
     assert answered[0].count(b'"key"') == 1
     assert answered[1].endswith(b"\r\n\r\n")
     assert answered[4].endswith(b"ready\n")
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected", "said"),
+    [
+        (b"GET http://localhost:1/healthz?a HTTP/1.0\r\n\r\n", [200], b"ok"),
+        (POST + b"Content-Length: 2\r\n\r\n{}\r\nGET /healthz HTTP/1.0\r\n\r\n", [200, 200], b"ok"),
+        (b"HEAD /healthz HTTP/1.1\r\nHost: a\r\n\r\nGET / HTTP/1.1\r\n\r\n", [200, 400], b"Host"),
+        (POST + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", [400], b"chunks"),
+        (
+            POST.replace(b"v1", b"v0") + b"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n",
+            [404],
+            b"close",
+        ),
+    ],
+    ids=["a whole URL", "a blank line after a body", "no Host", "bad chunks", "a body not wanted"],
+)
+def test_unusual_requests_get_an_answer(live, sent, expected, said):
+    with connect(live) as connection, connection.makefile("rb") as answers:
+        connection.sendall(sent)
+        _, *answered = answers.read().split(b"HTTP/1.1 ")
+    assert [int(answer[:3]) for answer in answered] == expected
+    assert said in answered[-1]
 
 
 def test_an_answer_too_large_to_hold_is_refused(serve, monkeypatch):
