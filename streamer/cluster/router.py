@@ -65,8 +65,9 @@ class Router:
 
     def decode(self, taken: Taken, backlog: Backlog) -> Iterator[Batch]:
         """Yield input records in pieces that fit in memory, here or where they are routed to."""
-        batch = Batch(*self._decoder.decode(taken), models=self._models, backlog=backlog)
-        return pieces(batch, self._replica.engine.models.values(), lambda: self._allowance)
+        for start, end, table, place in self._decoder.parts(taken):
+            batch = Batch(table, place, models=self._models, backlog=backlog.cut(start, end))
+            yield from pieces(batch, self._replica.engine.models.values(), lambda: self._allowance)
 
     def route(self, batch: Batch) -> Routed:
         """Handle input records. With `strict`, only those before the first rejected one."""

@@ -1,6 +1,7 @@
 """Avro values and keys, with a registry that answers as Confluent's does."""
 
 import threading
+import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -18,7 +19,7 @@ from streamer.transport.kafka.registry import Registry
 from tests.codecs.avro_cases import datum, record
 from tests.kafka.authority import Authority
 from tests.kafka.services import SchemaRegistry
-from tests.kafka.test_source import read_all
+from tests.kafka.test_source import read_all, reading
 
 STAMP = {"type": "long", "logicalType": "timestamp-millis"}
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
@@ -56,6 +57,27 @@ def decoded(registry, values, keys=None, wanted=WANTED):
 def framed(number, schema, value):
     event = {"host": {"name": "a"}, "value": value, "blob": b"\xff", "at": datetime.now(UTC)}
     return b"\0" + number.to_bytes(4) + datum(schema, event)
+
+
+def test_values_that_are_far_longer_as_json_are_learned_once_in_little_memory(topics, registry):
+    unused = {f"{'a_long_name_' * 8}{n}": "null" for n in range(500)}
+    registry.register("wide", record("Event", key="string", value="int", **unused))
+    short = record("Event", key="string", value="int")
+    values = [b"\0\0\0\0\5" + datum(short, {"key": "a", "value": n}) for n in range(6000)]
+    topic, wanted = topics.create("in", 2), Wanted(["key"], [Number("value")], {}, None, False)
+    topics.fill(topic, ({"value": it, "partition": n % 2} for n, it in enumerate(values)))
+    settings = topics.settings(topic, stop_at_end=True, schema_registry=reaching(registry))
+    with reading(settings, wanted=wanted) as first:
+        while not first.values:
+            first.step()
+    assert len(first.values) < 1000
+    tracemalloc.start()
+    try:
+        rest = read_all(topics, topic, first.positions, wanted, schema_registry=reaching(registry))
+        assert tracemalloc.get_traced_memory()[1] < 200e6  # they make 320 MB of JSON
+    finally:
+        tracemalloc.stop()
+    assert sorted(first.values + rest.values) == list(range(6000))
 
 
 def test_each_value_is_read_by_its_writer_s_schema(topics, registry):

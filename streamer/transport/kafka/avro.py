@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamer.codecs.avro.records import Spans, as_lines
+from streamer.codecs.compression import TooLargeError
 from streamer.codecs.encode import encode_lines
 from streamer.codecs.faults import BROKEN_AVRO, FINE, MAX_RECORD, TOO_LONG
 from streamer.codecs.json.records import JsonDecoder
@@ -17,6 +18,7 @@ from streamer.transport.kafka.registry import Registry
 _PREFIX = 5
 _UNFRAMED = -1
 KEY = "$key"
+MOST_JSON = 32 << 20  # at a time: a null takes one byte or none, and as JSON has its field's name
 
 
 class AvroDecoder:
@@ -31,6 +33,7 @@ class AvroDecoder:
     def decode(
         self, records: Texts, *, extra: Mapping[str, Texts], timestamps: Floats, absent: Bools
     ) -> CellTable:
+        """Raises `TooLargeError` if the records have to be decoded fewer at a time."""
         lines = self._as_json(records)
         table = self._json.decode(lines, extra=extra, timestamps=timestamps, absent=absent)
         table.faults[(lines.lengths == 0) & ~absent] = BROKEN_AVRO
@@ -71,7 +74,8 @@ class AvroDecoder:
                     starts[done[0]], starts[done[1:]] = length, newlines[:-1] + 1
                     ends[done] = newlines
                     pieces.append(piece)
-                    length += len(piece)
+                    if (length := length + len(piece)) > MOST_JSON and records.size > 1:
+                        raise TooLargeError
         return Texts(np.concatenate(pieces), starts, ends)
 
 

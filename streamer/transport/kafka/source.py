@@ -1,7 +1,8 @@
 """One instance reads every partition. The checkpoint, not a consumer group, holds its offsets."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -9,6 +10,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from streamer.codecs.batch import Batch, Positions, Wanted
 from streamer.codecs.settings import InputSettings
 from streamer.config.kafka import KafkaSettings
+from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
 from streamer.transport.kafka.positions import Position, first_positions
 from streamer.transport.kafka.reader import Reader, Taken
@@ -47,6 +49,7 @@ class KafkaSource:
         self._stopped = self._unreported = self._timed = False
         self._doubted: Mapping[TopicPartition, int] | None = None  # ends that reading has passed
         self._decoder = RecordDecoder(settings, input_settings)
+        self._rest: Iterator[Batch] | None = None  # of records that are handed out in parts
         self._admin = admin = new_admin(settings)
         self._topics = await_topics(admin, settings.topics)
         self._consumer = new_consumer(settings, sum(topic.size for topic in self._topics.values()))
@@ -58,7 +61,7 @@ class KafkaSource:
 
     @property
     def finished(self) -> bool:
-        if self._stopped or not self._settings.stop_at_end or self._unreported:
+        if self._stopped or not self._settings.stop_at_end or self._unreported or self._rest:
             return self._stopped
         offsets = self._reader.offsets
         return all(offsets.get(name, end) >= end for name, end in self._first_ends.items())
@@ -70,6 +73,8 @@ class KafkaSource:
     def read(self, timeout: float) -> Batch | None:
         if self._stopped:
             return None
+        if self._rest:
+            return next(self._rest)
         if (topics := self._watch.topics) != self._topics:
             self._restart(topics)
         taken: Taken | None
@@ -86,12 +91,8 @@ class KafkaSource:
             self._doubted = ends
             self._watch.hurry()
         backlog = self._reader.backlog(taken, ends, doubt=self._doubted is not None)
-        return Batch(
-            *self._decoder.decode(taken),
-            self._to_store(taken.offsets),
-            positions_before=lambda index: self._to_store(taken.offsets_before(index)),
-            backlog=backlog if self._timed and len(offsets) > 1 else None,
-        )
+        self._rest = self._batches(taken, backlog if self._timed and len(offsets) > 1 else None)
+        return next(self._rest)
 
     def stop(self) -> None:
         self._stopped = True
@@ -112,6 +113,21 @@ class KafkaSource:
         self._watch.close()
         self._admin.close()
         self._consumer.close(timeout_ms=1000)
+
+    def _batches(self, taken: Taken, backlog: Backlog | None) -> Iterator[Batch]:
+        def before(start: int, index: int) -> Positions:
+            return self._to_store(taken.offsets_before(start + index))
+
+        for start, end, table, place in self._decoder.parts(taken):
+            if end == taken.records.size:
+                self._rest = None
+            yield Batch(
+                table,
+                place,
+                before(end, 0),
+                positions_before=partial(before, start),
+                backlog=backlog and backlog.cut(start, end),
+            )
 
     def _to_store(self, offsets: Mapping[TopicPartition, int]) -> Positions:
         positions = self._reader.positions(offsets).items()

@@ -1,11 +1,12 @@
 """Turn Kafka records into the batches that models learn from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from streamer.codecs import codec_class, open_codec
 from streamer.codecs.batch import Table, Wanted, wanted_fields
+from streamer.codecs.compression import TooLargeError
 from streamer.codecs.settings import InputSettings
 from streamer.columns import Column, Texts
 from streamer.config.kafka import KafkaSettings
@@ -43,8 +44,22 @@ class RecordDecoder:
             else open_codec(fields, settings)
         )
 
-    def decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:
-        """Return the records' fields, and where each came from."""
+    def parts(self, taken: Taken) -> Iterator[tuple[int, int, Table, dict[str, Column]]]:
+        """Yield runs of records that fit in memory: their range, their fields, and their places."""
+        size = step = taken.records.size
+        start = 0
+        while True:
+            end = min(start + step, size)
+            try:
+                decoded = self._decode(taken._replace(records=taken.records.cut(start, end)))
+            except TooLargeError:
+                step = (end - start) // 2
+                continue
+            yield start, end, *decoded
+            if (start := end) == size:
+                return
+
+    def _decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:
         records, origins = taken.records, taken.records.origins
         topics = Texts.of(partition.topic for partition in taken.partitions).take(origins)
         table = self._decoder.decode(
