@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
     logging.getLogger("testbed").setLevel(logging.INFO)
 
     print("| mode | predictions | repeated | rollbacks | faults | seconds |")

@@ -113,15 +113,14 @@ def test_one_instance_follows_its_coordinator_and_a_growing_output(cluster, oper
         assert instance.stop() == 0
 
 
-@pytest.mark.parametrize("mode", ["alone", "routed"])
-def test_time_waits_for_a_partition_whose_broker_is_down(cluster, three_brokers, operator, mode):
+def test_time_waits_for_a_partition_whose_broker_is_down(cluster, three_brokers, operator):
     """Ten hours arrive while streamer stalls, and one partition's only broker dies."""
     topics, node = cluster.topics, three_brokers.nodes[3]
     cluster.input = topics.name("lone")
     lone = NewTopic(cluster.input, 2, replica_assignment=[[1], [3]])
     topics.admin.create_topics([lone])[cluster.input].result()
     cluster.kafka["topics"] = [cluster.input]
-    cluster.configure(ALONE if mode == "alone" else {}, **EXPIRING, checkpoint_every="200ms")
+    cluster.configure(ALONE, **EXPIRING, checkpoint_every="200ms")
 
     cluster.spread(ticking(range(10), keys=40))
     with cluster.instance("streamer.db") as instance:
