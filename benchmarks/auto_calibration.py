@@ -1,11 +1,11 @@
-"""How honest `auto` is on steady streams: its p-values, its alerts, and its weights."""
+"""How honest `auto` is on steady streams: its p-values and its alerts."""
 
 import argparse
 
 import numpy as np
 from river import anomaly
 
-from testbed.auto_streams import STREAMS, Model, clock, sample, shortfall
+from testbed.auto_streams import STREAMS, Model, clock, sample
 
 SKIP = 300
 
@@ -28,19 +28,17 @@ def main():
     times = clock(args.events)
     print(
         "| stream | % with p < 0.01: events 301-1,000 | all after 300 | River's Gaussian "
-        "| alerts per 10,000 | after event 1,000 | best member | its lead, nats |\n"
-        "|---|--:|--:|--:|--:|--:|---|--:|"
+        "| alerts per 10,000 | after event 1,000 |\n"
+        "|---|--:|--:|--:|--:|--:|"
     )
     for name in STREAMS:
         values = sample(name, args.seed, args.keys, times)
         predictions = Model().feed(values, times)
         small, alerts = 100.0 * (predictions["p_value"] < 0.01), 1e4 * predictions["alert"]
         peer = 100 * np.mean([river_share(key) for key in values[:5]])
-        member, lead = shortfall(values[0], times, SKIP)
         print(
             f"| {name} | {small[:, SKIP:1000].mean():.2f} | {small[:, SKIP:].mean():.2f} "
-            f"| {peer:.2f} | {alerts.mean():.1f} | {alerts[:, 1000:].mean():.1f} "
-            f"| {member} | {lead:.3f} |"
+            f"| {peer:.2f} | {alerts.mean():.1f} | {alerts[:, 1000:].mean():.1f} |"
         )
 
 

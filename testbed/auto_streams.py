@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from streamer.families.auto import Auto, AutoSettings, layout
+from streamer.families.auto import Auto, AutoSettings
 from streamer.forecast.inputs import Observations
 from streamer.state.rows import Arena
 
@@ -66,28 +66,10 @@ class Model:
         self.arena.reserve_slots(keys)
         events = Observations(values.reshape(-1, 1).copy(), (), np.tile(times, keys))
         columns = self.family.feed(self.arena, np.repeat(np.arange(keys), count), events, True)
-        return {name: column.reshape(keys, count) for name, column in columns.items()}
+        names = "predicted", "log_prob", "p_value", "score", "alert"
+        return {name: columns[name].reshape(keys, count) for name in names}
 
 
 def sample(name, seed, keys, times):
     random = np.random.default_rng(seed)
     return np.array([STREAMS[name](random, times) for _ in range(keys)])
-
-
-def shortfall(values, times, skip):
-    """Return the best member in hindsight, and its lead over the average in nats an event.
-
-    Each member is compared on the events that it forecast, if those are at least half.
-    """
-    model, leads = Model(), []
-    model.feed(values[None, :skip], times[:skip])
-    for i in range(skip, len(values)):
-        row = model.arena.read(np.zeros(1, np.int64)).data
-        forecasts = model.family.forecasts(row, model.arena.shared, values[i], times[i])
-        average = model.feed(values[None, i : i + 1], times[i : i + 1])["log_prob"].item()
-        present = forecasts[layout.WEIGHT :][: layout.MEMBERS] > 0
-        levels = forecasts[layout.LOG_DENSITY :][: layout.MEMBERS]
-        leads.append(np.where(present, levels - average, np.nan))
-    counts = (~np.isnan(leads)).sum(axis=0)
-    means = np.where(2 * counts >= len(leads), np.nansum(leads, axis=0) / counts.clip(1), -np.inf)
-    return layout.NAMES[means.argmax()], means.max()

@@ -159,7 +159,8 @@ def weigh(policy: Policy, log: Log, i: int, row: Floats, evidence: Evidence) -> 
     passes = score > policy.threshold
     # A family that learns incidents like all else is held to what it expected before this one.
     before = episode.usual if policy.pointwise else usual
-    if key.phase != QUIET and passes and (before - value) * episode.direction > episode.least:
+    beyond = (before - value) * episode.direction > episode.least
+    if key.phase != QUIET and passes and direction * episode.direction < 0 and beyond:
         close(log, i, row, RECOVERED)
     if key.phase == QUIET:
         key.phase, before = SILENT, usual

@@ -8,6 +8,7 @@ import numpy as np
 from streamer.errors import StreamerError
 from streamer.maths.belief import Belief, StudentBelief, stats
 from streamer.maths.students import Part
+from streamer.maths.transform import Transform, from_model, to_model
 
 
 def frozen(belief: Belief) -> Any:
@@ -16,9 +17,31 @@ def frozen(belief: Belief) -> Any:
     return belief.scipy()
 
 
+def _stretched(part: Part, logged: bool) -> Any:
+    """Return the law of knee * sinh(Student-t), or of its exponential."""
+    student = stats().t(part.dof, part.centre, part.scale)
+    transform: Transform = "log" if logged else None
+
+    def inner(x: Any) -> Any:
+        return np.arcsinh(to_model(transform, x) / part.knee)
+
+    class Stretched(stats().rv_continuous):  # type: ignore[misc]
+        def _pdf(self, x: Any) -> Any:
+            stretch = np.hypot(to_model(transform, x), part.knee) * (x if logged else 1)
+            return student.pdf(inner(x)) / stretch
+
+        _cdf = staticmethod(lambda x: student.cdf(inner(x)))
+        _sf = staticmethod(lambda x: student.sf(inner(x)))
+        _ppf = staticmethod(lambda q: from_model(transform, part.knee * np.sinh(student.ppf(q))))
+
+    return Stretched(a=0 if logged else -np.inf, shapes="")()
+
+
 def mixture(students: Sequence[Part], logged: bool, quantile: Callable[[float], Any]) -> Any:
     parts = [
-        frozen(StudentBelief(it.centre, it.scale, it.dof, "log" if logged or it.of_log else None))
+        _stretched(it, logged)
+        if it.knee
+        else frozen(StudentBelief(*it[1:4], "log" if logged or it.of_log else None))
         for it in students
     ]
     if len(parts) == 1:

@@ -20,6 +20,7 @@ class Part(NamedTuple):
     scale: float
     dof: float
     of_log: float = 0.0
+    knee: float = 0.0  # if above zero, it is the law of asinh(value / knee)
 
 
 def cdf(parts: Sequence[Part], value: float) -> float:
@@ -35,8 +36,9 @@ def _tail(parts: Floats, value: float, sign: float) -> float:
     """Return the weight below the value, or above it for a sign of -1."""
     total = 0.0
     for i in range(len(parts)):
-        weight, centre, scale, dof, of_log = parts[i]
+        weight, centre, scale, dof, of_log, knee = parts[i]
         modelled = value if not of_log else math.log(value) if value > 0 else -math.inf
+        modelled = math.asinh(value / knee) if knee else modelled
         t = sign * (modelled - centre) / scale
         outer = student_tail(t, dof) / 2
         total += weight * (outer if t < 0 else 1 - outer)

@@ -19,6 +19,7 @@ from streamer.engine.events import Events
 from streamer.engine.snapshots import Totals
 from streamer.families.rates.row import CountRow, RateRow
 from streamer.forecast.family import Family
+from streamer.migrations import format_1_auto
 from streamer.state.layout import length_of
 from streamer.state.rows import HEADER, Header, Rows
 from streamer.time import clock
@@ -103,6 +104,7 @@ def _upgrade_rate(family: Family[Any], row: Floats) -> Floats:
 
 # For the families whose own fields have changed.
 _UPGRADES: dict[str, Callable[[Family[Any], Floats], Floats]] = {
+    "auto": format_1_auto.upgrade,
     "beta": _upgrade_rate,
     "poisson": _upgrade_rate,
 }

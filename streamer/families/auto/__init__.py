@@ -1,27 +1,39 @@
-"""A number of unknown shape: an average of models, and one alert for each incident."""
+"""A number of unknown shape: a forecast of it, and one alert for each incident."""
 
 import math
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints
-from streamer.families.auto import alerts, mixture, steps
-from streamer.families.auto import layout as at
-from streamer.families.auto.level import as_normal
-from streamer.families.auto.predictive import Predictive
-from streamer.families.normal import Normal, NormalSettings, exact
+from streamer.detect.episodes import ALERTING, latest_episode
+from streamer.detect.evidence import SCORE_PER_NAT
+from streamer.families.auto import queries, seasons, steps
+from streamer.families.auto.conjugates import VOTES, Young
+from streamer.families.auto.rows import Call, Notes, Seasonal, is_grown
+from streamer.families.normal import Normal, NormalSettings
 from streamer.forecast import pooling
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_normal
 from streamer.forecast.settings import Settings
-from streamer.maths.belief import Belief
+from streamer.maths import students
+from streamer.maths.belief import Belief, StudentBelief
 from streamer.maths.gaussian import REFERENCE, Nig
 from streamer.maths.students import Part
 from streamer.maths.transform import Transform, from_model, to_model
-from streamer.state.rows import Arena, Rows
+from streamer.state.layout import length_of
+from streamer.state.rows import Arena, Header, Rows
+from streamer.time.zones import utc_offsets
+
+_CYCLES = {
+    "auto": (seasons.HOURS, seasons.CYCLES),
+    "day": (seasons.HOURS, seasons.WEEK),
+    "week": (seasons.WEEK, seasons.CYCLES),
+    "none": (0, 0),
+}
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
@@ -34,24 +46,26 @@ class AutoSettings(Settings, frozen=True, kw_only=True):
         return super().needs_time or self.season in ("day", "week")
 
 
-def _prior(pool: Floats) -> Nig:
-    return Nig(*pool[pooling.PRIOR : pooling.PRIOR + 4].tolist()) if len(pool) else REFERENCE
-
-
 class Auto(Poolable[AutoSettings]):
+    """Any number: a seasonal autoregression with a learned density, and tests for incidents.
+
+    The forecast follows a key anywhere, so its p-values stay honest. Alerts go by the key's usual
+    self, which stands still during an episode.
+    """
+
     name = "auto"
-    layouts = (exact.Row,)
+    layouts = (Seasonal,)
     pointwise = False
     continuous = True
     settings_type = AutoSettings
     loop = steps.LOOP
-    row_length = at.YOUNG_LENGTH
+    row_length = length_of(Young)
     default_prior = REFERENCE
 
     def __init__(self, settings: AutoSettings) -> None:
         super().__init__(settings, settings.prior)
         self.inputs = [Number(settings.single_value)]
-        # A key's mean is that of its normal member.
+        # It answers for the mean of all of a key's values.
         self._normal = Normal(NormalSettings(prior=settings.prior, transform=settings.transform))
 
     @property
@@ -66,11 +80,11 @@ class Auto(Poolable[AutoSettings]):
         return self._normal.screen(observations)
 
     def longest_row(self, observations: Observations, length: int, events: Ints) -> Floats | int:
-        return at.WEEKLY_LENGTH
+        return length_of(Seasonal)
 
     def _refit(self, shared: Floats) -> None:
-        refit_normal(shared[: at.LOG_POOL])
-        refit_normal(shared[at.LOG_POOL : at.VOTES])
+        for pool in np.split(shared[:VOTES], 2):
+            refit_normal(pool)
 
     def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
@@ -79,8 +93,9 @@ class Auto(Poolable[AutoSettings]):
             self.settings.transform,
             np.ascontiguousarray(observations.numbers[:, 0]),
         )
-        call = self._call(arena.shared, values, observations.times)
+        call = self._call(arena.shared, to_model(transform, values), observations.times)
         verdicts = self._run(call, arena, slots, observations, learn)
+        facts = (verdicts.alerts[name].tolist() for name in ("value", "usual", "reason"))
         return {
             "value": values,
             "n": verdicts.n,
@@ -88,92 +103,93 @@ class Auto(Poolable[AutoSettings]):
             "log_prob": call.log_prob - call.values if transform else call.log_prob,
             "p_value": call.p_value,
             "score": call.score,
-            **verdicts.columns(),
+            **verdicts.columns(why=map(queries.why, *facts)),
         }
 
-    def _call(self, shared: Floats, values: Floats, times: Floats) -> at.Call:
-        settings, size = self.settings, len(values)
-        return at.Call(
-            _prior(shared),
-            _prior(shared[at.LOG_POOL :]),
+    def _call(self, shared: Floats, values: Floats, times: Floats) -> Call:
+        settings, (predicted, log_prob, p_value, score) = self.settings, np.empty((4, len(values)))
+        return Call(
+            (Nig(*self.prior(shared)), Nig(*self.prior(shared[pooling.LENGTH :]))),
             shared,
-            settings.transform is None,
-            settings.season in ("auto", "day"),
-            settings.season in ("auto", "week"),
-            -math.log(settings.alert_below),
-            self.policy.side,
-            to_model(settings.transform, values),
+            self.policy.logged,
+            _CYCLES[settings.season],
+            0.0 if settings.timezone == "UTC" else float(zlib.crc32(settings.timezone.encode())),
+            self.policy.threshold / SCORE_PER_NAT,
+            values,
             times,
-            np.empty(size),
-            np.empty(size),
-            np.empty(size),
-            np.empty(size),
-            np.empty(at.FORECASTS_LENGTH),
-            np.empty(at.NOTES),
-            mixture.new_scratch(at.PLAN, 1),
+            utc_offsets(settings.timezone, times),
+            *(predicted, log_prob, p_value, score),
+            np.zeros(length_of(Notes)),
         )
 
-    def forecasts(
-        self, row: Floats, shared: Floats, value: float = 1.0, time: float = math.nan
-    ) -> Floats:
-        """Return what each member makes of a next value, in the fields that layout.py names.
-
-        Without a time, it is for the time of the key's last event.
-        """
-        arena, slots, times = Arena(shared), np.zeros(1, np.int64), np.array([time])
-        arena.write(slots, Rows.of(row))
-        call = self._call(shared, np.array([value]), times)
-        self._run(call, arena, slots, Observations(call.values, (), times), False)
-        return call.forecasts
-
     def parameters(self, rows: Rows, shared: Floats) -> dict[str, Floats]:
-        alerting = (rows.field(at.QUIET) > 0).astype(np.float64)
-        return {**self._normal.parameters(as_normal(rows, at.LEVEL), shared), "alerting": alerting}
-
-    def beliefs(self, rows: Rows, shared: Floats) -> Belief:
-        return self._normal.beliefs(as_normal(rows, at.LEVEL), shared)
-
-    def belief(self, row: Floats, shared: Floats) -> Belief:
-        return self._normal.belief(as_normal(Rows.of(row), at.LEVEL).data, shared)
-
-    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        answer = self._normal.describe(as_normal(Rows.of(row), at.LEVEL).data, shared, level)
-        tails = (1 - level) / 2, (1 + level) / 2
-        forecasts = self.forecasts(row, shared)
-        answer["predictive_interval"] = self._quantiles(row, forecasts, tails)
-        weights = forecasts[at.WEIGHT : at.WEIGHT + at.MEMBERS].tolist()
-        ranked = sorted(zip(at.NAMES, weights, strict=True), key=lambda member: -member[1])
-        answer["members"] = {name: weight for name, weight in ranked if weight > 0}
-        answer["alerting"] = bool(row[at.QUIET] > 0)
-        answer["last_alert"] = self._last_alert(row)
-        return answer
-
-    def _last_alert(self, row: Floats) -> dict[str, Any] | None:
-        n, time, value, expected, evidence, reason = row[at.ALERT : at.CREDITS].tolist()
-        if evidence == 0:
-            return None
-        name, explanation = alerts.REASONS[int(abs(reason)) - 1]
-        value, expected = from_model(self.settings.transform, np.array([value, expected]))
-        return {
-            "n": int(n),
-            "time": time or math.nan,
-            "value": float(value),
-            "expected": float(expected),
-            "score": evidence * alerts.SCORE_PER_NAT,
-            "reason": name,
-            "why": explanation.format("high" if reason > 0 else "low"),
+        plain, levels = queries.summarise(rows)
+        return self._normal.parameters(plain, shared) | {
+            "alerting": (rows.headers()["phase"] == ALERTING).astype(np.float64),
+            "level": from_model(self.settings.transform, levels),
         }
 
+    def beliefs(self, rows: Rows, shared: Floats) -> Belief:
+        return self._normal.beliefs(queries.summarise(rows)[0], shared)
+
+    def belief(self, row: Floats, shared: Floats) -> Belief:
+        return self._normal.belief(queries.summarise(Rows.of(row))[0].data, shared)
+
+    def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
+        plain, levels = queries.summarise(Rows.of(row))
+        members, tails = self._members(row, shared), ((1 - level) / 2, (1 + level) / 2)
+        weights = {name: float(sum(it.weight for it in parts)) for name, parts in members.items()}
+        return self._normal.describe(plain.data, shared, level) | {
+            "predictive_interval": [self.quantile(row, shared, tail) for tail in tails],
+            "level": float(from_model(self.settings.transform, levels[0])),
+            "members": dict(sorted(weights.items(), key=lambda member: -member[1])),
+            "alerting": bool(Header(row).phase == ALERTING),
+            "last_alert": _last_alert(row),
+        }
+
+    def _members(self, row: Floats, shared: Floats) -> dict[str, list[Part]]:
+        """The forecast is for the time of the key's last event."""
+        arena, slots, times = Arena(shared), np.zeros(1, np.int64), np.array([math.nan])
+        arena.write(slots, Rows.of(row))
+        call = self._call(shared, np.array([Young(row).values.last]), times)
+        self._run(call, arena, slots, Observations(call.values[:, None], (), times), False)
+        return queries.parts(row, Notes(call.notes))
+
     def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
-        return list(Predictive.of(row, self.forecasts(row, shared)).parts)
+        return [part for parts in self._members(row, shared).values() for part in parts]
 
     def cdf(self, row: Floats, shared: Floats, value: Floats) -> float:
-        modelled = float(to_model(self.settings.transform, value[0]))
-        return Predictive.of(row, self.forecasts(row, shared)).cdf(modelled)
+        if parts := self.predictive_parts(row, shared):
+            return students.cdf(parts, to_model(self.settings.transform, value[0]))
+        return self._normal.cdf(queries.summarise(Rows.of(row))[0].data, shared, value)
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float:
-        return self._quantiles(row, self.forecasts(row, shared), [probability])[0]
+        if parts := self.predictive_parts(row, shared):
+            return float(from_model(self.settings.transform, students.quantile(parts, probability)))
+        return self._normal.quantile(queries.summarise(Rows.of(row))[0].data, shared, probability)
 
-    def _quantiles(self, row: Floats, forecasts: Floats, levels: Iterable[float]) -> list[float]:
-        predictive, transform = Predictive.of(row, forecasts), self.settings.transform
-        return [float(from_model(transform, predictive.quantile(q))) for q in levels]
+    def forecast(
+        self, row: Floats, shared: Floats, times: Floats, level: float
+    ) -> tuple[Floats, Floats, Floats]:
+        own = row[: len(row) - int(Header(row).tail)]
+        if not is_grown(own):
+            return super().forecast(row, shared, times, level)
+        bands, reach = np.empty((3, len(times))), StudentBelief(0, 1, queries.GAP_DOF).ppf
+        queries.project(self._call(shared, times, times), own, reach((1 + level) / 2), bands)
+        predicted, lower, upper = from_model(self.settings.transform, bands)
+        return predicted, lower, upper
+
+
+def _last_alert(row: Floats) -> dict[str, Any] | None:
+    episode = latest_episode(row)
+    if episode is None or not (alert := episode.alert).score:
+        return None
+    return {
+        "n": int(alert.n),
+        "time": float(alert.time) or math.nan,
+        "value": float(alert.value),
+        "expected": float(alert.usual),
+        "score": float(alert.score),
+        "reason": queries.REASONS[int(alert.reason)][0],
+        "why": queries.why(alert.value, alert.usual, alert.reason),
+    }

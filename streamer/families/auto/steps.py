@@ -1,202 +1,253 @@
-"""The four steps of the family's loop, which put members, calibration and alerts together."""
+"""The steps of the family's loop, which put forecasts and detectors together."""
 
 import math
 
 from streamer.columns import Floats
-from streamer.detect.evidence import RECOVERED_NOW, SMALLEST_P_VALUE, STILL_AWAY, Evidence
-from streamer.families.auto import (
-    alerts,
-    averaging,
-    bursts,
-    calibration,
-    envelope,
-    learning,
-    members,
-    mixture,
+from streamer.detect.episodes import ACCEPTING, QUIET
+from streamer.detect.evidence import (
+    RECOVERED_NOW,
+    SCORE_PER_NAT,
+    STILL_AWAY,
+    THE_NEW_USUAL,
+    UNSAID,
+    Evidence,
+    surprise_at,
 )
-from streamer.families.auto import layout as at
-from streamer.families.auto.layout import CENTRE, LOG_DENSITY, PLAN, SCALE, TAIL, WEIGHT, Call
-from streamer.forecast import pooling
+from streamer.families.auto import (
+    batches,
+    conjugates,
+    detectors,
+    mixture,
+    records,
+    regression,
+    seasons,
+    tails,
+    usual,
+)
+from streamer.families.auto import constants as c
+from streamer.families.auto.conjugates import DROPPED, LOG_NORMAL, MIXTURE, NORMAL, Young
+from streamer.families.auto.facts import Facts
+from streamer.families.auto.rows import Away, Call, Grown, Notes, Seasonal, is_grown
+from streamer.families.auto.usual import DAY, FINEST, clip
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
-from streamer.maths import gaussian
-from streamer.state.rows import CLOCK, SURPRISE, N
+from streamer.state.layout import length_of
+from streamer.time.clock import UNSET
 
-_GLITCH_BELOW = 1e-6
-_PARDON_EVERY = 10_000  # events; a second wild value within them is part of the stream
-_UNSETTLED = 2.5  # after surprises of this size, an event is no fair sample of the tails
-_VOTE_AT = 4  # the event at which a key votes
+_FEWEST = 8  # events that the larger model can start from; a daily key's does, to learn its week
+_PUNCTUAL = 600.0  # seconds by which a daily event may be early or late
+_ROUNDING_ERROR = 1e-14  # of a value
+_AWAY = Grown.away
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    if row[N] < at.MIXED_AT:
-        return at.YOUNG_LENGTH if row[N] < at.GROWN_AT else at.GROWN_LENGTH
-    if math.isnan(call.times[i]) or not (call.daily or call.weekly):
-        return at.MIXED_LENGTH
-    weekly = call.weekly and (row[N] >= at.WEEKLY_AT or not call.daily)
-    return at.WEEKLY_LENGTH if weekly else at.DAILY_LENGTH
+    if len(row) < length_of(Young):
+        return length_of(Young)
+    key = Young(row)
+    daily = abs(call.times[i] - key.clock - DAY) < _PUNCTUAL
+    if key.values.step == 0 or key.values.weight < (_FEWEST if daily else c.YOUTH):
+        return length_of(Young)
+    seasonal = call.cycles[1] > 0 and not math.isnan(call.times[i])
+    return length_of(Seasonal) if seasonal else length_of(Grown)
 
 
 @kernel
 def fade(row: Floats, keep: float) -> None:
-    learning.fade(row, keep)
-    if len(row) >= at.GROWN_LENGTH:
-        alerts.fade(row, keep)
-        calibration.fade(row[at.CALIBRATION :], keep)
-    if len(row) >= at.MIXED_LENGTH:
-        mixture.fade(row[at.MIXTURE_STATE : at.MIXED_LENGTH], keep)
+    key = Grown(row)
+    for moments in (key.values, key.logs):
+        moments.weight, moments.scatter = moments.weight * keep, moments.scatter * keep
+    if not is_grown(row):
+        return
+    key.batches.weight, key.batches.squares = key.batches.weight * keep, key.batches.squares * keep
+    key.fit.weight, key.usual.weight = max(key.fit.weight * keep, 1.0), key.usual.weight * keep
+    key.mixture.weight *= keep
+    key.tests.errors.weight *= keep
+    key.tests.values.weight *= keep
+    records.fade(key.tests.records, keep)
+    if key.values.weight < _FEWEST / 2:  # too little is left: it is young again
+        row[length_of(Young) :] = 0.0
+        key.credits[:] = 0.0
 
 
 @inline_kernel
-def _season_times(call: Call) -> tuple[float, float]:
-    time = call.notes[at.TIME]
-    return time if call.daily else math.nan, time if call.weekly else math.nan
+def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
+    """Return the mixture's centre, log density and p-value, and note the facts."""
+    key, notes = Seasonal(row), Notes(call.notes)
+    it, reading, fit = notes.facts, notes.reading, key.fit
+    reading.effect, reading.spread, reading.volatility = 0.0, key.usual.spread, 1.0
+    if len(row) >= length_of(Seasonal) and key.seasons.zone == call.zone:
+        offset = key.seasons.offset if math.isnan(call.offsets[i]) else call.offsets[i]
+        seasons.read(key.seasons, call.cycles, key.clock + offset, key.usual.spread, reading)
+    it.modelled, it.stretch = usual.scaled(key.usual, it.value)
+    it.effect, it.volatility = reading.effect, reading.volatility
+    it.step = min(key.values.step, it.move or math.inf)
+    step = max(it.step / it.stretch, FINEST)
+    it.floor = step / math.sqrt(12)
+    it.gap, it.gap_spread = it.modelled - key.usual.level - it.effect, max(reading.spread, it.floor)
+    level = regression.present_level(fit) if key.away.events else key.usual.level
+    centre = regression.predict(fit, level, it.effect, notes.terms)
+    recent = max(fit.recent_error * it.volatility, it.floor)
+    it.error = it.modelled - centre
+    it.error_spread = it.usual_error = max(fit.error * it.volatility, it.floor)
+    if key.away.lull >= c.MEDIUM:  # a settled episode has its own noise, and little is known of it
+        it.error_spread = recent / c.SLOT_FLOOR
+    mixture.place(key.mixture, centre, recent, step, key.values.tied > 0, notes.parts)
+    density, p_value = mixture.score(key.mixture, notes.parts, it.modelled)
+    return _in_units(call, key, centre), math.log(density / it.stretch + 1e-300), p_value
 
 
 @inline_kernel
-def _is_glitch(row: Floats, p_value: float, log_prob: float) -> bool:
-    """Whether this is a lone wild value, or a constant key's first other one."""
-    wild = p_value < (1 / at.GROWN_AT if math.isnan(log_prob) else _GLITCH_BELOW)
-    return bool(wild and row[N] >= row[at.NEXT_PARDON])
+def _in_units(call: Call, key: Grown, modelled: float) -> float:
+    return usual.unscaled(
+        key.usual, modelled if key.was_negative or call.logged else max(modelled, 0.0)
+    )
 
 
 @inline_kernel
-def _forecast_mixture(call: Call, row: Floats) -> float:
-    """Fill in the mixture's centre, odds and log density. Return that on its own scale."""
-    forecasts, notes = call.forecasts, call.notes
-    forecasts[WEIGHT + at.MIXTURE] = forecasts[TAIL + at.MIXTURE] = 0.0
-    forecasts[LOG_DENSITY + at.MIXTURE] = -math.inf
-    if len(row) < at.MIXED_LENGTH:
-        return math.nan
-    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
-    level = mixture.log_density(state, x, call.scratch)
-    if mixture.is_warm(state) and forecasts[SCALE + at.NORMAL] > 0 and mixture.has_density(state):
-        forecasts[CENTRE + at.MIXTURE] = mixture.centre(state, call.scratch, 0)
-        forecasts[WEIGHT + at.MIXTURE] = math.exp(row[at.CREDITS + at.MIXTURE])
-        if not math.isnan(level):
-            forecasts[LOG_DENSITY + at.MIXTURE] = level - x[0] * row[at.IN_LOGS]
-    return level
-
-
-@inline_kernel
-def _centre_and_p_value(
-    call: Call, row: Floats, value: float, mixture_level: float
-) -> tuple[float, float]:
-    forecasts, notes = call.forecasts, call.notes
-    state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
-    mixed = averaging.matters(forecasts, at.MIXTURE) and not math.isnan(mixture_level)
-    if mixed:
-        forecasts[TAIL + at.MIXTURE] = mixture.p_value(state, x, mixture_level, call.scratch)
-    centre, p_value = averaging.centre_and_tail(forecasts, value, notes[at.LOG_VALUE])
-    notes[at.RAW_P_VALUE] = p_value
-    if len(row) >= at.GROWN_LENGTH:
-        counts = row[at.CALIBRATION :]
-        p_value = calibration.correct(counts, p_value, members.is_coarse(row, forecasts))
-        if mixed and calibration.is_past_the_data(counts, p_value):
-            doubt = forecasts[WEIGHT + at.MIXTURE] * mixture.tail_doubt(state, call.scratch)
-            p_value = calibration.extrapolate(counts, p_value, doubt)
-    return centre, p_value
+def _weigh(call: Call, key: Grown, surprise: float) -> tuple[float, float, int, float]:
+    """Return the evidence, its direction and reason, and whether it is news within an episode."""
+    notes = Notes(call.notes)
+    found, improbable = notes.found, surprise - c.DOUBT * notes.members.weights[MIXTURE]
+    evidence, side, reason = detectors.assess(
+        key.tests, notes.facts, found, improbable, key.phase != QUIET
+    )
+    sudden, settled = found.sudden > call.threshold, key.away.lull >= c.MEDIUM
+    # A wider spread is not a new episode at each swing.
+    if key.away.side and not ((sudden and settled) or found.fall - c.SHARING > call.threshold):
+        side = key.away.side
+    if settled and found.spike - c.SHARING > call.threshold:
+        return evidence, side, reason, 1.0
+    return evidence, side, reason, UNSAID if sudden else 0.0
 
 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> Evidence:
-    value, forecasts, notes = call.values[i], call.forecasts, call.notes
-    grown = len(row) >= at.GROWN_LENGTH
-    log_value = notes[at.LOG_VALUE] = math.log(value) if value > 0 and call.may_log else math.nan
-    notes[at.MODELLED] = log_value if grown and row[at.IN_LOGS] else value
-    notes[at.TIME] = row[CLOCK] if math.isnan(call.times[i]) and row[CLOCK] else call.times[i]
-    daily_time, weekly_time = _season_times(call)
-    members.forecast(row, call.prior, call.log_prior, daily_time, weekly_time, forecasts)
+    key, notes, value, grown = Grown(row), Notes(call.notes), call.values[i], is_grown(row)
+    if abs(value - key.values.last) <= _ROUNDING_ERROR * abs(value):
+        value = key.values.last
+    it, members = notes.facts, notes.members
+    it.value, it.move = value, abs(value - key.values.last)
+    logs = value > 0 and not call.logged and (key.credits[LOG_NORMAL] > DROPPED or not grown)
+    notes.log_value = math.log(value) if logs else math.nan
+    members.weights[NORMAL], members.weights[LOG_NORMAL], members.weights[MIXTURE] = 0.0, 0.0, grown
+    centre = log_prob = p_value = math.nan
     if grown:
-        members.forecast_heavy(row, forecasts)
-    mixture_level = _forecast_mixture(call, row)
-
-    log_prob = averaging.weigh(forecasts, call.shared, value, log_value)
-    notes[at.JUMP] = 0.0
-    if math.isnan(log_prob):
-        centre, _, p_value = gaussian.score(row, at.NORMAL_STATS, call.prior, value)
-        notes[at.RAW_P_VALUE] = p_value
-        if p_value < 1:
-            notes[at.JUMP] = alerts.jump(row, centre, value, not call.may_log)
-    else:
-        centre, p_value = _centre_and_p_value(call, row, value, mixture_level)
-
-    least = SMALLEST_P_VALUE if p_value < SMALLEST_P_VALUE else p_value  # NaN stays
-    notes[at.OWN_SURPRISE] = abs(math.log(least))
-    if grown:
-        glitch = notes[at.GLITCH] = _is_glitch(row, notes[at.RAW_P_VALUE], log_prob)
-        notes[at.TAME] = envelope.tame(row, at.VALUE_ENVELOPE, value, centre if glitch else value)
-        notes[at.OUT_OF_HOURS] = 0.0
-        if averaging.matters(forecasts, at.MIXTURE):
-            notes[at.OUT_OF_HOURS] = members.out_of_hours(row, forecasts, notes[at.MODELLED])
-        notes[at.GAP], notes[at.UNRULY] = members.seasonal_gap(row, forecasts, notes[at.TAME])
-    alerts.assess(row, notes, value, centre, call.side)
-    news = alerts.news(row, notes, call.threshold)
+        centre, log_prob, p_value = _forecast(call, i, row)
+        members.centres[MIXTURE], members.log_densities[MIXTURE] = centre, log_prob
+        members.p_values[MIXTURE] = p_value
+    if not grown or max(key.credits[NORMAL], key.credits[LOG_NORMAL]) > DROPPED:
+        centre, log_prob, p_value = conjugates.average(
+            row, call.priors, call.shared, value, notes.log_value, members
+        )
     call.predicted[i], call.log_prob[i], call.p_value[i] = centre, log_prob, p_value
-    score = call.score[i] = news * alerts.SCORE_PER_NAT
-    direction = math.copysign(1.0, notes[at.REASON])
-    return Evidence(notes[at.OWN_SURPRISE], score, direction, value, centre, 0.0, 1.0)
 
-
-@inline_kernel
-def calm(call: Call, i: int, row: Floats) -> float:
-    return STILL_AWAY if row[at.QUIET] else RECOVERED_NOW
+    evidence = surprise = surprise_at(p_value)
+    side, reason, worse = math.copysign(1.0, value - centre), detectors.IMPROBABLE, UNSAID
+    if grown:
+        evidence, side, reason, worse = _weigh(call, key, surprise)
+        if evidence > call.threshold or key.phase != QUIET:  # or nothing reads it
+            centre = _in_units(call, key, key.usual.level + it.effect)
+    elif math.isnan(log_prob) and p_value < 1:
+        evidence = conjugates.first_change(key, value, call.logged)
+    notes.evidence, notes.side, call.score[i] = evidence, side, evidence * SCORE_PER_NAT
+    return Evidence(surprise, call.score[i], side, value, centre, float(reason), worse)
 
 
 @kernel
-def _pool(shared: Floats, row: Floats, forecasts: Floats) -> None:
-    for member in range(at.YOUNG_MEMBERS):
-        stats = row[at.NORMAL_STATS + member * gaussian.LENGTH :]
-        weight, mean, scatter = (
-            stats[gaussian.WEIGHT],
-            stats[gaussian.MEAN],
-            stats[gaussian.SCATTER],
-        )
-        if weight > 1:
-            pool = shared[member * at.LOG_POOL :]
-            pooling.report(pool, row, at.TICKETS + member, weight, mean, scatter)
-    if row[N] == _VOTE_AT:
-        averaging.vote(shared, forecasts)
+def _start(key: Grown, signed: bool) -> None:
+    usual.start(key.usual, key.values, key.logs, signed)
+    level, spread, key.usual.last_time = key.usual.level, key.usual.spread, key.clock
+    regression.start(key.fit, level, spread)
+    mixture.start(key.mixture, level, spread)
+    tails.start(key.tests.errors)
+    tails.start(key.tests.values)
+    detectors.centre_on(key.tests, key.usual)
+
+
+@kernel
+def relearn(row: Floats, weight: float) -> None:
+    """Trust what the key has learned no more than this many events."""
+    key = Grown(row)
+    key.fit.weight, key.usual.weight = min(key.fit.weight, weight), min(key.usual.weight, weight)
+    key.tests.records.weight = min(key.tests.records.weight, weight)
+
+
+@kernel
+def _follow_episode(row: Floats, notes: Notes, threshold: float) -> float:
+    """Return what the machine is to be told of the episode's end."""
+    key, it = Grown(row), notes.facts
+    away = key.away
+    away.since, away.events = away.since or key.clock, away.events + 1
+    away.side = notes.side if notes.evidence > threshold else away.side
+    away.gap += (it.gap - away.gap) / away.events
+    away.spread += (abs(it.gap - away.gap) + FINEST - away.spread) / away.events
+    if away.events == c.LONG:  # the density must follow a change that lasts
+        key.mixture.weight = 0.0
+    away.lull = 0.0 if notes.found.spike - c.SHARING > c.CALM else away.lull + 1
+    far = notes.evidence > c.CALM or abs(it.gap) > 2 * c.CLIP * it.gap_spread
+    away.calm = 0.0 if far else away.calm + 1
+    # A change that has outlasted all before it is the usual; with no clock, events measure it too.
+    longest = key.tests.records.weight + c.MEDIUM
+    longest = min(longest, c.SPREAD_MEMORY) if key.clock_state == UNSET else longest
+    accepted = key.phase == ACCEPTING or (away.events >= longest and it.value != 0)
+    if not (accepted or away.calm >= c.MEDIUM):
+        return STILL_AWAY
+    if accepted:
+        relearn(row, c.YOUTH)
+        key.usual.level, key.usual.spread = key.usual.level + away.gap, away.spread
+        key.fit.error, key.tests.records.weight = key.fit.recent_error, 0.0
+        detectors.centre_on(key.tests, key.usual)
+    detectors.end_episode(key.tests)
+    row[_AWAY : _AWAY + length_of(Away)] = 0.0
+    return THE_NEW_USUAL if accepted else RECOVERED_NOW
+
+
+@inline_kernel
+def _learn_seasons(call: Call, i: int, row: Floats, it: Facts) -> None:
+    key = Seasonal(row)
+    if key.seasons.zone != call.zone:  # they are new, or were learned in another time zone
+        row[length_of(Grown) :] = 0.0
+        key.seasons.zone = call.zone
+        relearn(row, c.YOUTH)
+        return
+    if not math.isnan(call.offsets[i]):
+        key.seasons.offset = call.offsets[i]
+    spread, error = max(key.usual.spread, it.floor), abs(it.error) / max(key.fit.error, it.floor)
+    # The start of an episode is learned, in case it is a new routine.
+    held = key.away.events > c.SHORT and key.clock - key.away.since > DAY / 2
+    reading = Notes(call.notes).reading
+    seasons.learn(key.seasons, call.cycles, reading, it.gap + it.effect, spread, error, held)
 
 
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
-    value, forecasts, notes = call.values[i], call.forecasts, call.notes
-    log_value, raw_p_value, log_prob = notes[at.LOG_VALUE], notes[at.RAW_P_VALUE], call.log_prob[i]
-    grown = len(row) >= at.GROWN_LENGTH
-    alerts.follow_episode(row, notes, value, call.predicted[i], call.threshold)
-    if grown:
-        alerts.watch(row, notes, value, call.predicted[i])
-        if notes[at.GLITCH]:
-            row[at.NEXT_PARDON] = row[N] + _PARDON_EVERY
-            return
-
-    learning.learn_long_run(row, forecasts, value, log_value, call.p_value[i] > _GLITCH_BELOW)
-    if not math.isnan(log_prob):
-        averaging.reward(row, forecasts, log_prob, row[SURPRISE] < _UNSETTLED)
-    if len(call.shared):
-        _pool(call.shared, row, forecasts)
-    if not grown:
+    key, notes = Seasonal(row), Notes(call.notes)
+    it, fit, notes.calm = notes.facts, key.fit, UNSAID
+    conjugates.learn(row, call.shared, it.value, notes.log_value, call.log_prob[i], notes.members)
+    if not is_grown(row):
+        if len(row) >= length_of(Grown) and key.values.weight >= _FEWEST:
+            _start(key, call.logged or key.was_negative > 0 or it.value < 0)
         return
-
-    if row[SURPRISE] < _UNSETTLED and not math.isnan(log_prob):
-        calibration.fade(row[at.CALIBRATION :], at.KEEP_LONG)
-        calibration.learn(row[at.CALIBRATION :], raw_p_value)
-    if learning.change_scale(row, log_value):
-        return
-    if row[N] == 2 * at.GROWN_AT:
-        learning.mend_youth(row)
-    learning.learn_short_run(row, forecasts, log_value if row[at.IN_LOGS] else value)
-    # An incident that became a mode of the mixture would make the next one look ordinary.
-    if len(row) >= at.MIXED_LENGTH and not row[at.BURSTS + bursts.HOLD]:
-        state, x = row[at.MIXTURE_STATE : at.MIXED_LENGTH], notes[at.MODELLED : at.MODELLED + 1]
-        mixture.learn(PLAN, state, x, call.scratch)
-        mixture.fade(state, at.KEEP_LONG)
-    if len(row) >= at.DAILY_LENGTH:
-        daily_time, weekly_time = _season_times(call)
-        tame = math.log(notes[at.TAME]) if row[at.IN_LOGS] else notes[at.TAME]
-        learning.learn_seasons(row, forecasts, daily_time, weekly_time, tame)
+    held, due = key.away.events > 0, int(key.n) % regression.REFIT_EVERY == 0
+    batches.learn(key.batches, key.values, it.value)
+    passed, key.usual.last_time = key.clock - key.usual.last_time, key.clock
+    key.usual.interval += (passed - key.usual.interval) / min(fit.weight, c.LONG)
+    if len(row) >= length_of(Seasonal):
+        _learn_seasons(call, i, row, it)
+    move = 0.0 if held else usual.learn(key.usual, clip(it.gap, c.CLIP * it.gap_spread))
+    if len(row) >= length_of(Seasonal):
+        seasons.follow_level(key.seasons, key.clock, move)
+    mixture.learn(key.mixture, notes.parts, it.modelled, due)
+    detectors.learn(key.tests, it, notes.found, fit.weight, held)
+    regression.learn(fit, it, notes.terms, held, due, notes.factor)
+    if key.phase != QUIET:
+        notes.calm = _follow_episode(row, notes, call.threshold)
 
 
-LOOP = compile_loop(room, fade, predict, learn, calm=calm, hot_floats=at.MIXED_LENGTH)
+@inline_kernel
+def calm(call: Call, i: int, row: Floats) -> float:
+    return Notes(call.notes).calm
+
+
+LOOP = compile_loop(room, fade, predict, learn, calm=calm, hot_floats=length_of(Grown))

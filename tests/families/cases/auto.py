@@ -1,5 +1,6 @@
 import numpy as np
 
+from streamer.families.auto.conjugates import Young
 from tests.families.cases import Case, real_line
 from tests.families.cases.normal import bell, positive, troubled
 
@@ -8,10 +9,12 @@ def around_100():
     return real_line(100, 5, points=8001, reach=14)
 
 
-def around_100_and_the_glitches():
-    (low, low_weights), (high, high_weights) = around_100(), real_line(1e9, 1e-3, 8001, 35)
-    weights = np.concatenate((low_weights * (low < 1e6), high_weights * (high > 1e6)))
-    return np.concatenate((low, high)), weights
+class Narrow(Case):
+    def outcomes_for(self, model):
+        """A repeat of the last value, or a glitch, is too narrow for a grid that is not its own."""
+        centres = 100, 1e9, Young(model.row()).values.last
+        points = np.unique([real_line(centre, 1e-5, 8001, 60)[0] for centre in centres])
+        return points, np.gradient(points)
 
 
 def two_modes(random, count):
@@ -23,7 +26,7 @@ def skewed(random, count):
 
 
 CASES = [
-    Case("troubled", {}, troubled, around_100_and_the_glitches, tolerance=1e-3),
+    Narrow("troubled", {}, troubled, around_100, tolerance=1e-3),
     Case("modes", {"season": "none"}, two_modes, around_100, tolerance=1e-6),
     Case("pooled", {"prior": "pooled"}, skewed, around_100, tolerance=1e-6),
     Case("log", {"transform": "log"}, lambda random, n: random.lognormal(size=n), positive, 1e-6),

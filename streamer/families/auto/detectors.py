@@ -1,0 +1,183 @@
+"""The evidence that a key is not its usual self: the strongest of a few tests, in nats.
+
+spike     the forecast's error, by its tails (tails.py)
+extreme   the value's distance from the key's centre, likewise
+fall      Page's (1954) test that the key has dropped to a small part of its recent level
+charts    averages of values, gaps and errors, and runs of repeats (records.py)
+"""
+
+import math
+
+from streamer.families.auto import constants as c
+from streamer.families.auto import records, tails
+from streamer.families.auto.facts import Facts
+from streamer.families.auto.records import (
+    CHARTS,
+    ERRORS,
+    LONG_GAP,
+    LONG_VALUE,
+    REPEATS,
+    SHORT_GAP,
+    VALUE,
+    WINDOWS,
+)
+from streamer.families.auto.usual import FINEST, Usual, clip, minmod, rate, unscaled
+from streamer.jit import inline_kernel
+from streamer.state.layout import Float, Layout, Part
+
+IMPROBABLE, SPIKE, EXTREME, FALL, CHART = range(5)  # reasons; each chart has its own, from CHART
+RARE = -math.log(1e-4)  # the evidence at which a chart's margins are set
+_NORMAL_SPREADS = math.sqrt(math.pi / 2)  # in a standard deviation
+
+
+class Detectors(Layout):
+    """The tests' state. An episode teaches them only the centre and range of plain values."""
+
+    errors = Part(tails.Tails)
+    values = Part(tails.Tails)
+    centre = Float()  # of the values, in their own units
+    spread = Float()
+    recent_gap = Float()  # a fall is measured from here, as a whole day may run high or low
+    fall_spread = Float()
+    fall = Float()  # the sum of log likelihood ratios
+    worst_fall = Float()
+    repeats = Float()  # of the last value
+    records = Part(records.Records)
+
+
+class Findings(Layout):
+    """What the tests make of one event."""
+
+    jump = Float()  # its error and its distance, in spreads
+    distance = Float()
+    fall = Float()
+    spike = Float()
+    sudden = Float()  # the evidence in this event alone
+    charts = Part(records.Step)
+
+
+@inline_kernel
+def centre_on(tests: Detectors, usual: Usual) -> None:
+    tests.centre, tests.fall_spread, tests.recent_gap = (
+        unscaled(usual, usual.level),
+        usual.spread,
+        0.0,
+    )
+    tests.spread = usual.spread * math.hypot(tests.centre, usual.knee)
+
+
+@inline_kernel
+def _spread(tests: Detectors, it: Facts) -> float:
+    return max(tests.spread, it.step / math.sqrt(12))
+
+
+@inline_kernel
+def _measure(tests: Detectors, it: Facts, found: Findings) -> None:
+    past, charts, spread = tests.records, found.charts, _spread(tests, it)
+    found.jump = it.error * (1 + max(it.error, 0.0) / 2) / it.error_spread  # logs understate a rise
+    found.distance = (it.value - tests.centre) / spread
+    deviation = _NORMAL_SPREADS * max(tests.fall_spread * it.volatility, it.floor)
+    ratio = c.FALL * (tests.recent_gap - it.gap - c.FALL / 2) / deviation**2
+    found.fall = max(tests.fall + min(ratio, c.FALL_CAP), 0.0)
+
+    # No single value may make a record of an average.
+    seen = min(max(it.value, past.lowest[VALUE]), past.highest[VALUE]) if past.weight else it.value
+    gap = clip(it.gap / it.gap_spread, 2 * c.CLIP)
+    charts.inputs[VALUE] = it.value
+    charts.inputs[LONG_VALUE] = tests.centre + clip(seen - tests.centre, 2 * c.CLIP * spread)
+    charts.inputs[REPEATS] = math.sqrt(tests.repeats + 1) if it.move == 0 else 0.0
+    charts.inputs[ERRORS] = math.sqrt(min(abs(it.error) / it.usual_error, 2 * abs(gap), c.CLIP))
+    for k in (VALUE, LONG_VALUE):
+        charts.units[k] = max(tests.spread, it.step)
+    for k in range(SHORT_GAP, LONG_GAP + 1):
+        charts.inputs[k], charts.units[k] = gap, 1.0
+    charts.units[REPEATS], charts.units[ERRORS] = 1.0, 0.5
+    records.measure(past, charts)
+
+
+@inline_kernel
+def _novelty(tests: Detectors, it: Facts, found: Findings, k: int) -> tuple[float, float]:
+    """Return a chart's evidence and direction. It has none once the key is on its way back."""
+    past, charts = tests.records, found.charts
+    margin = c.RECORD_MARGIN if k <= LONG_VALUE else c.SHIFT_MARGIN
+    margin += ((c.YOUTH + WINDOWS[k]) / (past.weight + FINEST)) ** 2  # a young range still grows
+    novelty = RARE + c.SHARING + c.RECORD_SLOPE * (charts.excess[k] - margin)
+    if not novelty > 0:
+        return 0.0, 0.0
+    average = charts.averages[k]
+    side = math.copysign(1.0, 2 * average - past.low_edge[k] - past.high_edge[k])
+    lasts = side * (charts.inputs[k] - average) >= -1e-9 * abs(average)
+    if k <= LONG_VALUE:
+        lasts = lasts and side * it.gap > 0
+    elif k == REPEATS:
+        lasts = side > 0
+    elif k <= LONG_GAP:
+        lasts = lasts and side * charts.averages[SHORT_GAP] >= side * average / 2
+    if k == VALUE:  # heavy tails set large records: extrapolate as a power law (Weissman 1978)
+        edge = past.high_edge[k] if side > 0 else past.low_edge[k]
+        record = max(abs(edge - tests.centre) / _spread(tests, it), 2.0)
+        index = math.log(min(past.weight, c.RECORD_MEMORY)) / math.log(record)
+        novelty = min(novelty, index * math.log(max(abs(found.distance), 1.0)) + c.SHARING)
+    return novelty if lasts else 0.0, math.copysign(1.0, it.gap) if k in (REPEATS, ERRORS) else side
+
+
+@inline_kernel
+def assess(
+    tests: Detectors, it: Facts, found: Findings, improbable: float, in_episode: bool
+) -> tuple[float, float, int]:
+    """Return the strongest evidence, its direction and reason. `improbable` is the p-value's."""
+    _measure(tests, it, found)
+    # A surprise that brings the key back towards its usual is a recovery.
+    outward = it.gap * it.error > it.error**2 / 2
+    best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
+    spike, habit = tails.surprise(tests.errors, found.jump)
+    found.spike = spike if outward else 0.0
+    if not in_episode and abs(it.gap) >= abs(it.gap - it.error):
+        best = max(min(improbable, habit), 0.0)
+    if found.spike > best:
+        best, reason = found.spike, SPIKE
+    # The season may account for a far value, or for wide errors at this time.
+    unexpected = minmod(found.distance, 2 * it.gap * it.stretch / _spread(tests, it))
+    unexpected /= max(1.0, it.volatility, it.volatility**2 / 2)
+    extreme, _ = tails.surprise(tests.values, unexpected)
+    if extreme > best:
+        best, reason = extreme, EXTREME
+    found.sudden = best - c.SHARING
+    fall = found.fall - max(tests.worst_fall - RARE, 0.0)
+    if fall > best and found.fall > tests.fall and it.gap < -c.FALL / 4:
+        best, reason = fall, FALL
+    for k in range(CHARTS):
+        novelty, direction = _novelty(tests, it, found, k)
+        if novelty > best:
+            best, side, reason = novelty, direction, CHART + k
+    return max(best - c.SHARING, 0.0), side, reason
+
+
+@inline_kernel
+def learn(tests: Detectors, it: Facts, found: Findings, weight: float, held: bool) -> None:
+    tests.repeats, tests.fall = tests.repeats + 1 if it.move == 0 else 0.0, found.fall
+    records.learn(tests.records, found.charts, held)
+    share = rate(weight, c.SHAPE_MEMORY)
+    kept = clip(found.distance, c.CLIP) * _spread(tests, it)
+    tests.centre += share * kept
+    tests.spread += share * (abs(kept) + 1e-200 - tests.spread)
+    if held:
+        return
+    tails.learn(tests.errors, found.jump)
+    tails.learn(tests.values, found.distance)
+    reach = c.CLIP * max(tests.fall_spread * it.volatility, it.floor)
+    change = clip(it.gap - tests.recent_gap, reach)
+    tests.recent_gap += change / c.MEDIUM + 1e-300
+    tests.fall_spread += (abs(change) + FINEST - tests.fall_spread) * rate(weight, c.SPREAD_MEMORY)
+    tests.worst_fall = max(tests.worst_fall * (1 - 1 / c.SPREAD_MEMORY), found.fall, FINEST)
+
+
+@inline_kernel
+def end_episode(tests: Detectors) -> None:
+    """What the averages still hold of it must not open another."""
+    past, tests.fall = tests.records, 0.0
+    for k in range(CHARTS):
+        low, high = past.low_edge[k], past.high_edge[k]
+        past.averages[k] = (
+            min(max(past.averages[k], low), high) if k < SHORT_GAP else (low + high) / 2
+        )

@@ -1,0 +1,27 @@
+"""How far a time zone's clocks are ahead of UTC."""
+
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from streamer.columns import Floats
+
+_QUARTER = 900.0  # seconds: clocks change only on the quarter hour
+_FARTHEST = 6e10  # seconds from 1970, within the years that datetime knows
+
+
+def utc_offsets(timezone: str, times: Floats) -> Floats:
+    """Return the seconds to add to each Unix time; NaN where the time is."""
+    if timezone == "UTC":
+        return times * 0.0
+    quarters, places = np.unique(times.clip(-_FARTHEST, _FARTHEST) // _QUARTER, return_inverse=True)
+    offsets = [_offset(timezone, it) if it == it else it for it in quarters.tolist()]
+    return np.array(offsets, np.float64)[places]
+
+
+@lru_cache(1 << 16)
+def _offset(timezone: str, quarter: float) -> float:
+    time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=quarter * _QUARTER)
+    return (time.astimezone(ZoneInfo(timezone)).utcoffset() or timedelta()).total_seconds()
