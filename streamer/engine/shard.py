@@ -30,7 +30,7 @@ _FETCHED_KEYS, _FETCHED_FLOATS = 1024, 1 << 19  # at once, as reading makes seve
 @kernel
 def _expired(heap: Heap, slots: Ints, now: float, expire_after: float, out: Bools) -> None:
     for i, slot in enumerate(slots):
-        key = Header(heap.data[heap.spans[slot, 0] :])
+        key = Header(heap.data, heap.spans[slot, 0])
         out[i] = heap.spans[slot, 1] > 0 and has_expired(key, now, expire_after)
 
 

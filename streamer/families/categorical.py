@@ -109,10 +109,10 @@ def _fade(row: Floats, keep: float) -> None:
     Row(row).unlisted *= keep
     entry = ROW_LENGTH
     for _ in range(int(Row(row).labels.count)):
-        Entry(row[entry:]).weight *= keep
-        Entry(row[entry:]).credit *= keep
-        if Entry(row[entry:]).weight < _FORGOTTEN:
-            Row(row).unlisted += Entry(row[entry:]).weight
+        Entry(row, entry).weight *= keep
+        Entry(row, entry).credit *= keep
+        if Entry(row, entry).weight < _FORGOTTEN:
+            Row(row).unlisted += Entry(row, entry).weight
             remove_label(row, LABELS, WIDTH, entry)
         else:
             entry = next_entry(row, entry, WIDTH)
@@ -122,13 +122,13 @@ def _fade(row: Floats, keep: float) -> None:
 def _weight_up_to(row: Floats, weight: float, total: float, other: float) -> float:
     """Return the weight of all labels that are no heavier than a listed one."""
     entry, rest = ROW_LENGTH, total
-    while Entry(row[entry:]).weight > weight:
-        rest -= Entry(row[entry:]).weight
+    while Entry(row, entry).weight > weight:
+        rest -= Entry(row, entry).weight
         entry = next_entry(row, entry, WIDTH)
     if rest < total / 1000:  # the subtraction has lost digits, so add the tail up
         rest = other
         while entry < list_end(row, LABELS):
-            rest += Entry(row[entry:]).weight
+            rest += Entry(row, entry).weight
             entry = next_entry(row, entry, WIDTH)
     return rest
 
@@ -138,13 +138,13 @@ def _predict(call: Call, i: int, row: Floats) -> Evidence:
     count = int(Row(row).labels.count)
     if call.found[0] >= count:  # it has faded out since `room` found it
         call.found[0] = ABSENT
-    weight = 0.0 if call.found[0] == ABSENT else Entry(row[call.found[1] :]).weight
+    weight = 0.0 if call.found[0] == ABSENT else Entry(row, call.found[1]).weight
     total = Row(row).total + call.strength
     other = Row(row).unlisted + call.strength
 
     entry = ROW_LENGTH
     for rank in range(min(count, call.max_probs)):
-        place = write_entry(call.buffer, i, row, entry, WIDTH, Entry(row[entry:]).weight / total)
+        place = write_entry(call.buffer, i, row, entry, WIDTH, Entry(row, entry).weight / total)
         if rank == 0:
             choose_entry(call.buffer, i, place)
         entry = next_entry(row, entry, WIDTH)
@@ -162,11 +162,11 @@ def _evict(row: Floats) -> float:
     entry = weakest = ROW_LENGTH
     least = math.inf
     for _ in range(int(Row(row).labels.count)):
-        standing = Entry(row[entry:]).weight + Entry(row[entry:]).credit
+        standing = Entry(row, entry).weight + Entry(row, entry).credit
         if standing <= least:
             weakest, least = entry, standing
         entry = next_entry(row, entry, WIDTH)
-    Row(row).unlisted += Entry(row[weakest:]).weight
+    Row(row).unlisted += Entry(row, weakest).weight
     remove_label(row, LABELS, WIDTH, weakest)
     return least
 
@@ -177,18 +177,18 @@ def _learn(call: Call, i: int, row: Floats) -> None:
     listed = 0 <= rank < Row(row).labels.count
     weight, credit = 1.0, 0.0
     if listed:
-        weight, credit = Entry(row[entry:]).weight + 1, Entry(row[entry:]).credit
+        weight, credit = Entry(row, entry).weight + 1, Entry(row, entry).credit
     elif Row(row).labels.count >= call.max_labels:
         credit = _evict(row)
 
     place, end = ROW_LENGTH, entry if listed else list_end(row, LABELS)
-    while place < end and Entry(row[place:]).weight >= weight:
+    while place < end and Entry(row, place).weight >= weight:
         place = next_entry(row, place, WIDTH)
     if not listed or place != entry:
         if listed:
             remove_label(row, LABELS, WIDTH, entry)
         insert_label(row, LABELS, WIDTH, place, list_end(row, LABELS), call.labels, i)
-    Entry(row[place:]).weight, Entry(row[place:]).credit = weight, credit
+    Entry(row, place).weight, Entry(row, place).credit = weight, credit
     Row(row).total += 1
 
 

@@ -12,9 +12,11 @@ from msgspec import structs
 from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect.episodes import Episode, Log
 from streamer.errors import ConfigError
+from streamer.forecast.counters import Counter
 from streamer.forecast.inputs import Input, Observations
 from streamer.forecast.loop import OUTPUT_FULL, Fading, Loop, Pass
 from streamer.forecast.panels import Panel, bars
+from streamer.forecast.pooling import Pool
 from streamer.forecast.settings import Settings
 from streamer.forecast.verdicts import Verdicts, policy_of
 from streamer.maths import distributions
@@ -77,7 +79,7 @@ class Family(ABC, Generic[S]):
     @cached_property
     def fingerprint(self) -> int:
         """Stored with the state, so that it is never read by another layout."""
-        return fingerprint([*self.layouts, Episode, Poll])
+        return fingerprint([*self.layouts, Counter, Episode, Poll, Pool])
 
     @property
     def uses_time(self) -> bool:

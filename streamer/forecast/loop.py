@@ -115,7 +115,7 @@ def compile_loop(
         """Return the first event not handled, and the floats that it lacked or OUTPUT_FULL."""
         slots, times, nows, counters, horizon, may_learn, fading, policy, counts = batch
         data, spans = heap.data, heap.spans
-        for i in range(first, len(slots)):
+        for i in range(max(first, 0), len(slots)):  # which spares each index a test of its sign
             if i + 2 * _LOOK_AHEAD < len(slots):  # with many keys, rows are not in the cache
                 prefetch(spans, 2 * slots[i + 2 * _LOOK_AHEAD])
                 soon, hot = spans[slots[i + _LOOK_AHEAD], 0], hot_floats
@@ -130,14 +130,14 @@ def compile_loop(
             if not learning:  # work on a copy, which no slot owns, in the heap's free space
                 copy(data, start, start + length, data, heap.used[0])
                 slot, start = -1, heap.used[0]
-            if length and clock.has_expired(Header(data[start:]), nows[i], fading.expire_after):
+            if length and clock.has_expired(Header(data, start), nows[i], fading.expire_after):
                 episodes.close(log, i, data[start : start + length], DELETED)
                 erase(heap, slot)
                 length = 0
             if length == 0:
                 start, length = lengthen(heap, slot, start, 0, 0, HEADER), HEADER
 
-            own = own_length(data[start : start + length])
+            own = length - Header(data, start).tail
             needed = room(call, i, data[start : start + own])
             if needed == OUTPUT_FULL:
                 return i, OUTPUT_FULL
@@ -147,15 +147,15 @@ def compile_loop(
             longest = max(needed, own) + length_of(Counter) + length_of(Episode)
             if heap.used[0] + longest > len(data):
                 return i, longest
-            if learning and not exists(Header(data[start:])):
+            if learning and not exists(Header(data, start)):
                 heap.keys[0] += 1
             if len(counters) and own == length:
                 start = lengthen(heap, slot, start, length, length, length_of(Counter))
-                Header(data[start:]).tail, length = length_of(Counter), own + length_of(Counter)
+                Header(data, start).tail, length = length_of(Counter), own + length_of(Counter)
             if needed > own:
                 start = lengthen(heap, slot, start, length, own, needed - own)
                 length, own = length + needed - own, needed
-            row, key = data[start : start + own], Header(data[start:])
+            row, key = data[start : start + own], Header(data, start)
 
             if not math.isnan(times[i]):
                 passed = clock.tick(key, times[i], nows[i], horizon, fading.tolerance)
@@ -163,7 +163,7 @@ def compile_loop(
                     fade(row, np.exp2(-passed / fading.half_life))
             counts[i] = key.n
             if len(counters):
-                counters[i] = rise(Counter(data[start + own :]), counters[i], times[i])
+                counters[i] = rise(Counter(data, start + own), counters[i], times[i])
                 if math.isnan(counters[i]):
                     continue
             evidence = predict(call, i, row)
@@ -171,7 +171,7 @@ def compile_loop(
             if weighed:
                 if not has_episode(key):
                     start = lengthen(heap, slot, start, length, length, length_of(Episode))
-                    row, key = data[start : start + own], Header(data[start:])
+                    row, key = data[start : start + own], Header(data, start)
                     key.tail, length = key.tail + length_of(Episode), length + length_of(Episode)
                 calmness = episodes.weigh(policy, log, i, data[start : start + length], evidence)
             if not learning:
@@ -184,7 +184,8 @@ def compile_loop(
                 whole = data[start : start + length]
                 episodes.settle(log, i, whole, calmness if math.isnan(said) else said)
             key.n += 1
-            key.was_negative |= evidence.value < 0 and not policy.logged
+            if not key.was_negative and evidence.value < 0 and not policy.logged:
+                key.was_negative = 1
             note_surprise(key, evidence.surprise)
         return len(slots), 0
 

@@ -10,6 +10,7 @@ from streamer.columns import Column, Floats, Ints, Sparse
 from streamer.forecast import pooling
 from streamer.forecast.family import Family, S
 from streamer.forecast.inputs import Observations
+from streamer.forecast.pooling import Pool
 from streamer.state.rows import Arena
 
 _LONGEST_STRETCH = 16384
@@ -29,8 +30,8 @@ class Poolable(Family[S]):
         return pooling.new_pool(self.default_prior) if self.pooled else np.zeros(0)
 
     def prior(self, shared: Floats) -> list[float]:
-        fitted = shared[pooling.PRIOR : pooling.PRIOR + len(self._fixed)]
-        return list(map(float, fitted if self.pooled else self._fixed))
+        prior = Pool(shared).prior[: len(self._fixed)] if self.pooled else self._fixed
+        return list(map(float, prior))
 
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
@@ -38,15 +39,15 @@ class Poolable(Family[S]):
         if not (self.pooled and learn and len(slots)):
             return self._feed(arena, slots, observations, learn)
         parts: list[dict[str, Any]] = []
-        start = 0
+        start, pool = 0, Pool(arena.shared)
         while start < len(slots):
-            events = int(arena.shared[pooling.EVENTS])
+            events = int(pool.events)
             # It is fitted after every event at first, then 16 times for each doubling.
             stretch = min(1 << max(events.bit_length() - 5, 0), _LONGEST_STRETCH)
             part = slice(start, min(start + stretch - events % stretch, len(slots)))
             parts.append(self._feed(arena, slots[part], observations.take(part), learn))
-            arena.shared[pooling.EVENTS] += part.stop - start
-            if arena.shared[pooling.EVENTS] % stretch == 0:
+            pool.events += part.stop - start
+            if pool.events % stretch == 0:
                 self._refit(arena.shared)
             start = part.stop
         if len(parts) == 1:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.forecast.pooling import FOLDED, LISTED, PRIOR, TABLE, TABLE_KEYS, TOTALS
+from streamer.forecast.pooling import TABLE_KEYS, Pool
 from streamer.maths.gaussian import REFERENCE, Nig
 
 _FEWEST_KEYS = 3
@@ -22,7 +22,7 @@ _LEAST_ALPHA = 0.25
 _KEEP_PER_FOLD = 1 - 1 / 128  # the totals remember about 65,000 entries
 
 
-class Totals(NamedTuple):
+class _Sums(NamedTuple):
     """Weighted moments of the estimates: weights w for their mean, and about w^2 for the spread."""
 
     weight: float
@@ -32,11 +32,11 @@ class Totals(NamedTuple):
     scatter: float
     noise: float
 
-    def merged(self, other: "Totals") -> "Totals":
+    def merged(self, other: "_Sums") -> "_Sums":
         weight, spread_weight = self.weight + other.weight, self.spread_weight + other.spread_weight
         share = other.spread_weight / spread_weight if spread_weight else 0.0
         gap = other.spread_mean - self.spread_mean
-        return Totals(
+        return _Sums(
             weight,
             self.mean + (other.mean - self.mean) * (other.weight / weight if weight else 0.0),
             spread_weight,
@@ -54,7 +54,7 @@ class Sample(NamedTuple):
     noises: Floats  # unbiased estimates of that noise
     informative: Floats | float = 1.0  # from 0 to 1: whether the key says anything of the spread
 
-    def totals(self, variance: float, unit_noise: float) -> Totals:
+    def totals(self, variance: float, unit_noise: float) -> _Sums:
         weights = 1 / (1 + unit_noise / variance / self.sizes)
         squares = weights * weights * self.informative
         weight, spread_weight = float(weights.sum()), float(squares.sum())
@@ -62,7 +62,7 @@ class Sample(NamedTuple):
         spread_mean = float((squares * self.estimates).sum()) / (spread_weight or 1.0)
         scatter = float((squares * (self.estimates - spread_mean) ** 2).sum())
         noise = float((squares * self.noises).sum())
-        return Totals(weight, mean, spread_weight, spread_mean, scatter, noise)
+        return _Sums(weight, mean, spread_weight, spread_mean, scatter, noise)
 
 
 class Population(NamedTuple):
@@ -72,11 +72,11 @@ class Population(NamedTuple):
 
 
 def _fit(
-    pool: Floats, quantity: int, sample: Sample, unit_noise: Callable[[float], float]
+    pool: Pool, quantity: int, sample: Sample, unit_noise: Callable[[float], float]
 ) -> Population | None:
     """Solve for the spread and the weights together. A full table joins the totals."""
-    stored = pool[TOTALS + 6 * quantity :][:6]
-    earlier = Totals(*stored.tolist())
+    stored = pool.totals[quantity]
+    earlier = _Sums(*stored.tolist())
     if len(sample.estimates) < _FEWEST_KEYS and earlier.weight == 0:
         return None
     totals = earlier.merged(sample.totals(1.0, 0.0))
@@ -92,20 +92,20 @@ def _fit(
         error = variance * math.sqrt(2 / totals.spread_weight)
         # Keys that look alike may differ by what the sample cannot resolve, so stay above zero.
         variance = (spread + math.hypot(spread, error)) / 2
-    if pool[LISTED] == TABLE_KEYS:
+    if pool.listed == TABLE_KEYS:
         stored[:] = totals
         stored[[0, 2, 4, 5]] *= _KEEP_PER_FOLD
     return Population(totals.mean, max(variance + doubt, 1e-300), totals.weight)
 
 
-def _table(pool: Floats) -> Floats:
-    return pool[TABLE : TABLE + 3 * int(pool[LISTED])].reshape(-1, 3).T.copy()
+def _table(pool: Pool) -> Floats:
+    return pool.table[: int(pool.listed)].T.copy()
 
 
-def _empty_if_full(pool: Floats) -> None:
-    if pool[LISTED] == TABLE_KEYS:
-        pool[FOLDED] += TABLE_KEYS
-        pool[LISTED] = 0
+def _empty_if_full(pool: Pool) -> None:
+    if pool.listed == TABLE_KEYS:
+        pool.folded += TABLE_KEYS
+        pool.listed = 0
 
 
 def _fenced(values: Floats, reach: float, slack: Floats | float) -> Floats:
@@ -119,13 +119,14 @@ def _fenced(values: Floats, reach: float, slack: Floats | float) -> Floats:
     return fenced
 
 
-def refit_beta(pool: Floats) -> None:
+def refit_beta(shared: Floats) -> None:
     """Entries are (successes, trials, 0), and the prior is (alpha, beta)."""
+    pool = Pool(shared)
     table = _table(pool)
     successes, trials, _ = table[:, table[1] >= 1]
     rates = np.minimum(successes / trials, 1)
     noises = rates * (1 - rates) / np.maximum(trials - 1, 1e-9)
-    floor = 0.5 / (trials.sum() + pool[FOLDED] + 1)  # for when every outcome has been the same
+    floor = 0.5 / (trials.sum() + pool.folded + 1)  # for when every outcome has been the same
 
     def unit_noise(mean: float) -> float:
         return float(max(mean * (1 - mean), floor))
@@ -135,27 +136,29 @@ def refit_beta(pool: Floats) -> None:
         worth = found.weight * max(noise / found.variance, 1)  # in trials
         mean = min((found.mean * worth + 0.5) / (worth + 1), 1 - 1e-15)
         strength = min(max(noise / found.variance - 1, 1), 1e15)
-        pool[PRIOR : PRIOR + 2] = mean * strength, (1 - mean) * strength
+        pool.prior[:2] = mean * strength, (1 - mean) * strength
     _empty_if_full(pool)
 
 
-def refit_gamma(pool: Floats) -> None:
+def refit_gamma(shared: Floats) -> None:
     """Entries are (count, exposure, 0), and the prior is (shape, rate)."""
+    pool = Pool(shared)
     table = _table(pool)
     counts, exposures, _ = table[:, table[1] >= 1e-100]
     rates = _fenced(counts / exposures, 100, 1 / exposures)
     found = _fit(pool, 0, Sample(rates, exposures, rates / exposures), lambda mean: mean)
     if found and found.mean > 0:
         shape = min(max(found.mean**2 / found.variance, 0.05), 1e15)
-        pool[PRIOR : PRIOR + 2] = shape, shape / found.mean
+        pool.prior[:2] = shape, shape / found.mean
     _empty_if_full(pool)
 
 
-def refit_normal(pool: Floats) -> None:
+def refit_normal(shared: Floats) -> None:
     """Entries are (weight, mean, scatter), and the prior is a `Nig`.
 
     The variances are pooled on the log scale, where their noise is known exactly.
     """
+    pool = Pool(shared)
     from scipy.special import digamma, zeta  # a run without pooling does not wait for scipy
 
     weights, means, scatters = _table(pool)
@@ -173,5 +176,5 @@ def refit_normal(pool: Floats) -> None:
         if centres := _fit(pool, 1, sample, lambda _: typical):
             kappa = max(typical / centres.variance, 1e-100)
             fitted = Nig(centres.mean, kappa, alpha, alpha * typical)
-            pool[PRIOR : PRIOR + 4] = fitted if alpha >= _LEAST_ALPHA else REFERENCE
+            pool.prior[:4] = fitted if alpha >= _LEAST_ALPHA else REFERENCE
     _empty_if_full(pool)

@@ -43,7 +43,7 @@ def next_entry(row: Floats, entry: int, width: int) -> int:
 
 @inline_kernel
 def list_end(row: Floats, at: int) -> int:
-    return at + ENTRIES + int(LabelList(row[at:]).floats)
+    return at + ENTRIES + int(LabelList(row, at).floats)
 
 
 @inline_kernel
@@ -53,7 +53,7 @@ def find_label(row: Floats, at: int, width: int, labels: Texts, i: int) -> tuple
     length = labels.ends[i] - start
     text = row.view(np.uint8)
     entry = at + ENTRIES
-    for rank in range(int(LabelList(row[at:]).count)):
+    for rank in range(int(LabelList(row, at).count)):
         if row[entry] == length and same(text, 8 * (entry + 1 + width), labels.data, start, length):
             return rank, entry
         entry = next_entry(row, entry, width)
@@ -70,8 +70,8 @@ def insert_label(
     open_gap(row, entry, used, size)
     row[entry] = end - start
     copy(labels.data, start, end, row.view(np.uint8), 8 * (entry + 1 + width))
-    LabelList(row[at:]).count += 1
-    LabelList(row[at:]).floats += size
+    LabelList(row, at).count += 1
+    LabelList(row, at).floats += size
 
 
 @kernel
@@ -81,8 +81,8 @@ def remove_label(row: Floats, at: int, width: int, entry: int) -> None:
     new_end = copy(row, next_entry(row, entry, width), end, row, entry)
     for i in range(new_end, end):
         row[i] = 0.0
-    LabelList(row[at:]).count -= 1
-    LabelList(row[at:]).floats -= end - new_end
+    LabelList(row, at).count -= 1
+    LabelList(row, at).floats -= end - new_end
 
 
 class Entries(NamedTuple):
@@ -108,7 +108,7 @@ def _find_entries(
     found = 0
     for i in range(len(lists)):
         entry = lists[i] + ENTRIES
-        for _ in range(int(LabelList(data[lists[i] :]).count)):
+        for _ in range(int(LabelList(data, lists[i]).count)):
             places[found], starts[found] = entry, 8 * (entry + 1 + widths[i])
             ends[found] = starts[found] + int(data[entry])
             entry, found = next_entry(data, entry, widths[i]), found + 1

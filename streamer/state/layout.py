@@ -4,7 +4,7 @@
         weight = Float()
         recent = Array(8)
 
-`Moments(row)` is a view of the start of `row`, whose fields are read and written by name. In a
+`Moments(row)`, or `Moments(row, start)`, is a view whose fields are read and written by name. In a
 kernel it is a pointer to a numba record, and costs nothing. Outside kernels `Moments.weight` is the
 field's place in floats. A subclass's fields follow its parent's, so a row may be shorter than its
 layout as long as the missing fields are left alone.
@@ -85,8 +85,8 @@ class Layout:
 
     dtype: ClassVar[np.dtype[Any]] = np.dtype([])
 
-    def __init__(self, floats: Floats) -> None:
-        self._floats = floats
+    def __init__(self, floats: Floats, start: int = 0) -> None:
+        self._floats = floats[start:]
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, _Field)}
@@ -96,13 +96,15 @@ class Layout:
         for name, field in own.items():
             field.offset = places[name][1]
         record = numba.from_dtype(cls.dtype)
-        extending.type_callable(cls)(lambda _: lambda floats: record)
+        extending.type_callable(cls)(lambda _: lambda floats, start=None: record)
         extending.lower_builtin(cls, numba.types.Array)(_point_at)
+        extending.lower_builtin(cls, numba.types.Array, numba.types.Integer)(_point_at)
 
 
 def _point_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     floats = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(floats.data, context.get_value_type(signature.return_type))
+    start = builder.gep(floats.data, list(arguments[1:])) if arguments[1:] else floats.data
+    return builder.bitcast(start, context.get_value_type(signature.return_type))
 
 
 def length_of(layout: type[Layout]) -> int:

@@ -115,7 +115,7 @@ def own_length(row: Floats) -> int:
 def _lengths(heap: Heap, slots: Ints, starts: Ints, lengths: Ints) -> None:
     for i, slot in enumerate(slots):
         start, length = heap.spans[slot, 0], heap.spans[slot, 1]
-        starts[i], lengths[i] = start, length if length and exists(Header(heap.data[start:])) else 0
+        starts[i], lengths[i] = start, length if length and exists(Header(heap.data, start)) else 0
 
 
 @kernel
@@ -149,7 +149,7 @@ def lengthen(heap: Heap, slot: int, start: int, length: int, at: int, extra: int
 def erase(heap: Heap, slot: int) -> None:
     """Delete a key, by taking its row away. A slot of -1 has no row."""
     if slot >= 0 and heap.spans[slot, 1]:
-        heap.keys[0] -= exists(Header(heap.data[heap.spans[slot, 0] :]))
+        heap.keys[0] -= exists(Header(heap.data, heap.spans[slot, 0]))
         heap.used[1] += heap.spans[slot, 1]
         heap.spans[slot, 1] = 0
 

@@ -77,12 +77,12 @@ def _select_features(work: Work, row: Floats, classes: int, features: Floats) ->
         weight = centre = squares = 0.0
         for c in range(classes):
             pair = work.entries[c] + pair_offset(a, a)
-            if Pair(row[pair:]).weight > 0:
-                share = Pair(row[pair:]).weight / (weight + Pair(row[pair:]).weight)
-                step = Pair(row[pair:]).mean_a - centre
-                squares += Pair(row[pair:]).squares_a + weight * share * step * step
+            if Pair(row, pair).weight > 0:
+                share = Pair(row, pair).weight / (weight + Pair(row, pair).weight)
+                step = Pair(row, pair).mean_a - centre
+                squares += Pair(row, pair).squares_a + weight * share * step * step
                 centre += share * step
-                weight += Pair(row[pair:]).weight
+                weight += Pair(row, pair).weight
         if squares > 1e-290 * max(weight, 1.0):
             work.used[used], work.centre[used], work.overall[used] = a, centre, squares / weight
             used += 1
@@ -97,9 +97,9 @@ def _pool(work: Work, row: Floats, classes: int, used: int) -> None:
         squares, freedom = _OVERALL_STRENGTH * work.overall[u], _OVERALL_STRENGTH
         for c in range(classes):
             pair = work.entries[c] + pair_offset(a, a)
-            squares += Pair(row[pair:]).squares_a
-            freedom += max(Pair(row[pair:]).weight - 1, 0.0)
-            work.spread[c, u] = math.sqrt(Pair(row[pair:]).squares_a)
+            squares += Pair(row, pair).squares_a
+            freedom += max(Pair(row, pair).weight - 1, 0.0)
+            work.spread[c, u] = math.sqrt(Pair(row, pair).squares_a)
         work.pooled[u, u] = math.sqrt(squares / freedom)
         work.distance[u] = 1 / math.sqrt(squares)
         for v in range(u):
@@ -117,14 +117,14 @@ def _correlation(
     work: Work, row: Floats, entry: int, c: int, u: int, v: int, a: int, b: int
 ) -> float:
     pair = entry + pair_offset(a, b)
-    together: float = Pair(row[pair:]).weight
-    if together == Entry(row[entry:]).weight:
+    together: float = Pair(row, pair).weight
+    if together == Entry(row, entry).weight:
         scale = work.spread[c, u] * work.spread[c, v]
     else:
         # Pairs rest on different events, so their errors need not agree: lean toward none.
-        scale = math.sqrt(Pair(row[pair:]).squares_a) * math.sqrt(Pair(row[pair:]).squares_b)
-        scale *= 1 + 4 * (1 - together / Entry(row[entry:]).weight) / together
-    correlation: float = Pair(row[pair:]).products / scale if scale > 0 else 0.0
+        scale = math.sqrt(Pair(row, pair).squares_a) * math.sqrt(Pair(row, pair).squares_b)
+        scale *= 1 + 4 * (1 - together / Entry(row, entry).weight) / together
+    correlation: float = Pair(row, pair).products / scale if scale > 0 else 0.0
     return correlation
 
 
@@ -158,13 +158,13 @@ def _log_density(work: Work, row: Floats, c: int, used: int, features: Floats) -
     log_volume, volume = 0.0, 1.0
     for u in range(used):
         pair = work.entries[c] + pair_offset(work.used[u], work.used[u])
-        weight, squares = Pair(row[pair:]).weight, Pair(row[pair:]).squares_a
+        weight, squares = Pair(row, pair).weight, Pair(row, pair).squares_a
         own_freedom = max(weight - 1, 0.0)
         prior = work.pooled[u, u] ** 2
         if squares > 0 and own_freedom >= strength:
             prior = min(prior, _WIDEST_PRIOR * squares / own_freedom)
         total = strength * prior + squares
-        mean = Pair(row[pair:]).mean_a
+        mean = Pair(row, pair).mean_a
         variance = total / (strength + own_freedom) * (1 + 1 / max(weight, 1.0))
         if weight < 1:  # never shown, or all but forgotten: the class may be anywhere
             mean = work.centre[u] + weight * (mean - work.centre[u])
@@ -212,7 +212,7 @@ def classify(work: Work, row: Floats, features: Floats) -> None:
 
     highest = -math.inf
     for c in range(classes):
-        work.log_probs[c] = math.log(Entry(row[work.entries[c] :]).weight + 1)
+        work.log_probs[c] = math.log(Entry(row, work.entries[c]).weight + 1)
         if used:
             work.log_probs[c] += _log_density(work, row, c, used, features)
         highest = max(highest, work.log_probs[c])

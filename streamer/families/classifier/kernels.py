@@ -139,7 +139,7 @@ def _predict(call: Call, i: int, row: Floats) -> Evidence:
     if rank == ABSENT:  # the share that a class with no events would have
         total = 1.0
         for c in range(classes):
-            total += Entry(row[work.entries[c] :]).weight + 1
+            total += Entry(row, work.entries[c]).weight + 1
         p_value, call.log_prob[i] = 1 / total, -math.log(total)
     else:
         for c in range(classes):

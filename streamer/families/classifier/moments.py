@@ -55,12 +55,12 @@ def pair_offset(a: int, b: int) -> int:
 
 @kernel
 def add_event(row: Floats, entry: int, features: Floats) -> None:
-    Entry(row[entry:]).weight += 1
+    Entry(row, entry).weight += 1
     for a in range(min(int(Row(row).dimensions), len(features))):
         for b in range(a + 1):
             x, y = features[a], features[b]
             if math.isfinite(x) and math.isfinite(y):
-                pair = Pair(row[entry + pair_offset(a, b) :])
+                pair = Pair(row, entry + pair_offset(a, b))
                 before = pair.weight
                 share = 1 / (before + 1)
                 dx, dy = x - pair.mean_a, y - pair.mean_b
@@ -77,9 +77,9 @@ def fade(row: Floats, keep: float) -> None:
     width = class_width(int(Row(row).dimensions))
     entry = ROW_LENGTH
     for _ in range(int(Row(row).classes.count)):
-        Entry(row[entry:]).weight *= keep
+        Entry(row, entry).weight *= keep
         for start in range(entry + PAIRS, entry + 1 + width, PAIR_LENGTH):
-            pair = Pair(row[start:])
+            pair = Pair(row, start)
             pair.weight *= keep
             pair.squares_a *= keep
             pair.squares_b *= keep

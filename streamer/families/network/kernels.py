@@ -112,7 +112,7 @@ def _room(call: Call, i: int, row: Floats) -> int:
             at += ENTRIES
         else:
             code, _ = find_label(row, at, 0, values, value)
-            known, at = int(LabelList(row[at:]).count), list_end(row, at)
+            known, at = int(LabelList(row, at).count), list_end(row, at)
         if code == ABSENT:
             if known >= call.max_labels:
                 return REFUSED

@@ -104,7 +104,7 @@ def finish(call: Call, heap: Heap, slots: Ints, counts: Ints, learned: bool) -> 
     for i in range(len(values)):
         surprises[i] = -simd.log(max(p_values[i], SMALLEST_P_VALUE))
     for i in range(len(values)):
-        key = Header(heap.data[heap.spans[np.uint64(slots[i]), 0] :])
+        key = Header(heap.data, heap.spans[np.uint64(slots[i]), 0])
         if counts[i] == 0:  # the key may have expired in this batch
             key.surprise = 0.0
         if not math.isnan(p_values[i] + values[i]):  # a counter may have no rise

@@ -71,7 +71,7 @@ def _median(values: Floats) -> float:
 @kernel
 def _relearn(row: Floats, count: int) -> None:
     key = Row(row)
-    for field in range(HEADER, HEADER + gaussian.LENGTH):
+    for field in range(HEADER, HEADER + length_of(gaussian.Moments)):
         row[field] = 0.0
     for j in range(count):
         gaussian.learn(row, HEADER, key.values[j])
@@ -81,7 +81,7 @@ def _relearn(row: Floats, count: int) -> None:
 def _screen(row: Floats) -> None:
     key = Row(row)
     values = key.values
-    weight, mean, scatter, last, step, tied = row[HEADER : HEADER + gaussian.LENGTH]
+    weight, mean, scatter, last, step, tied = row[HEADER : HEADER + length_of(gaussian.Moments)]
     _sort_by_distance(values, _median(values))
     sound = _CORE
     while sound < _YOUTH:
