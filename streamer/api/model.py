@@ -18,11 +18,11 @@ from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
 from streamer.config.daemon import load as load_config
 from streamer.config.models import DEFAULT_FAMILY
-from streamer.engine import model as engine_model
 from streamer.engine.engine import Engine
+from streamer.engine.model import ShardedModel
 from streamer.errors import ConfigError, StreamerError
 from streamer.query.state import State
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 from streamer.store.recovery import take_over
 
 _BATCH = 32768  # small enough that its columns stay in the processor's cache
@@ -57,14 +57,14 @@ class Model(Posteriors):
             raise ConfigError(str(error).removeprefix("the flags: ")) from None
         (definition,) = config.definitions
         self._reading = Spelling.of(config), Formulas(definition.fields)
-        self._model = engine_model.Model.new(definition)
+        self._model = ShardedModel.new(definition)
         super().__init__(State(Engine(), None), definition.name)
         self._state.engine.models[self.name] = self._model
 
     @classmethod
     def load(cls, path: str | PathLike[str], name: str) -> "Model":
         """Copy one of a checkpoint's models into memory, to score with or to go on learning."""
-        with closing(Reader(Path(path))) as reader:
+        with closing(CheckpointReader(Path(path))) as reader:
             reader.pin()
             state = State(Engine(), reader)
             state.refresh()

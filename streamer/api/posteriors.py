@@ -17,6 +17,8 @@ from streamer.query.table import table
 
 
 class UnknownNameError(NotFoundError, KeyError):
+    """No such model or key. It is a KeyError too, as a mapping's should be."""
+
     __str__ = NotFoundError.__str__  # KeyError's own would add quotes
 
 

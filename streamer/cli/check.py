@@ -67,7 +67,7 @@ def check(samples: tuple[Path, ...], limit: int, as_json: bool, **options: Any) 
         show(preview.report(), as_json=True)
     else:
         _print(preview.report(), bool(samples))
-    if unused := [found for model in models.values() if (found := model.doubts.conclude())]:
+    if unused := [found for model in models.values() if (found := model.mismatch.conclude())]:
         raise StreamerError("\n".join(unused))
 
 

@@ -29,7 +29,7 @@ from streamer.query.export import export
 from streamer.query.posterior import Question, posterior
 from streamer.query.ranking import top
 from streamer.query.state import State
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 from streamer.transport.files import FileSource
 from streamer.transport.kafka import decode, encode
 
@@ -60,7 +60,7 @@ _QUESTIONS = (
 def rehearse(folder: Path) -> None:
     models = {name: settings | {"half_life": "1d"} for name, settings in MODELS.items()}
     config = load(None, {"time": "ts", "keep": ["label"], "models": models}, {})
-    with closing(Writer(folder / "state.db")) as writer:
+    with closing(CheckpointWriter(folder / "state.db")) as writer:
         writer.define(config.definitions)
         engine = Engine()
         engine.models = {each.name: writer.reader.model(each) for each in config.definitions}

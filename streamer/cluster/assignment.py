@@ -9,6 +9,8 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 
 class Subscription(msgspec.Struct, frozen=True):
+    """What a member says of itself when it joins."""
+
     models: frozenset[str] = frozenset()
     sizes: dict[str, int] = {}  # each topic's number of partitions
     attempt: int = 0  # Kafka rebalances for a member that joins again only if this has changed

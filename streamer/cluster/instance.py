@@ -8,13 +8,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from streamer.cluster.audit import find_gaps
-from streamer.cluster.founding import Founding
 from streamer.cluster.group import Group
 from streamer.cluster.intake import Intake
 from streamer.cluster.layout import ensure_layout
 from streamer.cluster.links import Links
 from streamer.cluster.outbox import Outbox
 from streamer.cluster.pacing import Pacing
+from streamer.cluster.provisioning import Provisioning
 from streamer.cluster.replica import Replica
 from streamer.cluster.survey import Survey
 from streamer.cluster.transactions import TimedOutError, transaction_timeout
@@ -22,7 +22,7 @@ from streamer.cluster.work import Work
 from streamer.config.daemon import Config
 from streamer.daemon.ending import conclude
 from streamer.daemon.expiry import Expiry
-from streamer.daemon.lane import StalledError
+from streamer.daemon.output_queue import StalledError
 from streamer.daemon.rejections import Rejections
 from streamer.daemon.signals import Signals
 from streamer.forecast.settings import seconds
@@ -61,7 +61,7 @@ class Instance:
         sizes = [topic.size for topic in await_topics(admin, settings.topics).values()]
         layout = ensure_layout(admin, settings, sizes)
         self._links = links = Links(settings, admin, layout, stack, self._waiting)
-        Founding(config, settings, admin, layout, links.ledger).ensure(links.changelog)
+        Provisioning(config, settings, admin, layout, links.ledger).ensure(links.changelog)
 
         if config.state:
             state = Path(config.state)

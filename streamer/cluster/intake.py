@@ -10,9 +10,9 @@ from streamer.cluster.links import Links
 from streamer.config.kafka import KafkaSettings
 from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained
-from streamer.transport.kafka.reader import Reader, Taken
+from streamer.transport.kafka.reader import Taken, TopicReader
 from streamer.transport.kafka.topics import Topic, await_topics, end_offsets
-from streamer.transport.kafka.watch import Watch
+from streamer.transport.kafka.watch import TopicWatcher
 
 
 class Intake:
@@ -22,11 +22,11 @@ class Intake:
         self.offsets: dict[TopicPartition, int] = {}  # as far as has been handled
         self._settings, self._links, self._group = settings, links, group
         self._repartition = links.layout.repartition
-        self._reader = Reader(group.consumer, urgent_topic=self._repartition.name)
+        self._reader = TopicReader(group.consumer, urgent_topic=self._repartition.name)
         self._recorded: dict[TopicPartition, Progress] = {}  # in the ledger, or on the way there
         names = [*settings.topics, *(topic.name for topic in links.layout)]
         self._topics = await_topics(links.admin, names)
-        self._watch = Watch(links.admin, self._topics, self._trim)
+        self._watch = TopicWatcher(links.admin, self._topics, self._trim)
         self._input_ends = end_offsets(links.admin, self.inputs(), settled=True)
         self._routed_ends: dict[TopicPartition, int] | None = None
 

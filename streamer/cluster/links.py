@@ -18,6 +18,8 @@ from streamer.transport.kafka.topics import Topic, describe, made_again
 
 
 class Links:
+    """A cluster's own topics, as instances and followers read them."""
+
     def __init__(
         self,
         settings: KafkaSettings,

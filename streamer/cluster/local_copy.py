@@ -15,7 +15,7 @@ from streamer.config.models import Definition
 from streamer.engine.snapshots import Snapshot, Totals
 from streamer.state.rows import Rows
 from streamer.store.recovery import COPY_OF
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 
 _CHANGE_BYTES = 2048  # the arrays and tuples of a change with nothing in it
 
@@ -26,11 +26,13 @@ def _place(shard: int) -> tuple[str, str]:
 
 
 class LocalCopy:
+    """A cache of the changelog on disk, for cold rows and quick restarts."""
+
     def __init__(
         self, path: Path, identity: str, definitions: Iterable[Definition], shelf_life: float
     ) -> None:
         """A shard older than `shelf_life` seconds may have missed deletions, and is dropped."""
-        self._writer = Writer(path)
+        self._writer = CheckpointWriter(path)
         self.reader = self._writer.reader
         self.pending_bytes = 0
         self._identity = identity

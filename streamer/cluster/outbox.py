@@ -22,8 +22,8 @@ from streamer.cluster.transactions import Transactions, transaction_timeout
 from streamer.columns import Ints, Texts
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
-from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output, weight_of
+from streamer.daemon.output_queue import OutputQueue
 from streamer.daemon.rejections import Rejections
 from streamer.engine.engine import Outcome
 from streamer.errors import StreamerError
@@ -38,6 +38,8 @@ _BACKLOG = 24  # jobs: one for each batch or routed block, and one for each send
 
 
 class Commit(NamedTuple):
+    """All that one transaction adds to its records: changed rows and positions."""
+
     changes: list[Change]
     moved: Mapping[TopicPartition, Progress]
     owned: Mapping[TopicPartition, Progress]  # their offsets are the fence
@@ -90,7 +92,7 @@ class Outbox:
             links.admin, [*written, settings.output_topic, settings.dead_letter_topic]
         )
         self._transactions: Transactions | None = None
-        self._lane = self._new_lane()
+        self._queue = self._new_queue()
 
     def open(self) -> None:
         """Get a producer, if there is none. That settles what became of the last transaction."""
@@ -117,9 +119,9 @@ class Outbox:
     def close(self) -> None:
         """Give up the producer and its open transaction."""
         try:
-            self._lane.drain()
+            self._queue.drain()
         except StreamerError:
-            self._lane = self._new_lane()
+            self._queue = self._new_queue()
         finally:
             if self._transactions:
                 self._transactions.close()
@@ -177,15 +179,15 @@ class Outbox:
         self._submit(job)
 
     def check(self) -> None:
-        self._lane.check()
+        self._queue.check()
 
     def drain(self) -> None:
-        self._lane.drain()
+        self._queue.drain()
 
     def _submit(self, job: Callable[[Transactions, Output], object], weight: float = 0) -> None:
         transactions, output = self._transactions, self._output
         assert transactions is not None
-        self._lane.submit(lambda: job(transactions, output), weight)
+        self._queue.submit(lambda: job(transactions, output), weight)
 
     def _forward(self, transactions: Transactions, parcel: Parcel, shards: Ints) -> None:
         topic = self._links.layout.repartition
@@ -197,7 +199,7 @@ class Outbox:
         partitions, blocks = zip(*addressed, strict=True)
         transactions.write(topic.name, nulls(len(blocks)), Texts.of(blocks), np.array(partitions))
 
-    def _new_lane(self) -> Lane:
-        return Lane(
+    def _new_queue(self) -> OutputQueue:
+        return OutputQueue(
             self._stopping, lambda: self._activity.limits_reached.update(["output"]), _BACKLOG
         )

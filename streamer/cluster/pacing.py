@@ -10,7 +10,7 @@ from kafka import TopicPartition
 from streamer.cluster.blocks import Votes
 from streamer.cluster.ledger import Progress
 from streamer.cluster.survey import Standing, Survey
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.time.now import VOTERS
 from streamer.transport.kafka.positions import label
 
@@ -72,7 +72,7 @@ class Pacing:
         self._heard[model].update(heard)
         self._routing[model].update(routing)
 
-    def votes(self, models: Mapping[str, Model]) -> Iterator[Votes]:
+    def votes(self, models: Mapping[str, ShardedModel]) -> Iterator[Votes]:
         """Yield what the next commit must send to every shard."""
         heard, self._heard = self._heard, defaultdict(set)
         for name, partitions in heard.items():
@@ -83,7 +83,7 @@ class Pacing:
                 yield Votes(name, tags.tolist(), times.tolist())
 
     def with_times(
-        self, models: Mapping[str, Model], name: TopicPartition, progress: Progress
+        self, models: Mapping[str, ShardedModel], name: TopicPartition, progress: Progress
     ) -> Progress:
         partition, reached = label(name), dict(progress.reached)
         for model in models.values():

@@ -13,7 +13,7 @@ from streamer.config.daemon import Config, size_in_bytes
 from streamer.config.models import Definition
 from streamer.daemon import memory
 from streamer.engine.engine import Engine
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
 from streamer.query.activity import Activity
@@ -24,6 +24,8 @@ _PENDING_SHARE = 1 / 12  # of the memory budget; writing makes a few copies
 
 
 class Replica:
+    """Restores, holds and freezes the shards that the group has given this instance."""
+
     def __init__(self, config: Config, links: Links, copy: LocalCopy, activity: Activity) -> None:
         self.engine = Engine()
         self.offsets: dict[int, int] = {}  # how far each owned shard has the changelog
@@ -35,7 +37,7 @@ class Replica:
         for definition in links.ledger.definitions().values():
             self._add(definition).tune(config.models.get(definition.name, definition))
 
-    def model(self, name: str) -> Model:
+    def model(self, name: str) -> ShardedModel:
         return self.engine.models.get(name) or self._add(self._links.definition(name))
 
     def own(self, shards: Collection[int]) -> None:
@@ -100,16 +102,16 @@ class Replica:
         self.engine.saved()
         memory.evict(self.engine, self._copy.reader, self._room, self._activity)
 
-    def _add(self, definition: Definition) -> Model:
+    def _add(self, definition: Definition) -> ShardedModel:
         self._copy.define(definition)
-        model = Model(definition, {})
+        model = ShardedModel(definition, {})
         for number in self.offsets:
             self._open(model, number)
         with self.engine.lock:
             self.engine.models = self.engine.models | {model.name: model}
         return model
 
-    def _open(self, model: Model, number: int) -> None:
+    def _open(self, model: ShardedModel, number: int) -> None:
         reader = self._copy.reader
         stored = reader.totals(model.name).get(number)
         cold = reader.cold_rows(model.name) if stored else None

@@ -21,7 +21,7 @@ from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.daemon.batching import pieces
 from streamer.engine.engine import Outcome
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.reading import Reading
 from streamer.engine.render import origin_of
 from streamer.errors import ConfigError
@@ -34,6 +34,8 @@ from streamer.transport.kafka.writer import nulls
 
 
 class Routed(NamedTuple):
+    """What became of one batch of input."""
+
     outcome: Outcome  # what was learned here, and what was rejected
     parcels: list[tuple[Parcel, Ints]]  # the other events, with the shard of each
     stop: Outcome | None  # why a strict run ends, and must read its last handled record again
@@ -102,7 +104,11 @@ class Router:
             model.hear(self._pacing.slowest(model.name, shard), shard, ballot)
 
     def _place(
-        self, batch: Batch, parcels: list[tuple[Parcel, Ints]], model: Model, reading: Reading
+        self,
+        batch: Batch,
+        parcels: list[tuple[Parcel, Ints]],
+        model: ShardedModel,
+        reading: Reading,
     ) -> Iterator[tuple[int, Reading]]:
         """Yield the events that are learned at once, and add the others to `parcels`."""
         assert batch.backlog is not None
@@ -132,7 +138,7 @@ class Router:
             parcels.append((parcel, shards[leaves]))
 
     def _timed(
-        self, model: Model, reading: Reading, partitions: Ints, staying: Mapping[int, Ints]
+        self, model: ShardedModel, reading: Reading, partitions: Ints, staying: Mapping[int, Ints]
     ) -> Iterator[tuple[int, Reading]]:
         """A shard hears the time of every record in its own partition, even if it learns none."""
         for shard, own in group(partitions, int(partitions.max()) + 1):
@@ -153,7 +159,7 @@ class Router:
         return np.flatnonzero((shards == partitions) & owned[shards])
 
 
-def _fields_for(config: Config, models: list[Model]) -> dict[str, str]:
+def _fields_for(config: Config, models: list[ShardedModel]) -> dict[str, str]:
     """Return the derived fields, with those of the models that only other instances have."""
     fields = dict(config.fields)
     for model in models:

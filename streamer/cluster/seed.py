@@ -17,10 +17,12 @@ from streamer.transport.kafka.source import stored_positions
 
 log = logging.getLogger(__name__)
 
-_BYTES_PER_SECOND = 1 << 20  # a cautious guess; after a time-out, founding allows more
+_BYTES_PER_SECOND = 1 << 20  # a cautious guess; after a time-out, provisioning allows more
 
 
 class Seed:
+    """Writes a checkpoint's rows to a new changelog, each to its key's shard."""
+
     def __init__(self, path: Path) -> None:
         self._writer = take_over(path)  # so that no daemon goes on learning into it
         self._reader = reader = self._writer.reader

@@ -20,7 +20,7 @@ from streamer.transport.kafka.clients import (
     explained,
     new_producer,
 )
-from streamer.transport.kafka.writer import Destination, Writer
+from streamer.transport.kafka.writer import Destination, TopicWriter
 
 _TIMEOUT_MS = 15_000  # for which a dead instance's transaction holds its readers up
 _LONGEST_TIMEOUT = 900.0  # seconds; what brokers allow by default
@@ -29,6 +29,8 @@ _SETTING = "transaction_timeout_ms"
 
 
 class Receipt(NamedTuple):
+    """What a committed transaction wrote, and how long that took."""
+
     ends: dict[TopicPartition, int]  # after the last record written to each partition
     size: int  # in bytes
     seconds: float
@@ -74,7 +76,7 @@ class Transactions:
         )
         self._began: float | None = None
         try:
-            self._writer = Writer(self._producer, topics)
+            self._writer = TopicWriter(self._producer, topics)
             with explained("start transactions"):
                 self._producer.init_transactions()
         except BaseException:

@@ -27,6 +27,8 @@ _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Config(InputSettings, frozen=True, kw_only=True):
+    """Every setting of a run, checked, with a `Definition` for each model."""
+
     state: str | None = DEFAULT_STATE  # null keeps none
     checkpoint_every: str = "5s"
     memory: str = "2GB"

@@ -64,6 +64,8 @@ class OAuthSettings(Section, frozen=True, kw_only=True):
 
 
 class KafkaSettings(Section, frozen=True, kw_only=True):
+    """Where to read and write, and how to log in."""
+
     bootstrap_servers: Annotated[list[str], Meta(min_length=1)]
     topics: Annotated[list[str], Meta(min_length=1)]
     group_id: Annotated[str, Meta(min_length=1)] = "streamer"

@@ -15,7 +15,7 @@ from streamer.codecs.batch import Batch, Extract
 from streamer.columns import Ints
 from streamer.detect.episodes import Episode
 from streamer.engine.keys import KeyTable
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.state.layout import length_of
 
 _KEY_BYTES = 64  # a key's place in the key table and the heap, apart from its text
@@ -23,7 +23,7 @@ _ROW_COPIES = 1.5  # a row that grows leaves its old place behind, until the hea
 
 
 def pieces(
-    batch: Batch, models: Iterable[Model], allowance: Callable[[], float]
+    batch: Batch, models: Iterable[ShardedModel], allowance: Callable[[], float]
 ) -> Iterator[Batch]:
     """Yield the batch in order, in pieces that each need no more bytes than are allowed just then.
 
@@ -61,7 +61,7 @@ def _furthest_end(demands: list["_Demand"], start: int, size: int, allowance: fl
 class _Demand:
     """The most bytes that one model can need for some of a batch's records."""
 
-    def __init__(self, model: Model, extract: Extract) -> None:
+    def __init__(self, model: ShardedModel, extract: Extract) -> None:
         self._model, self._extract = model, extract
 
     def if_all_keys_differ(self) -> float:

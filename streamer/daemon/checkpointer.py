@@ -6,11 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streamer.codecs.batch import Positions
-from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output
+from streamer.daemon.output_queue import OutputQueue
 from streamer.engine.engine import Engine, Generation
 from streamer.query.activity import Activity
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 
 log = logging.getLogger(__name__)
 
@@ -19,18 +19,20 @@ WAL_LIMIT = 1 << 30
 
 
 class Checkpointer:
+    """Freezes changed rows between batches, and stores them while learning goes on."""
+
     def __init__(
         self,
-        writer: Writer,
+        writer: CheckpointWriter,
         engine: Engine,
-        lane: Lane,
+        queue: OutputQueue,
         output: Output,
         activity: Activity,
         on_saved: Callable[[Positions], None],
     ) -> None:
         self.writer = writer
         self.positions: Positions = {}  # those that have moved since the last checkpoint began
-        self._engine, self._lane, self._output = engine, lane, output
+        self._engine, self._queue, self._output = engine, queue, output
         self._activity, self._on_saved = activity, on_saved
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._saving: Future[Positions] | None = None
@@ -48,7 +50,7 @@ class Checkpointer:
                 self._note_limit("journal", "the journal is full; input waits for the checkpoint")
             self.wait()
             self.begin()
-            self._lane.drain()
+            self._queue.drain()
         elif not self._busy and time.monotonic() - self._began >= interval:
             self.begin()
 
@@ -59,12 +61,12 @@ class Checkpointer:
         generation = self._engine.freeze(folder=self.writer.reader.folder)
         positions = self.positions
         self._unsaved, self.positions, self._busy = positions, {}, True
-        # In the lane it follows the output of the batches that it covers.
-        self._lane.submit(lambda: self._hand_over(generation, positions, deliver=True))
+        # In the queue it follows the output of the batches that it covers.
+        self._queue.submit(lambda: self._hand_over(generation, positions, deliver=True))
 
     def wait(self) -> None:
         if self._busy and not self._saving:
-            self._lane.drain()
+            self._queue.drain()
         if saving := self._saving:
             positions = saving.result()
             self._saving, self._busy = None, False
@@ -75,10 +77,10 @@ class Checkpointer:
         self.wait()
         self.begin()
         self.wait()
-        self._lane.drain()
+        self._queue.drain()
 
     def save_without_output(self) -> None:
-        """Once the lane has failed: keep what was learned, though not all of it was written."""
+        """Once the queue has failed: keep what was learned, though not all of it was written."""
         if self._saving:
             self._saving.result()
         self._hand_over(self._engine.freeze(again=True), self._unsaved | self.positions, False)
@@ -99,7 +101,7 @@ class Checkpointer:
         # One large checkpoint leaves a large WAL too, but then nothing stops it being emptied.
         while self.writer.wal_size > WAL_LIMIT and not self.writer.empty_wal():
             self._note_limit("wal", "the WAL is full; checkpoints wait for an SQL reader to finish")
-            if self._lane.stopping() or not self._activity.ready:  # better one more than a hang
+            if self._queue.stopping() or not self._activity.ready:  # better one more than a hang
                 break
         self.writer.save(generation, positions, segment, threaded=True)
         if self._output.journal:

@@ -8,6 +8,6 @@ def conclude(engine: Engine, stopped_at: str | None, signalled: bool) -> None:
     """Raise if `strict` stopped at a record, or the input ended and a model could use none."""
     if stopped_at:
         raise StreamerError(f"stopped by --strict at {stopped_at}")
-    unused = [found for model in engine.models.values() if (found := model.doubts.conclude())]
+    unused = [found for model in engine.models.values() if (found := model.mismatch.conclude())]
     if unused and not signalled:
         raise StreamerError("\n".join(unused))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from streamer.engine.engine import Engine
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 
 _SWEEP_SHARE = 0.05  # of the time
 _SWEEPS_A_SPAN = 10  # so a key's row outlives it by a tenth of `expire_after`
@@ -20,7 +20,10 @@ class Expiry:
         self._rest_until = 0.0
 
     def sweep(
-        self, reader: Reader | None, make_room: Callable[[], None], finishing: bool = False
+        self,
+        reader: CheckpointReader | None,
+        make_room: Callable[[], None],
+        finishing: bool = False,
     ) -> bool:
         """Delete what is due, which the next checkpoint stores. Return whether there was any.
 

@@ -17,8 +17,8 @@ from streamer.daemon.deleting import forget
 from streamer.daemon.ending import conclude
 from streamer.daemon.endpoints import open_sinks, open_source
 from streamer.daemon.expiry import Expiry
-from streamer.daemon.lane import Lane
 from streamer.daemon.output import Output, weight_of
+from streamer.daemon.output_queue import OutputQueue
 from streamer.daemon.rejections import Rejections, describe
 from streamer.daemon.signals import Signals
 from streamer.engine.engine import Engine
@@ -32,7 +32,7 @@ from streamer.store.files import scratch_folder
 from streamer.store.journal import Journal
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 from streamer.transport.base import SinkClosedError
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,13 @@ _TICK = 0.1  # the longest that an idle daemon leaves a signal or a request wait
 
 
 class Daemon:
+    """One instance, from its source to its checkpoint."""
+
     def __init__(self, load_config: Callable[[], Config], config: Config, stack: ExitStack) -> None:
         """Open the state, so that it can be served. `stack` closes all that the daemon opens."""
         self._load_config, self._stack = load_config, stack
         self._signals = Signals()
-        self._writer: Writer | None = None
+        self._writer: CheckpointWriter | None = None
         self._durable = config.learn and config.state is not None
         self._stopped_at: str | None = None  # the record that ended a strict run
         self._mid_batch = False  # some models have learned a batch, and others have not
@@ -66,7 +68,7 @@ class Daemon:
         self.activity.ready = True
         try:
             self._pump()
-            self._lane.drain()
+            self._queue.drain()
             self._output.flush()
         except SinkClosedError:  # as in `streamer run | head`
             return self._salvage()
@@ -89,7 +91,7 @@ class Daemon:
                 self._source.stop()
             if batch := self._source.read(_TICK):
                 self._learn_in_pieces(batch)
-            self._lane.check()
+            self._queue.check()
             if self._writer:
                 self._checkpointer.tend(self._interval)
             if time.monotonic() - tended > _TICK:
@@ -118,7 +120,7 @@ class Daemon:
             self._checkpointer.positions |= outcome.positions
         if config.strict and outcome.rejections:
             self._stopped_at = describe(rejected_records(outcome)[0])
-        self._lane.submit(lambda: self._output.write(outcome, config), weight_of(outcome, config))
+        self._queue.submit(lambda: self._output.write(outcome, config), weight_of(outcome, config))
 
     def _attend(self) -> None:
         """Do what is asked between batches."""
@@ -160,7 +162,7 @@ class Daemon:
         )
         self._output = Output(sink, rejections, self.activity, journal, dead_letters)
         self._mailbox = Mailbox(writer.path) if writer else None
-        self._lane = Lane(
+        self._queue = OutputQueue(
             lambda: self._signals.stop, lambda: self.activity.limits_reached.update(["output"])
         )
         for model in self._engine.models.values():
@@ -170,11 +172,13 @@ class Daemon:
     def _checkpointer(self) -> Checkpointer:
         if self._writer is None:  # with no state, a temporary one takes what does not fit in RAM
             folder = self._stack.enter_context(scratch_folder("streamer-"))
-            self._writer = self._stack.enter_context(closing(Writer(folder / "overflow.db")))
+            self._writer = self._stack.enter_context(
+                closing(CheckpointWriter(folder / "overflow.db"))
+            )
             self._writer.define(self.config.definitions)
             self.state.reader = self._writer.reader
         saved = self._source.checkpointed if self._durable else lambda _: None
-        parts = self._writer, self._engine, self._lane, self._output, self.activity, saved
+        parts = self._writer, self._engine, self._queue, self._output, self.activity, saved
         return self._stack.enter_context(closing(Checkpointer(*parts)))
 
     def _configure(self, config: Config) -> None:
@@ -205,7 +209,7 @@ class Daemon:
         self.activity.ready = False
         with suppress(StreamerError):
             try:
-                self._lane.drain()
+                self._queue.drain()
             except StreamerError:
                 # Other input is read again, and then predicted.
                 if not (self._source.replayable or self._mid_batch):

@@ -6,14 +6,14 @@ import math
 from streamer.daemon.checkpointer import Checkpointer
 from streamer.engine.engine import Engine
 from streamer.query.activity import Activity
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 
 log = logging.getLogger(__name__)
 
 _NEARLY_FULL = 0.75
 
 
-def evict(engine: Engine, reader: Reader, room: float, activity: Activity) -> None:
+def evict(engine: Engine, reader: CheckpointReader, room: float, activity: Activity) -> None:
     """Drop the coldest keys until half of their room is free, but none that is unsaved."""
     if not activity.limits_reached["memory"]:
         log.info("memory is full: from now on the coldest keys wait on disk for their next event")

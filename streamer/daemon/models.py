@@ -4,18 +4,18 @@ import logging
 
 from streamer.config.daemon import Config
 from streamer.config.models import Definition
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.tally import Tally
 from streamer.errors import ConfigError
 from streamer.query.state import State
-from streamer.store.writer import Writer, refuse_conflicts
+from streamer.store.writer import CheckpointWriter, refuse_conflicts
 
 log = logging.getLogger(__name__)
 
 _RELOADABLE = {"models", "keep", "emit", "checkpoint_every", "memory"}
 
 
-def install(config: Config, state: State, writer: Writer | None) -> None:
+def install(config: Config, state: State, writer: CheckpointWriter | None) -> None:
     """A model that is running already keeps its rows, and takes the new settings."""
     if writer:
         new = [name for name in config.models if not writer.reader.definition(name)]
@@ -39,10 +39,10 @@ def refuse_changes(running: Config, config: Config) -> None:
             raise ConfigError(f"in model {name}, {'; '.join(conflicts)}; use a new name")
 
 
-def _model(definition: Definition, state: State, learn: bool) -> Model:
+def _model(definition: Definition, state: State, learn: bool) -> ShardedModel:
     reader, model = state.reader, state.engine.models.get(definition.name)
     if reader is None:
-        return model or Model.new(definition)
+        return model or ShardedModel.new(definition)
     if not learn:
         replayed = model is not None and model.tally.observations > 0
         if not refuse_conflicts(reader, definition, replayed):

@@ -21,10 +21,14 @@ _TEXT_COPIES = 16  # numbers take more room in print, and text is copied on its 
 
 
 class DeadLetters(Sink, Protocol):
+    """A sink that also takes rejected records."""
+
     def reject(self, lines: Texts) -> None: ...
 
 
 class Output:
+    """Writes each outcome to the journal, the rejects and the sink."""
+
     def __init__(
         self,
         sink: Sink,

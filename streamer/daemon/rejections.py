@@ -30,6 +30,8 @@ def describe(entry: Mapping[str, Any]) -> str:
 
 
 class Rejections:
+    """Counts, keeps and logs the records that could not be used."""
+
     def __init__(self, activity: Activity, file: RejectsFile | None, engine: Engine) -> None:
         self._activity, self._file, self._engine = activity, file, engine
         self._logged = 0

@@ -5,6 +5,8 @@ from types import FrameType
 
 
 class Signals:
+    """Whether a stop or a reload has been asked for."""
+
     def __init__(self) -> None:
         self.stop = self.reload = False
         signal.signal(signal.SIGTERM, self._on_stop)

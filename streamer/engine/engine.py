@@ -11,7 +11,7 @@ import numpy as np
 from streamer.codecs.batch import Batch, Positions, Problem
 from streamer.columns import Column, Floats, Ints, Sparse, take
 from streamer.engine.events import Events
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.reading import Reading
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Frozen, Snapshot
@@ -20,7 +20,7 @@ from streamer.forecast.loop import REFUSED
 # The changed rows of each (model, shard) that has any.
 Generation: TypeAlias = Mapping[tuple[str, int], Frozen | Snapshot]
 # Says which of a model's events are learned here, and in which shards.
-Route: TypeAlias = Callable[[Model, Reading], Iterable[tuple[int, Reading]]]
+Route: TypeAlias = Callable[[ShardedModel, Reading], Iterable[tuple[int, Reading]]]
 
 
 class Scored(NamedTuple):
@@ -74,11 +74,11 @@ class Engine:
     """The one step from a batch to its outcome, for the daemon, a cluster and the Python API."""
 
     def __init__(self) -> None:
-        self.models: dict[str, Model] = {}
+        self.models: dict[str, ShardedModel] = {}
         # Held while state changes, and by other threads while they read it.
         self.lock = threading.RLock()
 
-    def shards(self) -> Iterator[tuple[Model, int, Shard]]:
+    def shards(self) -> Iterator[tuple[ShardedModel, int, Shard]]:
         for model in self.models.values():
             for number, shard in model.shards.items():
                 yield model, number, shard

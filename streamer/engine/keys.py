@@ -155,6 +155,8 @@ def sort_roughly(keys: Texts, indices: Ints) -> None:
 
 
 class KeyTable:
+    """Gives each key a slot, by open addressing with a secret seed."""
+
     def __init__(self) -> None:
         self._table = _Arrays(
             np.zeros((64, 2), np.uint32), np.zeros(1024, np.uint8), np.zeros(64, np.int64)

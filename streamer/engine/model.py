@@ -8,9 +8,9 @@ import numpy as np
 from streamer.codecs.batch import Table
 from streamer.columns import Column, Floats, Texts
 from streamer.config.models import Definition
-from streamer.engine.doubts import Doubts
 from streamer.engine.events import Events
 from streamer.engine.keys import tags_of
+from streamer.engine.mismatch import MismatchCheck
 from streamer.engine.reading import Reading, Selector
 from streamer.engine.shard import Shard
 from streamer.engine.snapshots import Totals
@@ -22,7 +22,7 @@ from streamer.time.partitions import Backlog, PartitionTimes
 _NO_VOTES = np.zeros(0, np.uint32), np.zeros(0)
 
 
-class Model:
+class ShardedModel:
     """A definition with its state: one shard, or one for each partition that this instance owns."""
 
     def __init__(self, definition: Definition, shards: dict[int, Shard]) -> None:
@@ -33,11 +33,11 @@ class Model:
         self.tally = Tally()
         self.skipped = 0
         self.partitions = PartitionTimes()
-        self.doubts = Doubts(definition)
+        self.mismatch = MismatchCheck(definition)
 
     @staticmethod
-    def new(definition: Definition) -> "Model":
-        return Model(definition, {0: Shard(Totals.new(definition.family))})
+    def new(definition: Definition) -> "ShardedModel":
+        return ShardedModel(definition, {0: Shard(Totals.new(definition.family))})
 
     def tune(self, definition: Definition) -> None:
         """Take settings that do not conflict with what has been learned."""
@@ -52,7 +52,7 @@ class Model:
     def read(self, table: Table) -> Reading:
         reading = self.selector.read(table)
         observations, skipped = reading.events.observations, len(reading.skipped)
-        self.doubts.watch(table, reading.records, skipped, observations, reading.problems)
+        self.mismatch.watch(table, reading.records, skipped, observations, reading.problems)
         return reading
 
     def pace(self, reading: Reading, backlog: Backlog) -> Reading:
@@ -106,4 +106,4 @@ class Model:
         labels = tuple(nothing for wanted in self.family.inputs if isinstance(wanted, Label))
         numbers = np.zeros((0, len(self.family.inputs) - len(labels)))
         events = Events(nothing, Observations(numbers, labels, np.zeros(0)))
-        return Model.new(self.definition).feed(events, learn=False)
+        return ShardedModel.new(self.definition).feed(events, learn=False)

@@ -15,7 +15,7 @@ from streamer.codecs.encode import encode_lines
 from streamer.columns import Ints, take
 from streamer.config.models import Definition
 from streamer.engine.engine import Engine
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.reading import Reading
 from streamer.forecast.inputs import Comparison, Flag, Input, Label, Match, Vector
 
@@ -28,7 +28,9 @@ class Preview:
 
     def __init__(self, definitions: Sequence[Definition]) -> None:
         self.engine = Engine()
-        self.engine.models = {definition.name: Model(definition, {}) for definition in definitions}
+        self.engine.models = {
+            definition.name: ShardedModel(definition, {}) for definition in definitions
+        }
         self.records = 0
         self._fields: dict[str, None] = {}
         self._counts = {name: Counter[str]() for name in self.engine.models}
@@ -69,7 +71,7 @@ class Preview:
             "rejected": list(self._rejections.values()),
         }
 
-    def _report_on(self, model: Model) -> dict[str, Any]:
+    def _report_on(self, model: ShardedModel) -> dict[str, Any]:
         counts = self._counts[model.name]
         return {
             "name": model.name,
@@ -87,7 +89,7 @@ def _places(batch: Batch, records: Ints) -> list[dict[str, Any]]:
     return list(map(orjson.loads, encode_lines(place, len(records)).to_bytes()))
 
 
-def _event(model: Model, reading: Reading, index: int) -> dict[str, Any]:
+def _event(model: ShardedModel, reading: Reading, index: int) -> dict[str, Any]:
     keys, (numbers, label_columns, times, *_) = reading.events.take(slice(index, index + 1))
     row, labels = numbers[0].tolist(), iter(label_columns)
     values: dict[str, Any] = {}

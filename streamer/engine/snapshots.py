@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from streamer.columns import Bools, Floats, Ints, Texts
 from streamer.engine import tally
-from streamer.engine.aside import Aside
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.sizes import runs_within
+from streamer.engine.spill import Spill
 from streamer.forecast.family import Family
 from streamer.state.rows import Arena, Rows
 from streamer.time.now import Now
@@ -70,7 +70,7 @@ class Frozen:
         self.totals = totals
         self._keys, self._arena, self._lock = keys, arena, lock
         self._wanted, self._in_place = wanted, wanted.copy()
-        self._aside = Aside(len(wanted), folder)
+        self._spill = Spill(len(wanted), folder)
         self._lengths = arena.heap.spans[: len(wanted), 1].astype(np.int32)
 
     def preserve(self, slots: Ints) -> None:
@@ -80,7 +80,7 @@ class Frozen:
         slots = slots[np.diff(slots, prepend=-1) > 0]
         self._in_place[slots] = False
         for part in _split(slots, self._lengths):
-            self._aside.write(part, self._arena.read(part))
+            self._spill.write(part, self._arena.read(part))
 
     def chunks(self) -> Iterator[tuple[Texts, Rows]]:
         """As `Snapshot.chunks`, on any thread."""
@@ -95,8 +95,8 @@ class Frozen:
             if in_place.any():
                 yield keys.take(in_place), rows
             if not in_place.all():
-                yield keys.take(~in_place), self._aside.read(part[~in_place])
-        del self._aside
+                yield keys.take(~in_place), self._spill.read(part[~in_place])
+        del self._spill
 
     def copy(self) -> Snapshot:
         """Copy every row now. Nothing may have been learned since they were frozen."""

@@ -53,6 +53,8 @@ def _add(totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, aler
 
 
 class Tally:
+    """Counts of events, alerts and p-values, and sums of log_prob by a key's age."""
+
     def __init__(self, totals: Floats | None = None) -> None:
         self.totals = np.zeros(LENGTH) if totals is None else totals
 

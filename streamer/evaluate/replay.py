@@ -10,9 +10,9 @@ from msgspec import structs
 from streamer.codecs.batch import Table
 from streamer.columns import Bools, Floats, Ints
 from streamer.config.models import Definition
-from streamer.engine.doubts import Doubts
 from streamer.engine.keys import KeyTable
-from streamer.engine.model import Model
+from streamer.engine.mismatch import MismatchCheck
+from streamer.engine.model import ShardedModel
 from streamer.forecast.loop import REFUSED
 from streamer.transport.base import Source
 
@@ -39,8 +39,8 @@ class Run:
     """One model, fed a sample in memory, and each event's scores."""
 
     def __init__(self, definition: Definition) -> None:
-        self.model = Model.new(definition)
-        self.model.doubts = _NoDoubts(definition)
+        self.model = ShardedModel.new(definition)
+        self.model.mismatch = _NoCheck(definition)
         self.rejected = 0
         self.complaint = ""  # why the first rejected record was
         self._keys = KeyTable()
@@ -78,7 +78,7 @@ class Run:
         self._parts.append((scores, Seen(self._keys.add(keys), numbers, observations.times)))
 
 
-class _NoDoubts(Doubts):
+class _NoCheck(MismatchCheck):
     """The report says once, for all models, that the sample is of no use."""
 
     def watch(self, *_: object) -> None:

@@ -68,10 +68,14 @@ _FORGOTTEN = 2.0**-10  # a label this light leaves the list
 
 
 class Prior(Section, frozen=True, kw_only=True):
+    """The Dirichlet process's concentration: the weight of labels not yet seen."""
+
     strength: Positive = 1.0
 
 
 class CategoricalSettings(Settings, frozen=True, kw_only=True):
+    """The prior, and how many labels a key keeps and shows."""
+
     tunable: ClassVar[frozenset[str]] = Settings.tunable | {"max_probs"}
 
     prior: Prior = field(default_factory=Prior)
@@ -80,6 +84,8 @@ class CategoricalSettings(Settings, frozen=True, kw_only=True):
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     labels: Texts
     strength: float
     max_labels: int

@@ -33,16 +33,22 @@ _LEAST_WEIGHT = 0.1
 
 
 class PoissonPrior(Section, frozen=True, kw_only=True):
+    """A Gamma prior on the rate."""
+
     shape: Positive
     rate: Positive
 
 
 class PoissonSettings(Settings, frozen=True, kw_only=True):
+    """The prior, and the field that holds each count's exposure."""
+
     prior: PoissonPrior | Literal["pooled"] | None = None
     exposure: str | None = None
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     shape: float
     rate: float
     pool: Floats  # empty unless the prior is pooled

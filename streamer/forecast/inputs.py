@@ -17,6 +17,8 @@ MAX_LABEL_BYTES = 1024
 
 @dataclass(frozen=True)
 class Number:
+    """A finite number."""
+
     field: str
     required: bool = True
 
@@ -61,6 +63,8 @@ class Match:
 
 @dataclass(frozen=True)
 class Label:
+    """A field's text."""
+
     field: str
     required: bool = True
 

@@ -66,6 +66,8 @@ class Sample(NamedTuple):
 
 
 class Population(NamedTuple):
+    """The spread of some quantity across keys."""
+
     mean: float
     variance: float  # of a new key's parameter, with the doubt about the mean
     weight: float  # the number of exactly known keys that the sample is worth

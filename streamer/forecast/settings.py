@@ -41,6 +41,8 @@ class ExportKeys(Section, frozen=True, kw_only=True):
 
 
 class Settings(Section, frozen=True, kw_only=True):
+    """What a model reads, when it alerts, and how it forgets."""
+
     # Settings that may change under existing state, because they do not decide what is learned.
     tunable: ClassVar[frozenset[str]] = frozenset(
         {"alert_below", "alert_on", "min_change", "accept_after", "export_keys"}

@@ -33,6 +33,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
+    """A numba dispatcher that leaves optimising to the outermost kernel."""
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._options = options | {"no_cfunc_wrapper": True}
         inner = self._options | {"nopython": True, "no_cpython_wrapper": True}

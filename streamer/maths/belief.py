@@ -31,6 +31,8 @@ class Belief(Protocol):
 
 @dataclass(frozen=True)
 class BetaBelief:
+    """The posterior of a chance."""
+
     alpha: Any
     beta: Any
 
@@ -53,6 +55,8 @@ class BetaBelief:
 
 @dataclass(frozen=True)
 class GammaBelief:
+    """The posterior of a rate."""
+
     shape: Any
     rate: Any
 

@@ -15,6 +15,8 @@ _LARGEST_RANK = int(np.float64(sys.float_info.max).view(np.int64))
 
 
 class Part(NamedTuple):
+    """One weighted Student-t of a mixture; with `of_log`, of the value's logarithm."""
+
     weight: float
     centre: float
     scale: float

@@ -26,6 +26,8 @@ At = Annotated[Value, Meta(description="A value to score as the key's next: X[,X
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A question, with its checked arguments and its path in the API."""
+
     path: ClassVar[str]
     scans: ClassVar[bool] = False  # whether it reads every key
 

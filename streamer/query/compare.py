@@ -13,7 +13,7 @@ from streamer.maths.belief import Belief, BetaBelief, StudentBelief, interval
 from streamer.query.posterior import check_probability
 from streamer.query.quadrature import QUANTILES, Quantity, highest
 from streamer.query.state import State
-from streamer.state.rows import N
+from streamer.state.rows import Header
 
 MAX_KEYS = 50
 
@@ -42,7 +42,12 @@ def compare(
         beliefs.append(belief)
         ends = list(map(float, interval(belief, level)))
         entries.append(
-            {"key": key, "n": int(found.row[N]), "mean": float(belief.mean), "interval": ends}
+            {
+                "key": key,
+                "n": int(found.row[Header.n]),
+                "mean": float(belief.mean),
+                "interval": ends,
+            }
         )
 
     chances, losses = standings(beliefs, lowest)

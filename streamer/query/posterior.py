@@ -26,6 +26,8 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 @dataclass(frozen=True)
 class Question:
+    """What is asked of one posterior, beyond its description."""
+
     level: float = 0.95
     at: Sequence[str] = ()
     quantile: float | None = None

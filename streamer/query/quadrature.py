@@ -21,6 +21,8 @@ _MOST_VALUES = 1 << 22  # held at once
 
 
 class Quantity(NamedTuple):
+    """An uncertain number, by its distribution function."""
+
     cdf: Callable[[Any], Any]
     marks: Floats  # its QUANTILES, in order
 

@@ -13,14 +13,14 @@ import numpy as np
 from streamer.columns import Floats, Ints, Selection, Texts
 from streamer.engine.engine import Engine
 from streamer.engine.keys import KeyTable
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.snapshots import Frozen, Totals
 from streamer.errors import NotFoundError, suggest
 from streamer.forecast.family import Family
 from streamer.state.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 from streamer.time.now import Now
 
 _SHADOWED = -1
@@ -34,6 +34,8 @@ class Found(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """Some of the keys of a scan, with what their shard shares."""
+
     keys: Texts
     rows: Rows
     shared: Floats
@@ -45,7 +47,7 @@ class Chunk(NamedTuple):
 class State:
     """Any thread may query it, while the engine runs."""
 
-    def __init__(self, engine: Engine, reader: Reader | None) -> None:
+    def __init__(self, engine: Engine, reader: CheckpointReader | None) -> None:
         self.engine, self.reader = engine, reader
         self._loaded: object = None
         self._one_scan = threading.Lock()  # each may come to hold a copy of the rows
@@ -53,7 +55,7 @@ class State:
     @staticmethod
     def open(path: Path) -> "State":
         """Open a checkpoint, with what a crashed daemon left in its journal."""
-        state = State(Engine(), Reader(path))
+        state = State(Engine(), CheckpointReader(path))
         state.refresh()
         return state
 
@@ -84,7 +86,7 @@ class State:
     def checkpoint_time(self) -> float | None:
         return self.reader.checkpoint_time if self.reader else None
 
-    def model(self, name: str) -> Model:
+    def model(self, name: str) -> ShardedModel:
         models = self.engine.models
         if name not in models:
             raise NotFoundError(f"there is no model {name!r}; {suggest(name, models)}")
@@ -147,7 +149,7 @@ class State:
                 }
                 cold = {number for number, shard in shards.items() if shard.has_cold_rows}
                 if cold and self.reader:
-                    pinned = stack.enter_context(closing(Reader(self.reader.path)))
+                    pinned = stack.enter_context(closing(CheckpointReader(self.reader.path)))
                     pinned.pin()
             totals = {number: snapshot.totals for number, snapshot in snapshots.items()}
             stored = pinned.scan_shards(model, cold) if cold else None

@@ -12,7 +12,7 @@ from streamer.query.parallel import map_chunks
 from streamer.query.posterior import check_probability
 from streamer.query.state import Chunk, State
 from streamer.state.nested import Nested
-from streamer.state.rows import N, Rows
+from streamer.state.rows import Header, Rows
 
 Columns = dict[str, Texts | Ints | Floats | Nested]
 
@@ -28,7 +28,7 @@ def table(state: State, model: str, level: float = 0.95) -> Iterator[Columns]:
 def columns_of(family: Family[Any], chunk: Chunk, level: float) -> Columns:
     """Return key, n, mean, lower, upper and the parameters."""
     keys, rows, shared = chunk
-    columns: Columns = {"key": keys, "n": rows.field(N).astype(np.int64)}
+    columns: Columns = {"key": keys, "n": rows.field(Header.n).astype(np.int64)}
     columns |= family.estimates(rows, shared, level)._asdict()
     return columns | {k: v for k, v in family.parameters(rows, shared).items() if k not in columns}
 

@@ -15,8 +15,8 @@ from streamer.query.activity import Activity
 from streamer.query.state import State
 from streamer.serve.app import application
 from streamer.serve.guard import Access
+from streamer.serve.monitor import Monitor
 from streamer.serve.server import bind, running
-from streamer.serve.watch import Watch
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ def serving(
     sys.setswitchinterval(_SWITCH_SECONDS)
     host, port = address(listen)
     token = token or os.environ.get("STREAMER_TOKEN") or None
-    with bind(host, port) as listener, closing(Watch(state, activity)) as watch:
+    with bind(host, port) as listener, closing(Monitor(state, activity)) as monitor:
         bound, port = listener.getsockname()[:2]
         access = Access(host, bound, token)
-        with running(application(watch, access, queries), listener):
+        with running(application(monitor, access, queries), listener):
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             log.info("serving on %s", url)
             if queries and not (access.on_loopback or token):

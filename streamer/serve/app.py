@@ -23,9 +23,9 @@ from streamer.query.export import to_json
 from streamer.serve.arguments import read_query
 from streamer.serve.guard import Access, failure, guarded
 from streamer.serve.metrics import registry_of
+from streamer.serve.monitor import Monitor
 from streamer.serve.openapi import EXPORT_TYPES, description
 from streamer.serve.server import MAX_CONNECTIONS, MAX_HELD
-from streamer.serve.watch import Watch
 from streamer.serve.workers import Worker, busy
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ _LARGE_ROW = 64 << 10  # bytes; answers for larger rows take too much room to ma
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def application(watch: Watch, access: Access, queries: bool) -> ASGIApp:
-    api = _Api(watch)
+def application(monitor: Monitor, access: Access, queries: bool) -> ASGIApp:
+    api = _Api(monitor)
     routes = [
         Route("/metrics", api.metrics),
         Route("/healthz", _fixed(b"ok\n", "text/plain")),
@@ -61,9 +61,9 @@ def application(watch: Watch, access: Access, queries: bool) -> ASGIApp:
 
 
 class _Api:
-    def __init__(self, watch: Watch) -> None:
-        self._watch, self._state = watch, watch.state
-        self._registry = registry_of(watch)
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._state = monitor, monitor.state
+        self._registry = registry_of(monitor)
         # Each kind of work waits only behind its own kind.
         self._look_ups = Worker("look-ups", MAX_CONNECTIONS, _LOOK_UPS_AT_ONCE)
         self._questions = Worker("questions", 64)
@@ -84,7 +84,7 @@ class _Api:
                 yield Route(path, _fixed(file.read_bytes(), _FILE_TYPES[file.suffix]))
 
     async def ready(self, _: Request) -> Response:
-        ready = self._watch.ready
+        ready = self._monitor.ready
         return PlainTextResponse("ready\n" if ready else "not ready\n", 200 if ready else 503)
 
     async def metrics(self, request: Request) -> Response:
@@ -92,10 +92,10 @@ class _Api:
         return Response(await self._scrapes.run(lambda: encode(self._registry)), media_type=kind)
 
     async def _alerts(self, request: Request) -> Response:
-        return _json(to_json(self._watch.alerts(request.path_params["model"])))
+        return _json(to_json(self._monitor.alerts(request.path_params["model"])))
 
     async def _status(self, _: Request) -> Response:
-        return _json(to_json(self._watch.status()))
+        return _json(to_json(self._monitor.status()))
 
     async def _answer(self, kind: type[Query], request: Request) -> Response:
         query = await read_query(kind, request)

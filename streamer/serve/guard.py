@@ -30,6 +30,8 @@ def failure(status: int, message: str) -> Response:
 
 
 class Access:
+    """Decides whether a request may be answered."""
+
     def __init__(self, host: str, bound: str, token: str | None) -> None:
         """The bound address decides, not the client's: a proxy makes every client look local."""
         self.on_loopback = ipaddress.ip_address(bound).is_loopback

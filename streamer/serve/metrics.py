@@ -19,7 +19,7 @@ from prometheus_client.utils import floatToGoString
 from streamer.engine.tally import P_VALUE_BOUNDS, Tally
 from streamer.query.activity import Activity
 from streamer.query.overview import lifetime_tally
-from streamer.serve.watch import Watch
+from streamer.serve.monitor import Monitor
 
 # These series exist from the start, because `increase()` cannot see a counter's first step.
 _REASONS = ("syntax", "type", "encoding", "not_finite", "limit", "ambiguous", "time", "range")
@@ -36,12 +36,12 @@ _PER_KEY = {
 }
 
 
-def registry_of(watch: Watch) -> CollectorRegistry:
+def registry_of(monitor: Monitor) -> CollectorRegistry:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Collector(watch))
-    if activity := watch.activity:
+    registry.register(_Collector(monitor))
+    if activity := monitor.activity:
         activity.batch_took = Histogram(
             "streamer_batch_duration_seconds",
             "Time to predict and learn a batch.",
@@ -58,8 +58,8 @@ def registry_of(watch: Watch) -> CollectorRegistry:
 
 
 class _Collector(Collector):
-    def __init__(self, watch: Watch) -> None:
-        self._watch, self._state = watch, watch.state
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._state = monitor, monitor.state
         try:
             self._version = version("streamer")
         except PackageNotFoundError:  # run from a checkout
@@ -67,18 +67,18 @@ class _Collector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield _by(Gauge, "build_info", "Always 1.", "version", {self._version: 1})
-        yield Gauge("streamer_ready", "1 while /readyz succeeds.", self._watch.ready)
+        yield Gauge("streamer_ready", "1 while /readyz succeeds.", self._monitor.ready)
         if saved := self._state.checkpoint_time:
             yield Gauge("streamer_checkpoint_timestamp_seconds", "When state was saved.", saved)
-        if self._watch.activity:
-            yield from _of_input(self._watch.activity)
+        if self._monitor.activity:
+            yield from _of_input(self._monitor.activity)
         with self._state.engine.lock:
             of_models = list(self._of_models())
         yield from of_models
         yield from self._of_keys()
 
     def _of_models(self) -> Iterator[Metric]:
-        state, live = self._state, self._watch.activity is not None
+        state, live = self._state, self._monitor.activity is not None
         models = state.engine.models
         lifetime = {name: lifetime_tally(state, name) for name in models}
         tallies = {name: model.tally for name, model in models.items()} if live else lifetime
@@ -99,7 +99,7 @@ class _Collector(Collector):
         if live:
             skipped = {name: model.skipped for name, model in models.items()}
             yield _by(Counter, "skipped", "Records with no key or no value.", "model", skipped)
-            recent = {name: self._watch.recent_log_prob(name) for name in models}
+            recent = {name: self._monitor.recent_log_prob(name) for name in models}
             yield _by(Gauge, "recent_log_prob_mean", "Over five minutes.", "model", recent)
             held = {name: sum(s.nbytes for s in m.shards.values()) for name, m in models.items()}
             yield _by(Gauge, "state_memory_bytes", "RAM that keys and rows take.", "model", held)
@@ -110,7 +110,7 @@ class _Collector(Collector):
             for figure, (name, text) in _PER_KEY.items()
         }
         for model in self._state.engine.models:
-            for key, figures in self._watch.exported(model).sample().items():
+            for key, figures in self._monitor.exported(model).sample().items():
                 for figure, value in figures.items():
                     if not math.isnan(value):
                         gauges[figure].add_metric([model, key], value)

@@ -6,7 +6,7 @@ import msgspec
 
 from streamer.query.catalogue import QUERIES, Export, Query
 from streamer.serve.guard import OPEN_PATHS
-from streamer.serve.watch import Watch
+from streamer.serve.monitor import Monitor
 
 EXPORT_TYPES = {
     "jsonl": "application/x-ndjson",
@@ -17,8 +17,8 @@ EXPORT_TYPES = {
 _JSON = "application/json"
 _MODEL = {"name": "model", "in": "path", "required": True, "schema": {"type": "string"}}
 _OTHERS = {
-    "/v1/models/{model}/alerts": Watch.alerts.__doc__,
-    "/v1/status": Watch.status.__doc__,
+    "/v1/models/{model}/alerts": Monitor.alerts.__doc__,
+    "/v1/status": Monitor.status.__doc__,
     "/metrics": "Prometheus metrics.",
     "/healthz": "200 while the process runs.",
     "/readyz": "200 while the daemon takes input; 503 while it starts or stops.",

@@ -25,7 +25,6 @@ class Header(Layout):
 
 
 HEADER = length_of(Header)
-N, CLOCK, SURPRISE = Header.n, Header.clock, Header.surprise
 
 _GROWTH = 1.0625  # cheap, as large arrays are remapped and not copied
 

@@ -24,25 +24,29 @@ from streamer.store.files import (
     replacing,
     writing,
 )
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 from streamer.store.recovery import take_over
 from streamer.store.rejects import RejectsFile
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 
 _PATIENCE = 60.0  # for a daemon to pick a request up
 
 
 class Request(msgspec.Struct):
+    """What `streamer forget` asks for."""
+
     model: str
     keys: list[str] | None  # None for the whole model
 
 
 class Reply(msgspec.Struct):
+    """How many keys were deleted, or why none was."""
+
     deleted: int = 0
     error: str | None = None
 
 
-def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
+def carry_out(writer: CheckpointWriter, request: Request, engine: Engine) -> Reply:
     """The engine has saved all that it has learned, so its journal is empty."""
     definition = writer.reader.definition(request.model)
     if definition is None or definition.name != request.model:
@@ -66,7 +70,7 @@ def carry_out(writer: Writer, request: Request, engine: Engine) -> Reply:
     return Reply(deleted)
 
 
-def _erase_traces(writer: Writer, request: Request, definition: Definition) -> None:
+def _erase_traces(writer: CheckpointWriter, request: Request, definition: Definition) -> None:
     rejects = RejectsFile(writer.path)
     if request.keys is None:
         rejects.forget_model(request.model)
@@ -78,7 +82,7 @@ def _erase_traces(writer: Writer, request: Request, definition: Definition) -> N
 
 def forget(path: Path, request: Request) -> int:
     """Return how many keys were deleted."""
-    Reader(path).close()  # a state must not be created here
+    CheckpointReader(path).close()  # a state must not be created here
     reply = None
     while reply is None:
         try:
@@ -94,6 +98,8 @@ def forget(path: Path, request: Request) -> int:
 
 
 class Mailbox:
+    """Carries a request to a running daemon and its reply back, as files."""
+
     def __init__(self, state: Path) -> None:
         self._state = state
         self._request = beside(state, "forget")

@@ -16,7 +16,7 @@ _LOCK_PATIENCE = 0.5  # a reader holds the lock for an instant, to see whether i
 
 
 class StateInUseError(StreamerError):
-    pass
+    """Another process is the state's writer."""
 
 
 def beside(state: Path, suffix: str) -> Path:

@@ -19,11 +19,11 @@ from xxhash import xxh32_intdigest
 from streamer.codecs.batch import Positions
 from streamer.engine.engine import Engine, Outcome
 from streamer.engine.events import PackedEvents
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.errors import StreamerError
 from streamer.migrations import format_1
 from streamer.store.files import beside, open_private, writing
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 
 log = logging.getLogger(__name__)
 
@@ -83,12 +83,12 @@ def segments(state: Path) -> dict[int, Path]:
     return dict(sorted((int(p.suffix[1:]), p) for p in paths if p.suffix[1:].isdecimal()))
 
 
-def replay(reader: Reader, engine: Engine) -> tuple[int, Positions]:
+def replay(reader: CheckpointReader, engine: Engine) -> tuple[int, Positions]:
     """Learn what the checkpoint lacks, by its stored settings. Return the count and positions."""
     count = 0
     positions: Positions = {}
 
-    def model(name: str) -> Model:
+    def model(name: str) -> ShardedModel:
         if name not in engine.models:
             if not (definition := reader.definition(name)):
                 raise _stray(reader.path)

@@ -11,7 +11,7 @@ from typing import Any
 from streamer.codecs.batch import Positions
 from streamer.columns import Ints, Texts
 from streamer.config.models import Definition
-from streamer.engine.model import Model
+from streamer.engine.model import ShardedModel
 from streamer.engine.shard import ColdRows, Shard
 from streamer.engine.snapshots import Totals
 from streamer.errors import NotFoundError, StreamerError
@@ -23,7 +23,7 @@ from streamer.store.encoding import DamagedRowError, decode_totals
 _KEYS_AT_ONCE = 4096
 
 
-class Reader:
+class CheckpointReader:
     """One connection, which any thread may use."""
 
     def __init__(self, path: Path) -> None:
@@ -80,12 +80,12 @@ class Reader:
         stored = self._select("SELECT model, name, position FROM positions")
         return {(model, name): json.loads(position) for model, name, position in stored}
 
-    def model(self, definition: Definition) -> Model:
+    def model(self, definition: Definition) -> ShardedModel:
         """Return the model as stored. Its rows come into RAM as their keys are next seen."""
         stored = self.totals(definition.name) or {0: Totals.new(definition.family)}
         cold = self.cold_rows(definition.name)
         shards = {n: Shard(t, cold if t.key_count else None) for n, t in stored.items()}
-        return Model(definition, shards)
+        return ShardedModel(definition, shards)
 
     def cold_rows(self, model: str) -> ColdRows:
         return lambda keys: self.find(model, keys)[::2]

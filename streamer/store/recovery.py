@@ -8,17 +8,17 @@ from streamer.engine.engine import Engine
 from streamer.errors import ConfigError
 from streamer.store import journal
 from streamer.store.files import has_writer, open_private, scratch_folder, writing
-from streamer.store.reader import Reader
-from streamer.store.writer import Writer
+from streamer.store.reader import CheckpointReader
+from streamer.store.writer import CheckpointWriter
 
 log = logging.getLogger(__name__)
 
 COPY_OF = ("", "changelog")  # the position that marks a copy of a cluster's state, and names it
 
 
-def take_over(path: Path) -> Writer:
+def take_over(path: Path) -> CheckpointWriter:
     """Lock the state, and move what its journal holds into its checkpoint."""
-    writer = Writer(path)
+    writer = CheckpointWriter(path)
     try:
         if COPY_OF in writer.reader.positions():
             raise ConfigError(
@@ -41,7 +41,7 @@ def back_up(path: Path, target: Path) -> None:
     if target.exists():
         raise ConfigError(f"{target} exists; remove it, or choose another name")
     with (
-        closing(Reader(path)) as reader,
+        closing(CheckpointReader(path)) as reader,
         writing(target),
         scratch_folder(f"{target.name}.draft-", target.parent) as folder,
     ):
@@ -50,12 +50,12 @@ def back_up(path: Path, target: Path) -> None:
         reader.copy_to(draft)
         if journal.segments(path) and not has_writer(path):
             # Into the copy, since the state's own disk may be what ended the daemon.
-            with closing(Writer(draft)) as copy:
+            with closing(CheckpointWriter(draft)) as copy:
                 _absorb_journal(reader, copy)
         draft.replace(target)
 
 
-def _absorb_journal(reader: Reader, writer: Writer) -> int:
+def _absorb_journal(reader: CheckpointReader, writer: CheckpointWriter) -> int:
     """Save the events in the journal of the reader's state, and return how many there were."""
     engine = Engine()
     count, positions = journal.replay(reader, engine)

@@ -23,6 +23,8 @@ _JSON_VALUE = r'"(?:\\.|[^"\\])*|[^,}]*'  # which may be cut short
 
 
 class RejectsFile:
+    """Keeps the latest rejected records, and erases those of forgotten keys."""
+
     def __init__(self, state: Path) -> None:
         self.path = beside(state, "rejects.jsonl")
         self._older = beside(state, "rejects.1.jsonl")

@@ -18,12 +18,14 @@ from streamer.errors import ConfigError, StreamerError
 from streamer.store import database, rows
 from streamer.store.encoding import encode_totals
 from streamer.store.files import lock_for_writing
-from streamer.store.reader import Reader
+from streamer.store.reader import CheckpointReader
 
 log = logging.getLogger(__name__)
 
 
-def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = False) -> bool:
+def refuse_conflicts(
+    reader: CheckpointReader, definition: Definition, learned: bool = False
+) -> bool:
     """Return whether the model has learned anything, and raise if it did so by other settings."""
     stored = reader.definition(definition.name)
     if not stored:
@@ -40,7 +42,7 @@ def refuse_conflicts(reader: Reader, definition: Definition, learned: bool = Fal
     return True
 
 
-class Writer:
+class CheckpointWriter:
     """Holds a state's lock, and brings it to today's format when it opens it."""
 
     def __init__(self, path: Path) -> None:
@@ -50,7 +52,7 @@ class Writer:
         self._lock = lock_for_writing(path)
         try:
             self._connection = database.connect_to_write(path)
-            self.reader = Reader(path)
+            self.reader = CheckpointReader(path)
             self._upgrade()
         except BaseException:
             self._lock.close()

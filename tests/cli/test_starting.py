@@ -97,9 +97,9 @@ def test_a_killed_backup_leaves_nothing():
     stalled = """
 import time
 from streamer.cli import main
-from streamer.store.reader import Reader
-copy = Reader.copy_to
-Reader.copy_to = lambda *both: (copy(*both), print("{}", flush=True), time.sleep(600))
+from streamer.store.reader import CheckpointReader
+copy = CheckpointReader.copy_to
+CheckpointReader.copy_to = lambda *both: (copy(*both), print("{}", flush=True), time.sleep(600))
 main()
 """
     (folder := Path("backups")).mkdir()

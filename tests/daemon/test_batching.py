@@ -10,7 +10,7 @@ import pytest
 from streamer.config.daemon import load
 from streamer.daemon import models
 from streamer.daemon.batching import pieces
-from streamer.daemon.lane import Lane
+from streamer.daemon.output_queue import OutputQueue
 from streamer.engine.engine import Engine
 from streamer.query.state import State
 from streamer.transport.files import FileSource
@@ -106,9 +106,9 @@ def test_text_is_split_between_lines(text, most):
 
 
 def test_heavy_output_holds_the_next_batch_back():
-    lane, done = Lane(stopping=lambda: False, on_stall=lambda: None), []
+    queue, done = OutputQueue(stopping=lambda: False, on_stall=lambda: None), []
     for _ in range(2):
-        lane.submit(lambda: (time.sleep(0.05), done.append(1)), weight=0.6)
+        queue.submit(lambda: (time.sleep(0.05), done.append(1)), weight=0.6)
     assert done
 
 

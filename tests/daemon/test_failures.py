@@ -132,7 +132,8 @@ def test_a_state_that_is_deleted_under_the_daemon_is_reported():
 def test_sigterm_ends_a_daemon_that_waits_for_a_long_reader():
     script = (
         "import streamer.daemon.checkpointer as c, streamer.store.writer as w, streamer.cli as cli;"
-        "c.WAL_LIMIT = c.JOURNAL_LIMIT = -1; w.Writer.empty_wal = lambda _: False; cli.main()"
+        "c.WAL_LIMIT = c.JOURNAL_LIMIT = -1; w.CheckpointWriter.empty_wal = lambda _: False;"
+        "cli.main()"
     )
     with running("run", *NORMAL, command=[sys.executable, "-c", script]) as daemon:
         daemon.predict({"key": "a", "value": 2})

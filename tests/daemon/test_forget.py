@@ -12,7 +12,7 @@ from streamer.engine.engine import Engine
 from streamer.errors import StreamerError
 from streamer.store.deleting import Mailbox, Request, carry_out, forget
 from streamer.store.rejects import RejectsFile
-from streamer.store.writer import Writer
+from streamer.store.writer import CheckpointWriter
 from testbed.requests import write_config
 from testbed.running import jsonl, running, sql, streamer, until
 
@@ -21,7 +21,7 @@ STATE = Path("streamer.db")
 
 @pytest.fixture
 def writer():
-    with closing(Writer(STATE)) as writer:
+    with closing(CheckpointWriter(STATE)) as writer:
         writer.define(load(None, {}, {"family": "normal"}).definitions)
         RejectsFile(STATE).append([b'{"record": "a, \\"\\""}'])
         yield writer

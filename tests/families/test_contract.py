@@ -12,7 +12,7 @@ from streamer.detect.episodes import Episode
 from streamer.engine.sizes import event_bytes
 from streamer.families import FAMILIES
 from streamer.state.layout import length_of
-from streamer.state.rows import HEADER, N, Rows
+from streamer.state.rows import HEADER, Header, Rows
 from testbed.driving import Driver, joined, observations
 from tests.seeds import numpy_rng
 
@@ -153,7 +153,7 @@ def test_output_and_state_are_finite(stream, half_life):
     for key in range(KEYS):
         counts = predictions["n"][stream.keys == key]
         assert counts[0] == 0 and set(np.diff(counts)) <= {0, 1}
-        assert 0 <= model.row(key)[N] - counts[-1] <= 1
+        assert 0 <= model.row(key)[Header.n] - counts[-1] <= 1
 
 
 @pytest.mark.parametrize("half_life", [None, 40])

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from streamer.state.rows import SURPRISE
+from streamer.state.rows import Header
 from testbed.driving import Driver
 from tests.seeds import likely_counts, numpy_rng
 
@@ -221,4 +221,4 @@ def test_surprise_averages_the_p_values_since_the_key_last_expired(robust):
     expected = 0.0
     for p_value in predictions["p_value"][16:]:
         expected += 0.25 * (-math.log(p_value) - expected)
-    assert model.row(0)[SURPRISE] == pytest.approx(expected, rel=1e-14)
+    assert model.row(0)[Header.surprise] == pytest.approx(expected, rel=1e-14)

@@ -10,7 +10,7 @@ from streamer.columns import Texts
 from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import new_admin, new_consumer
 from streamer.transport.kafka.positions import Position
-from streamer.transport.kafka.reader import Reader
+from streamer.transport.kafka.reader import TopicReader
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.topics import await_topics
 from testbed.kafka.helpers import wait_until
@@ -27,7 +27,7 @@ def read_batches(topics, topic, start=0, **client):
         consumer.assign(partitions)
         with closing(new_admin(settings)) as admin:
             found = await_topics(admin, [topic])
-        reader, records = Reader(consumer), []
+        reader, records = TopicReader(consumer), []
         reader.resume(
             found, dict.fromkeys(partitions, Position(start, found[topic].identity)), False
         )

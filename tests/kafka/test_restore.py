@@ -15,7 +15,7 @@ from streamer.columns import Texts
 from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import new_admin, new_consumer
 from streamer.transport.kafka.positions import GapError
-from streamer.transport.kafka.reader import Reader
+from streamer.transport.kafka.reader import TopicReader
 from streamer.transport.kafka.topics import await_topics
 from streamer.transport.kafka.writer import destinations
 from testbed.kafka.helpers import Topics, wait_until
@@ -111,7 +111,7 @@ def test_input_waits_for_the_events_routed_before_it(topics):
     settings = topics.settings("in")
     with closing(new_consumer(settings, 2)) as consumer, closing(new_admin(settings)) as admin:
         consumer.assign([direct, routed])
-        reader = Reader(consumer, urgent_topic=routed.topic)
+        reader = TopicReader(consumer, urgent_topic=routed.topic)
         reader.resume(await_topics(admin, [direct.topic, routed.topic]), {}, False)
         reader.hold_until({routed: 1})
         assert not any(reader.read(0.1) for _ in range(8))

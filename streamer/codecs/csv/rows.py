@@ -16,7 +16,7 @@ from streamer.codecs.csv.header import (
     no_header,
     telling_names,
 )
-from streamer.codecs.csv.scan import Cursor, Layout, initials_of, scan
+from streamer.codecs.csv.scan import Cursor, Dialect, initials_of, scan
 from streamer.codecs.faults import MAX_RECORD
 from streamer.codecs.machine import SLACK
 from streamer.codecs.text import NEWLINE, count_of
@@ -93,6 +93,6 @@ class CsvRows(Codec):
         delimiter = ord(header.delimiter) if len(header.names) > 1 else NEWLINE
         text = with_room(np.frombuffer(header.text, np.uint8))
         names = Texts.of(telling_names(header, self._needs))
-        self._layout = Layout(
+        self._layout = Dialect(
             delimiter, header.padded, fields, text, len(header.text), names, initials_of(names)
         )

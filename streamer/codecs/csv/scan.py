@@ -36,7 +36,7 @@ class Cursor(NamedTuple):
     spare: int  # where the room for cells with their quotes undoubled starts
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     """What a header says about the rows below it."""
 
     delimiter: int  # a newline where there is one column
@@ -97,7 +97,7 @@ def _scan_row(
     row_start: int,
     size: int,
     spare: int,
-    layout: Layout,
+    layout: Dialect,
     row: np.uint64,
     starts: Ints,
     ends: Ints,
@@ -165,7 +165,7 @@ def scan(
     data: Bytes,
     size: int,
     more: bool,
-    layout: Layout,
+    layout: Dialect,
     cursor: Cursor,
     places: Ints,
     starts: Ints,

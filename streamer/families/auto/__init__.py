@@ -37,6 +37,8 @@ _CYCLES = {
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
+    """Which seasons to look for, the prior of young keys, and the scale."""
+
     season: Literal["auto", "day", "week", "none"] = "auto"
     prior: Literal["pooled"] | None = None
     transform: Transform = None

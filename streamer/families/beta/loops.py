@@ -16,6 +16,8 @@ from streamer.state.layout import length_of
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     alpha: float
     beta: float
     pool: Floats  # empty unless the prior is pooled

@@ -10,6 +10,8 @@ _COMPARISON = re.compile(r"""\s*(==|!=|<=|>=|<|>)\s*(["']?)(?![=<>])(\S.*?)\2\s*
 
 
 class BetaPrior(Section, frozen=True, kw_only=True):
+    """A Beta prior, by its counts or by its mean and strength."""
+
     alpha: Positive | None = None
     beta: Positive | None = None
     mean: Probability | None = None
@@ -29,6 +31,8 @@ class BetaPrior(Section, frozen=True, kw_only=True):
 
 
 class BetaSettings(Settings, frozen=True, kw_only=True):
+    """The prior, and where an event's successes and trials come from."""
+
     prior: BetaPrior | Literal["pooled"] | None = None
     trials: str | None = None
     true_when: str | None = None

@@ -36,6 +36,8 @@ from streamer.state.rows import Arena, Rows
 
 
 class ClassifierSettings(Settings, frozen=True, kw_only=True):
+    """The label's field, and what each mistake costs."""
+
     tunable: ClassVar[frozenset[str]] = Settings.tunable | {"loss"}
 
     label: str = "label"

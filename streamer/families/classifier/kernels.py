@@ -33,12 +33,16 @@ _DIMENSIONS = 2
 
 
 class Losses(NamedTuple):
+    """The `loss` table, for choosing the label of least expected loss."""
+
     names: Texts  # every label that the table mentions; the buffer's text begins with them
     costs: Floats  # actual x chosen
     named: Ints  # scratch: each class's index in `names`, or ABSENT
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     features: Floats
     labels: Texts
     teaches: Bools

@@ -39,6 +39,8 @@ _FEWEST_DOF = 0.05  # under this, an interval does not fit in a float
 
 
 class GmmSettings(Settings, frozen=True, kw_only=True):
+    """How many components, and on which scale."""
+
     components: Annotated[int, msgspec.Meta(ge=1, le=at.MOST_COMPONENTS)] | Literal["auto"] = "auto"
     transform: Transform = None
 

@@ -25,6 +25,8 @@ _MOST_DRAWN = 8  # nodes
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):
+    """The net's structure, and how many values a node may have."""
+
     value: list[str] = field(default_factory=list)
     nodes: dict[str, list[str] | None] = field(default_factory=dict)  # each field's parents
     max_labels: LabelLimit = 256

@@ -14,6 +14,8 @@ _MOST_OPERATIONS = 2e9
 
 
 class Factor(NamedTuple):
+    """A table with an axis for each of some nodes."""
+
     nodes: Sequence[str]  # one for each axis; the last is the node whose table this is
     table: Floats
 

@@ -54,6 +54,8 @@ class Net(NamedTuple):
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     values: Texts  # node by node: event i's value of node j is at j * events + i
     net: Net
     max_labels: int

@@ -24,6 +24,8 @@ from streamer.state.rows import HEADER, Arena, Rows
 
 
 class NormalPrior(Section, frozen=True, kw_only=True):
+    """A Normal-Inverse-Gamma prior, by its parameters or by a mean, sd and strength."""
+
     mean: Finite
     kappa: Positive | None = None
     alpha: Positive | None = None
@@ -44,6 +46,8 @@ class NormalPrior(Section, frozen=True, kw_only=True):
 
 
 class NormalSettings(Settings, frozen=True, kw_only=True):
+    """The prior, the scale, and whether wild values are held off."""
+
     prior: NormalPrior | Literal["pooled"] | None = None
     robust: bool = False
     transform: Transform = None

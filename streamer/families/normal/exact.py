@@ -30,6 +30,8 @@ _POOL_ENTRY = Row.pool_entry
 
 
 class Call(NamedTuple):
+    """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
+
     prior: gaussian.Nig
     pool: Floats  # empty unless the prior is pooled
     least_alert: float  # in scales from the centre: where even a Normal's tail is small enough

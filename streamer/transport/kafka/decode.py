@@ -49,6 +49,8 @@ class DamagedBatchError(Exception):
 
 
 class Decoded(NamedTuple):
+    """One fetch's records, and where the next fetch starts."""
+
     records: Records
     next_offset: int
     leader_epoch: int  # of the last batch; -1 with none

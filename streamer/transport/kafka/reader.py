@@ -27,6 +27,8 @@ _HURRIED_WAIT_MS, _IDLE_WAIT_MS = 5, 2000
 
 
 class Taken(NamedTuple):
+    """Records that were handed out together, with the offsets that they reach."""
+
     records: Records  # their origins index `partitions`
     partitions: list[TopicPartition]
     offsets: dict[TopicPartition, int]  # the next offset of each partition that moved
@@ -81,7 +83,7 @@ class _Queue:
         return popped
 
 
-class Reader:
+class TopicReader:
     """Reads a consumer's partitions. It holds at most about two fetches of each."""
 
     def __init__(

@@ -7,7 +7,7 @@ from streamer.columns import Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import new_admin, new_producer
-from streamer.transport.kafka.writer import Writer, dead_letter_keys, destinations
+from streamer.transport.kafka.writer import TopicWriter, dead_letter_keys, destinations
 
 
 class KafkaSink:
@@ -18,7 +18,7 @@ class KafkaSink:
         with closing(new_admin(settings)) as admin:
             topics = destinations(admin, [settings.output_topic, settings.dead_letter_topic])
         self._producer = new_producer(settings)
-        self._writer = Writer(self._producer, topics)
+        self._writer = TopicWriter(self._producer, topics)
         self._lock = Lock()  # rejects need not come from the thread that writes predictions
 
     def write(self, keys: Texts, lines: Texts) -> None:

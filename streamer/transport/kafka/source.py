@@ -13,11 +13,11 @@ from streamer.config.kafka import KafkaSettings
 from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained, new_admin, new_consumer
 from streamer.transport.kafka.positions import Position, first_positions
-from streamer.transport.kafka.reader import Reader, Taken
+from streamer.transport.kafka.reader import Taken, TopicReader
 from streamer.transport.kafka.records import Records
 from streamer.transport.kafka.tables import RecordDecoder
 from streamer.transport.kafka.topics import Topic, await_topics
-from streamer.transport.kafka.watch import Watch
+from streamer.transport.kafka.watch import TopicWatcher
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ def stored_positions(positions: Mapping[tuple[str, str], Any]) -> dict[TopicPart
 
 
 class KafkaSource:
+    """The input topics, as one instance's source of batches."""
+
     replayable = True
 
     def __init__(
@@ -53,11 +55,11 @@ class KafkaSource:
         self._admin = admin = new_admin(settings)
         self._topics = await_topics(admin, settings.topics)
         self._consumer = new_consumer(settings, sum(topic.size for topic in self._topics.values()))
-        self._reader = Reader(self._consumer, batch_share=input_settings.batch_share)
+        self._reader = TopicReader(self._consumer, batch_share=input_settings.batch_share)
         self._durable: dict[TopicPartition, int] = {}
         self._start(stored_positions(positions))
         self._first_ends = self._reader.ends
-        self._watch = Watch(admin, self._topics, self._show_to_lag_tools)
+        self._watch = TopicWatcher(admin, self._topics, self._show_to_lag_tools)
 
     @property
     def finished(self) -> bool:

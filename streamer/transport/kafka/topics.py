@@ -16,6 +16,8 @@ NO_ID = str(None)  # the identity of every topic on brokers before 2.8
 
 
 class Topic(NamedTuple):
+    """A topic's name, id and number of partitions."""
+
     name: str
     identity: str  # differs once the topic is deleted and made again
     size: int
@@ -31,7 +33,7 @@ def made_again(identity: str, now: str) -> bool:
 
 
 class MissingTopicError(StreamerError):
-    pass
+    """The brokers know of no such topic."""
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:

@@ -24,7 +24,7 @@ _NO_COORDINATOR = (
 Offsets = Mapping[TopicPartition, int]
 
 
-class Watch:
+class TopicWatcher:
     """Keeps `topics` and `ends` current, and reports outages."""
 
     def __init__(

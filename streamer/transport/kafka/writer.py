@@ -25,6 +25,8 @@ _HELD_BYTES = 4 << 20
 
 
 class Destination(NamedTuple):
+    """What a writer must know of a topic."""
+
     partitions: int
     batch_bytes: int
     limit_known: bool = True
@@ -55,7 +57,7 @@ def dead_letter_keys(lines: Texts) -> Texts:
     return Texts.of(map(xxhash.xxh3_128_hexdigest, lines.to_bytes()))
 
 
-class Writer:
+class TopicWriter:
     """After one failure every `flush` fails, so nothing can be built on records that were lost."""
 
     def __init__(self, producer: KafkaProducer, topics: Mapping[str, Destination]) -> None:

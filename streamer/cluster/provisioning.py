@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 _ATTEMPTS = 8
 
 
-class Founding:
+class Provisioning:
+    """Creates a cluster's first ledger and state, or checks a config against them."""
+
     def __init__(
         self,
         config: Config,
@@ -89,7 +91,7 @@ class Founding:
             if seed_path and not ledger.founded:
                 seed = stack.enter_context(closing(Seed(seed_path)))
             # All instances use this one name, which makes it a lock: the last to ask holds it.
-            name = f"{layout.changelog.name}-founding"
+            name = f"{layout.changelog.name}-provisioning"
             timeout = transaction_timeout(self._settings) + (seed.seconds if seed else 0)
             topics = destinations(self._admin, [layout.changelog.name, layout.ledger.name])
             transactions = Transactions(self._settings, name, topics, timeout * slowness)

@@ -19,7 +19,9 @@ _RECORDS_WATCHED = 1000
 _FIELDS_NAMED = 20
 
 
-class Doubts:
+class MismatchCheck:
+    """Follows a model's first records, to say early why it can use none."""
+
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._fields: list[str] = []
@@ -51,12 +53,12 @@ class Doubts:
         if self._records >= _RECORDS_WATCHED:
             if not used_in_time:
                 log.warning("%s", self._unused(f"its first {_RECORDS_WATCHED:,}"))
-            self._doubt_one_sided()
+            self._check_one_sided()
 
     def conclude(self) -> str | None:
         """At the end of input: return what is wrong, if there were records and none was used."""
         if self._records < _RECORDS_WATCHED:
-            self._doubt_one_sided()
+            self._check_one_sided()
         return self._unused(f"the {self._records:,}") if self._records and not self._used else None
 
     def _unused(self, records: str) -> str:
@@ -77,7 +79,7 @@ class Doubts:
             return f"{start}: in each, {' or '.join(map(repr, read))} is absent, empty or NA"
         return f"{start}: it reads {_listed(read)}, and {have}; check key, value and where"
 
-    def _doubt_one_sided(self) -> None:
+    def _check_one_sided(self) -> None:
         if len(self._outcomes) == 1 and self._skipped > self._records / 2:
             log.warning(
                 "model %s skips most records and sees only one outcome in the rest;"

@@ -16,10 +16,12 @@ _PATIENCE_WHEN_STOPPING = 5.0
 
 
 class StalledError(StreamerError):
-    pass
+    """The daemon was told to stop while nothing took its output."""
 
 
-class Lane:
+class OutputQueue:
+    """A bounded queue of jobs, with the thread that does them."""
+
     def __init__(
         self, stopping: Callable[[], bool], on_stall: Callable[[], None], backlog: int = 3
     ) -> None:

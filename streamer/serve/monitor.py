@@ -28,7 +28,9 @@ class _Moment(NamedTuple):
     fits: dict[str, tuple[int, float]]  # by model: predictions scored, and their total log_prob
 
 
-class Watch:
+class Monitor:
+    """A state and its daemon's activity, as the server's endpoints read them."""
+
     def __init__(self, state: State, activity: Activity | None) -> None:
         self.state, self.activity = state, activity
         self._history: deque[_Moment] = deque(maxlen=_HISTORY)
@@ -36,7 +38,7 @@ class Watch:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         for job in (self._remember, self._refresh):
-            threading.Thread(target=self._repeat, args=[job], name="watch", daemon=True).start()
+            threading.Thread(target=self._repeat, args=[job], name="monitor", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()

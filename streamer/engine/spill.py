@@ -30,7 +30,7 @@ def _read_rows(file: int, places: Ints, data: Floats, starts: Ints, ends: Ints) 
     return True
 
 
-class Aside:
+class Spill:
     """One thread writes, and another reads. A failure is the reader's, so that learning goes on."""
 
     def __init__(self, slots: int, folder: Path | None) -> None:
