@@ -24,6 +24,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import fastavro
+import polars as pl
+import pyarrow.parquet as pq
 import zstandard
 
 from benchmarks.processes import STREAMER, watch_memory
@@ -99,6 +101,14 @@ def gzip_bomb() -> Case:
     with gzip.open("in.jsonl.gz", "wb", compresslevel=1) as file:
         file.writelines([b'{"key":"a","value":1}\n', *[b"x" * (1 << 20)] * 1024, b"\n"])
     return Case("in.jsonl.gz --family normal", 2)
+
+
+def parquet(rows: int, length: int, quiet: int = 0, flags: str = "", typed: bool = False) -> Case:
+    """One row group, in which a dictionary makes a long text take almost no room."""
+    long = pl.when(pl.int_range(rows) < quiet).then(pl.lit("")).otherwise(pl.lit("x" * length))
+    frame = pl.select(note=long.cast(pl.Categorical), key=pl.int_range(rows) % 1000, value=1.0)
+    pq.write_table(frame.to_arrow(), "in.parquet", row_group_size=rows, store_schema=typed)
+    return Case(f"in.parquet --family normal {flags}", rows)
 
 
 def mixtures(flags: str = "") -> Case:
@@ -202,6 +212,10 @@ INPUTS: dict[str, Callable[[], Case]] = {
     "junk-wide-keep": lambda: junk(f"--keep {names('f', 300)}"),
     "avro-bomb": avro_bomb,
     "gzip-bomb": gzip_bomb,
+    "parquet-one-group": lambda: parquet(20_000_000, 1, flags="--emit none"),
+    "parquet-long-texts": lambda: parquet(40_000, 50_000, flags="--keep note"),
+    "parquet-late-long-texts": lambda: parquet(200_000, 20_000, 100_000, "--keep note"),
+    "parquet-late-categories": lambda: parquet(200_000, 20_000, 100_000, "--keep note", True),
     "mixtures": mixtures,
     "mixtures-no-state": lambda: mixtures("--no-state"),
     "networks": lambda: networks(1000, in_turn=False),

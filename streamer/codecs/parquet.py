@@ -30,6 +30,7 @@ from streamer.errors import StreamerError
 _LINE = 8  # bytes that stand for a row
 _WHOLE_ROWS = 1024  # whose every column is hashed: stored positions depend on it
 _FIRST_ROWS, _MOST_ROWS = 16, 1 << 15  # read at a time: few, until their width is known
+_STEP = 1024  # rows unpacked at once, since texts may turn long at any row
 _READ_BUFFER = 1 << 16  # for each column, so that a large row group is never held whole
 
 
@@ -116,9 +117,8 @@ def _frames(
 ) -> Iterator[pl.DataFrame]:
     """Yield these rows, in frames of about `size` bytes."""
     at, rows = 0, _FIRST_ROWS
-    for batch in (
-        source.iter_batches(rows, columns=columns, use_threads=False) if start < end else ()
-    ):
+    batches = source.iter_batches(rows, columns=columns, use_threads=False)
+    while start < end and (batch := _some(batches, rows, size)):
         frame = pl.DataFrame(batch)
         kinds = enumerate(frame.schema.items())
         frame = frame.select(_plain(pl.nth(i), kind).alias(name) for i, (name, kind) in kinds)
@@ -129,7 +129,18 @@ def _frames(
         rows = min(
             4 * rows, _MOST_ROWS, 1 + size * len(batch) // max(int(frame.estimated_size()), 1)
         )
-        source.reader.set_batch_size(rows)
+        source.reader.set_batch_size(min(rows, _STEP))
+
+
+def _some(batches: Iterator[Any], rows: int, size: int) -> Any:
+    """Return the next batches as one table, up to these rows or bytes; at the end, None."""
+    import pyarrow
+
+    taken = []
+    while rows > 0 and size > 0 and (batch := next(batches, None)) is not None:
+        taken.append(batch)
+        rows, size = rows - len(batch), size - batch.get_total_buffer_size()
+    return pyarrow.Table.from_batches(taken).combine_chunks() if taken else None
 
 
 def _gathered(frames: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:

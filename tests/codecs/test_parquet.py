@@ -142,6 +142,14 @@ def test_a_small_file_of_long_rows_is_read_a_few_at_a_time(as_dictionary):
     assert max(size for _, size in sizes) < 3 * READ_SIZE
 
 
+def test_rows_that_turn_long_late_are_not_all_unpacked_at_once():
+    notes = pa.DictionaryArray.from_arrays([0] * 60_000 + [1] * 40_000, ["", "x" * 2000])
+    pq.write_table(pa.table({"key": [1] * 100_000, "note": notes}), PATH, store_schema=False)
+    sizes = [(table.raw.size, len(table.echo("note").texts.data)) for table in tables(["note"])]
+    assert sum(count for count, _ in sizes) == 100_000
+    assert max(size for _, size in sizes) < 5 * READ_SIZE
+
+
 def test_what_cannot_be_read_names_the_cause(monkeypatch):
     pq.write_table(pa.table({"key": [1], "value": [1]}), PATH)
     PATH.write_bytes(PATH.read_bytes()[:-9])
