@@ -59,18 +59,18 @@ def forest(table, seed):
     return np.frombuffer(output_of(command, rows), np.uint8) == ord("1")
 
 
+def truth_of(series):
+    keys, times, labels = (series[name].to_numpy() for name in ("key", "time", "label"))
+    scored = labels >= 0
+    if scored.all():
+        scored[: int(WARM_UP * len(scored))] = False
+    return Truth(keys.astype(int), times.astype(float), labels > 0, scored)
+
+
 def outcomes(table, alerts):
     """Return each series' outcome."""
-    found = []
-    for series in table.with_columns(alert=alerts).partition_by("key"):
-        keys, times, labels, fired = (
-            series[c].to_numpy() for c in ("key", "time", "label", "alert")
-        )
-        scored = labels >= 0
-        if scored.all():
-            scored[: int(WARM_UP * len(scored))] = False
-        found.append(Truth(keys.astype(int), times.astype(float), labels > 0, scored).score(fired))
-    return found
+    parts = table.with_columns(alert=alerts).partition_by("key")
+    return [truth_of(series).score(series["alert"].to_numpy()) for series in parts]
 
 
 def cell(found):

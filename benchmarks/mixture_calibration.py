@@ -1,9 +1,11 @@
 """The share of `gmm`'s p-values under 0.01 and 0.001, which should be 1% and 0.1%."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
+from benchmarks.incidents import HALVES, load, truth_of, value_fields
 from testbed.mixture.models import Online
 from testbed.mixture.streams import MARRON_WAND, random_mixture
 
@@ -53,14 +55,32 @@ def streams(random):
     }
 
 
+def real(folder):
+    """Each series is a key. Only its scored rows outside incidents count."""
+    print("| series | p < 0.01 | p < 0.001 |\n|---|--:|--:|")
+    table = load(folder)
+    found = [
+        Online().feed(series[value_fields(table)].to_numpy())["p_value"][truth_of(series).normal]
+        for series in table.partition_by("key")
+    ]
+    for name, half in HALVES.items():
+        p = np.concatenate(found[half])
+        print(f"| {name} | {np.mean(p < 0.01):.2%} | {np.mean(p < 0.001):.2%} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--keys", type=int, default=200)
+    parser.add_argument("--real", type=Path, help="a set of series, as incidents.py reads")
     options = parser.parse_args()
+    if options.real:
+        real(options.real)
+        return
 
     ages = [f"events {start:,} to {end:,}" for start, end in AGES]
-    print(f"| stream | {' | '.join(ages)} | all after 300 |\n|---|{'--:|' * (len(ages) + 1)}")
+    print(f"| stream | {' | '.join(ages)} | all after 300 | alerts in 10,000 |")
+    print(f"|---|{'--:|' * (len(ages) + 2)}")
     for name, draw in streams(np.random.default_rng(options.seed)).items():
         keys = options.keys // 4 if name.startswith("32-D") else options.keys
         rows = np.concatenate([draw(EVENTS) for _ in range(keys)])
@@ -69,6 +89,7 @@ def main():
         for start, end in (*AGES, (300, EVENTS)):
             p = seen["p_value"][(seen["n"] >= start) & (seen["n"] < end)]
             cells.append(f"{100 * np.mean(p < 0.01):.2f} / {100 * np.mean(p < 0.001):.3f}")
+        cells.append(f"{10_000 * np.mean(seen['p_value'] < 1e-4):.1f}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

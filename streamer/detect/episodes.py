@@ -50,7 +50,8 @@ class Episode(Layout):
     n = Float()
     start = Float()
     direction = Float()
-    usual = Float()  # when it opened
+    reason = Float()  # this and `usual` are of when it opened
+    usual = Float()
     value = Float()  # the worst so far
     score = Float()  # the highest so far
     least = Float()  # the smallest departure that has passed the threshold
@@ -157,19 +158,23 @@ def weigh(policy: Policy, log: Log, i: int, row: Floats, evidence: Evidence) -> 
     if policy.logged:
         value, usual = math.exp(min(value, LARGEST_LOG)), math.exp(min(usual, LARGEST_LOG))
     passes = score > policy.threshold
+    # Another field than the episode's keeps it open, but is not measured against that one's usual.
+    other = policy.pointwise and passes and key.phase != QUIET and reason != episode.reason
+    if other and key.phase == SILENT:
+        key.phase, other = QUIET, False
     # A family that learns incidents like all else is held to what it expected before this one.
-    before = episode.usual if policy.pointwise else usual
-    beyond = (before - value) * episode.direction > episode.least
+    before = episode.usual if policy.pointwise and not other else usual
+    beyond = not other and (before - value) * episode.direction > episode.least
     if key.phase != QUIET and passes and direction * episode.direction < 0 and beyond:
         close(log, i, row, RECOVERED)
     if key.phase == QUIET:
-        key.phase, before = SILENT, usual
+        key.phase, before, episode.reason = SILENT, usual, reason
         episode.n, episode.start, episode.direction = key.n, key.clock, direction
         episode.usual, episode.value, episode.score = usual, value, score
         episode.least, episode.calm = abs(value - usual), 0.0
 
     departure = (value - before) * episode.direction
-    away = passes and direction * episode.direction >= 0
+    away = passes and direction * episode.direction >= 0 and not other
     if away:
         usual, episode.score = before, max(episode.score, score)
         episode.least = min(episode.least, abs(departure))
@@ -189,7 +194,7 @@ def weigh(policy: Policy, log: Log, i: int, row: Floats, evidence: Evidence) -> 
     if _has_lasted(policy, key, episode, value):
         close(log, i, row, ACCEPTED)
         key.phase = ACCEPTING
-    return STILL_AWAY if away or departure > episode.least / 2 else 1.001 / _CALM_EVENTS
+    return STILL_AWAY if away or other or departure > episode.least / 2 else 1.001 / _CALM_EVENTS
 
 
 @kernel

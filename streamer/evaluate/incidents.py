@@ -52,12 +52,12 @@ class Truth:
         self._incident = np.cumsum(inside & ~continues) * inside  # numbered from 1
         numbers, firsts = np.unique(self._incident[marks], return_index=True)
         self._counted = numbers[scored[order][marks[firsts]]]
-        self._normal = scored[order] & ~inside
+        self.normal = scored[order] & ~inside  # by key, and then in the stream's order
 
     def score(self, alerts: Bools) -> Outcome:
         alerts = alerts[self._order]
         caught = int(np.isin(self._counted, self._incident[alerts]).sum())
-        false = _false_alarms(np.flatnonzero(alerts & self._normal), self._keys, self._times)
+        false = _false_alarms(np.flatnonzero(alerts & self.normal), self._keys, self._times)
         return Outcome(len(self._counted), caught, false)
 
 

@@ -31,6 +31,7 @@ _CLOCK, _SEEN, _STRAYS = 1, 2, 3  # in a row; a fraction in the last meant a clo
 _KEYS, _WATERMARK, _LAST_TIMES, _CENSUS = 0, 1, slice(2, 4), 8  # in the totals
 _TRUSTED = 64  # events
 _CURRENT, _SHIFT, _USUAL, _RATE_END = 9, 17, 18, 23  # in a rate's row
+_YOUTH, _MIXTURE_COUNT, _MIXTURE_HEAD_END = 16, 6, 26
 
 
 def is_totals(stored: bytes) -> bool:
@@ -102,9 +103,16 @@ def _upgrade_rate(family: Family[Any], row: Floats) -> Floats:
     return row
 
 
+def _upgrade_mixture(family: Family[Any], row: Floats) -> Floats:
+    """A grown mixture's head now ends with what recalibrates its p-values."""
+    grown = row[_MIXTURE_COUNT] >= _YOUTH
+    return np.insert(row, _MIXTURE_HEAD_END, np.zeros(6)) if grown else row
+
+
 # For the families whose own fields have changed.
 _UPGRADES: dict[str, Callable[[Family[Any], Floats], Floats]] = {
     "auto": format_1_auto.upgrade,
     "beta": _upgrade_rate,
+    "gmm": _upgrade_mixture,
     "poisson": _upgrade_rate,
 }

@@ -11,7 +11,7 @@ from streamer.state.rows import HEADER
 from testbed.driving import Driver
 from testbed.mixture.models import batch_em
 from testbed.mixture.streams import MARRON_WAND, random_mixture
-from tests.seeds import numpy_rng, seed_of
+from tests.seeds import likely_counts, numpy_rng, seed_of
 
 
 def trained(events, **settings):
@@ -96,6 +96,9 @@ def test_a_p_value_is_the_mass_of_all_that_is_no_denser_however_far_out(name):
     seen = model.peek(np.linspace(-15, 15, 121))
     exact = [step * np.exp(levels[levels <= level]).sum() for level in seen["log_prob"]]
     assert min(exact) < 1e-40
+    exact, events = np.array(exact), 20_000
+    if name in ("kurtotic", "skewed bimodal"):  # overlapping components allow for one wild event
+        exact += (np.log(10 * events) / np.log(np.minimum(exact, 0.1 / events))) ** 2 / events
     np.testing.assert_allclose(seen["p_value"], exact, rtol=0.12)
 
 
@@ -107,7 +110,10 @@ def test_p_values_in_several_dimensions_match_simulation(d, spacing):
     ranks = np.array([400, 4000, 40_000, 200_000])
     chosen = rows[np.argsort(scipy_log_density(law, rows))[ranks]]
     assert len(law.weights) > 1
-    np.testing.assert_allclose(model.peek(chosen)["p_value"], ranks / len(rows), rtol=0.25)
+    # Overlapping components add one event's worth; the rest is the rays' error, and 5 sigma.
+    expected = ranks / len(rows)
+    error = model.peek(chosen)["p_value"] - expected
+    assert (abs(error) < expected * (0.25 + 5 / np.sqrt(ranks)) + 1 / 4000).all()
 
 
 @pytest.mark.parametrize("name", ["skewed", "heavy-tailed", "multimodal", "clouds"])
@@ -122,7 +128,10 @@ def test_one_event_in_a_hundred_has_p_under_a_hundredth(name):
     seen = Driver("gmm").feed(events, np.arange(size) % 50)
     assert np.isnan(seen["p_value"][seen["n"] < 64]).all()
     assert np.isfinite(seen["p_value"][seen["n"] >= 64]).all()
-    assert np.mean(seen["p_value"][seen["n"] >= 300] < 0.01) == pytest.approx(0.01, rel=0.2)
+    # A fit to a few hundred events is a third too cautious at worst, or a fifth too bold.
+    p_values = seen["p_value"][seen["n"] >= 300]
+    least, most = (likely_counts(len(p_values), chance) for chance in (0.0067, 0.012))
+    assert least.start <= (p_values < 0.01).sum() < most.stop
 
 
 def test_a_missing_field_is_marginalised():
@@ -134,7 +143,9 @@ def test_a_missing_field_is_marginalised():
     np.testing.assert_allclose(seen["log_prob"], scipy_log_density(law, gappy[:, [0, 2]]))
     levels = np.sort(scipy_log_density(law, draw(law, 200_000)))
     simulated = np.searchsorted(levels, seen["log_prob"]) / len(levels)
-    np.testing.assert_allclose(seen["p_value"], simulated, rtol=0.15)
+    # The rays' error and the simulation's, and the one event's worth that overlap adds.
+    error = 0.25 * simulated + 5 * np.sqrt(simulated / len(levels)) + 1 / 2000
+    assert (abs(seen["p_value"] - simulated) < error).all()
 
 
 def test_events_with_gaps_are_learned_without_bias():
@@ -143,8 +154,8 @@ def test_events_with_gaps_are_learned_without_bias():
     rows[(rows[:, 0] > 0) & (random.random(len(rows)) < 0.6), 1] = np.nan
     (component,) = trained(rows, value=["x", "y"], components=1).describe()["components"]
     assert np.nanmean(rows[:, 1]) < 9.5
-    np.testing.assert_allclose(component["mean"], [0, 10], atol=0.06)
-    np.testing.assert_allclose(component["covariance"], covariance, rtol=0.06)
+    np.testing.assert_allclose(component["mean"], [0, 10], atol=5 * 2 / np.sqrt(14_000))
+    np.testing.assert_allclose(component["covariance"], covariance, rtol=5 * np.sqrt(3 / 14_000))
 
 
 def test_cdf_quantile_and_intervals_agree_with_the_density():
@@ -173,12 +184,13 @@ def test_the_joint_cdf_matches_simulation():
 
 
 def test_one_component_has_the_samples_mle():
-    rows = clouds(2, 40, components=1)
+    rows = clouds(2, 1000, components=1)
     answer = trained(rows, components=1).describe()
     (mle,), (mode,) = answer["mle"]["components"], answer["map"]["components"]
     np.testing.assert_allclose(mle["mean"], rows.mean(axis=0))
     np.testing.assert_allclose(mle["covariance"], np.cov(rows.T, bias=True))
-    np.testing.assert_allclose(np.diag(mode["covariance"]), rows.var(axis=0), rtol=0.15)
+    # The posterior may lag by a sixteenth of the events, which move a variance by 0.011 a sigma.
+    np.testing.assert_allclose(np.diag(mode["covariance"]), rows.var(axis=0), rtol=0.07)
 
 
 def test_a_conditional_is_a_slice_of_the_joint_density():

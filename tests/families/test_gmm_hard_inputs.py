@@ -8,7 +8,7 @@ import pytest
 from streamer.forecast.loop import REFUSED
 from testbed.driving import Driver
 from tests.families.test_gmm import clouds, shaped, trained
-from tests.seeds import numpy_rng
+from tests.seeds import likely_counts, numpy_rng
 
 
 @pytest.fixture
@@ -65,12 +65,14 @@ def test_one_glitch_is_learned_and_blinds_nothing(random, glitch, place):
 @pytest.mark.parametrize("wild", [[15], [50], [3.4e38], [-9999, 3.4e38], [3.4e38] * 6])
 @pytest.mark.parametrize("d", [1, 2])
 def test_wild_values_put_no_floor_under_later_p_values(random, wild, d):
-    for _ in range(5):
+    keys, alerted = 30, 0
+    for _ in range(keys):
         rows = random.normal(size=(300, d))
         rows[random.choice(150, len(wild), replace=False), 0] = wild
         odd = np.zeros((4, d))
         odd[:, 0] = -30, -8, 8, 30
-        assert trained(rows).peek(odd)["alert"].all()
+        alerted += trained(rows).peek(odd)["alert"].all()
+    assert alerted >= likely_counts(keys, 0.98).start  # a few keys split their bulk by chance
 
 
 def test_a_sentinel_that_keeps_coming_stops_alerting(random):
@@ -162,7 +164,7 @@ def test_a_field_that_appears_late_joins_the_model(random):
     model = Driver("gmm", value=["x", "y"])
     seen = model.feed(rows)
     assert_finite(seen)
-    assert seen["alert"].sum() <= 3
+    assert seen["alert"].sum() < likely_counts(len(rows), 2e-4).stop
     assert model.peek([[0, 1003], [0, 1060]])["alert"].tolist() == [False, True]
 
 
@@ -225,7 +227,7 @@ def test_a_keys_first_event_fixes_its_dimensions():
 def test_a_row_starts_small_and_stops_growing(random):
     model = trained(random.normal(size=5))
     assert model.row().nbytes <= 152
-    model.feed(random.standard_cauchy(2000))
+    model.feed(np.r_[random.standard_cauchy(2000), 1e90])  # an episode adds to the row
     grown = model.row().nbytes
     model.feed(random.standard_cauchy(100_000))
     assert model.row().nbytes == grown < 5000

@@ -2,7 +2,6 @@
 
 import math
 
-from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import tuning
 from streamer.families.gmm.layout import Column, Mixture
@@ -45,14 +44,12 @@ def is_active(mixture: Mixture, j: int) -> bool:
 
 
 @inline_kernel
-def novelty(mixture: Mixture, x: Floats) -> float:
-    """Return the chance that columns which have (nearly) always held one value leave it, as here.
+def novelty(mixture: Mixture, j: int, value: float) -> float:
+    """Return the chance that a column which has (nearly) always held one value leaves it, or 1.
 
     A density cannot say, as such a column has no scale of its own.
     """
-    chance = 1.0
-    for j in range(len(x)):
-        column = at.column(mixture, j)
-        if column.others < tuning.FEW_OTHERS and x[j] != column.first and not math.isnan(x[j]):
-            chance = min(chance, (column.others + 1) / (column.seen + 1))
-    return chance
+    column = at.column(mixture, j)
+    if column.others < tuning.FEW_OTHERS and value != column.first and not math.isnan(value):
+        return (column.others + 1) / (column.seen + 1)
+    return 1.0

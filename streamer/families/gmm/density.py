@@ -113,17 +113,6 @@ def evaluate(mixture: Mixture, x: Cluster, scratch: Scratch, d: int) -> float:
 
 
 @kernel
-def overlap(mixture: Mixture, k: int, d: int) -> float:
-    """Return the other components' density at this one's mean, over its own."""
-    own, total = at.component(mixture, k, d), 0.0
-    for j in range(int(mixture.components)):
-        if j != k:
-            level = level_at(mixture, at.component(mixture, j, d), own, d)
-            total += math.exp(level - at.student(own, d).log_peak)
-    return total
-
-
-@kernel
 def marginalise(model: Mixture, x: Floats) -> None:
     """Turn a copy of a mixture into that of just the fields that x has."""
     for j in range(len(x)):

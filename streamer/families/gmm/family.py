@@ -9,15 +9,16 @@ import msgspec
 import numpy as np
 
 from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
-from streamer.detect.evidence import UNSAID, Evidence, improbable
+from streamer.detect import wording
+from streamer.detect.evidence import Evidence, improbable
 from streamer.errors import ConfigError
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import mixture, tuning
 from streamer.families.gmm import picture as drawing
+from streamer.families.gmm.blame import blame
 from streamer.families.gmm.layout import Head, Plan, Scratch, Start
-from streamer.families.gmm.predictive import Predictive, conditional
+from streamer.families.gmm.predictive import Predictive, column_names, conditional
 from streamer.families.gmm.snapshot import Snapshot
-from streamer.families.gmm.tails import without_outliers
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.forecast.loop import REFUSED, compile_loop
@@ -51,6 +52,7 @@ class _Call(NamedTuple):
     alert_below: float
     values: Floats
     predicted: Floats
+    usual: Floats  # written only for improbable events
     log_probs: Floats
     p_values: Floats
     logged: bool
@@ -80,22 +82,19 @@ def _fade(row: Floats, keep: float) -> None:
 
 @inline_kernel
 def _score(call: _Call, i: int, state: Floats, x: Floats) -> Evidence:
-    scratch, p_value, jacobian, farthest = Scratch(call.scratch), math.nan, 0.0, 0.0
+    scratch, jacobian = Scratch(call.scratch), 0.0
     level, model = mixture.log_density(state, x, scratch), mixture.scorer(state, scratch)
-    if model.count >= tuning.WARM_UP or math.isnan(level):
-        p_value = mixture.p_value(model, x, level, scratch)
-        if p_value < tuning.OUTLIER_SWAY * tuning.OUTLIER_SHARE:
-            p_value = without_outliers(model, scratch, p_value, len(x))
+    p_value = mixture.p_value(model, x, level, scratch)
     for j in range(len(x)):
         column = at.column(model, j)
         call.predicted[i, j] = column.centre if column.seen > 0 else math.nan
         jacobian += x[j] if call.logged and column.active else 0.0
-        if p_value < call.alert_below:
-            distance = (x[j] - column.centre) / math.sqrt(column.typical)
-            farthest = distance if abs(distance) > abs(farthest) else farthest
     call.log_probs[i], call.p_values[i] = level - jacobian, p_value
-    found, side = improbable(p_value, x[0], call.predicted[i, 0]), math.copysign(1.0, farthest)
-    return Evidence(found.surprise, found.score, side, found.value, found.usual, 0.0, UNSAID)
+    if not p_value <= call.alert_below:
+        return improbable(p_value, x[0] if len(x) == 1 else math.nan, call.predicted[i, 0])
+    j = blame(model, scratch, x, p_value, call.usual[i])
+    surprise, score, direction, value, usual, _, worse = improbable(p_value, x[j], call.usual[i, j])
+    return Evidence(surprise, score, direction, value, usual, float(j), worse)
 
 
 # Each has a branch for plain numbers, in which the compiler unrolls the loops over dimensions.
@@ -142,7 +141,7 @@ class Gmm(Family[GmmSettings]):
             self.inputs = [Number(field, required=False) for field in fields]
         most, fewest = (_MOST_CHOSEN, 1) if given == "auto" else (given, given)
         slots = max(tuning.SLOTS, at.VECTOR * math.ceil(most / 2))
-        self._plan = Plan(most, fewest, slots, tuning.PATIENCE)
+        self._plan = Plan(most, fewest, slots)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return screen_transform(self.settings.transform, observations.numbers)
@@ -162,12 +161,21 @@ class Gmm(Family[GmmSettings]):
             settings.alert_below,
             np.ascontiguousarray(to_model(settings.transform, raw)),
             np.zeros((size, width)),
+            np.zeros((size, width)),
             np.zeros(size),
             np.zeros(size),
             settings.transform is not None,
         )
         verdicts = self._run(call, arena, slots, observations, learn)
         predicted = from_model(settings.transform, call.predicted)
+        usual, why = [], []
+        for i, alert in zip(np.flatnonzero(verdicts.alert), verdicts.alerts, strict=True):
+            fields = from_model(settings.transform, call.usual[i, raw[i] != np.inf])
+            j = int(alert["reason"])
+            fields[j], name = alert["usual"], column_names(settings.value, len(fields))[j]
+            words = wording.departure(float(raw[i, j]), float(fields[j]))
+            usual.append(_by_column(fields))
+            why.append(f"{name}: " * (len(fields) > 1) + words)
         if width > 1:
             predicted[np.isposinf(raw)] = np.inf
         return {
@@ -176,7 +184,7 @@ class Gmm(Family[GmmSettings]):
             "predicted": _column(predicted),
             "log_prob": call.log_probs,
             "p_value": call.p_values,
-            **verdicts.columns(),
+            **verdicts.columns(usual, why),
         }
 
     def parameters(self, rows: Rows, shared: Floats) -> Mapping[str, Floats | Nested]:

@@ -10,7 +10,8 @@ from streamer.columns import Floats
 from streamer.families.gmm import tuning
 from streamer.forecast.inputs import MAX_DIMENSIONS
 from streamer.jit import inline_kernel, slicing_kernel
-from streamer.state.layout import Array, Float, Layout, length_of
+from streamer.maths.recalibration import Unforeseen
+from streamer.state.layout import Array, Float, Layout, Part, length_of
 
 YOUTH = 16
 KNOTS = 64
@@ -26,12 +27,11 @@ _ROW = MOST_SLOTS + 8  # rows a power of two apart would compete for the same li
 
 
 class Plan(NamedTuple):
-    """The size of a mixture, and the work spent on it."""
+    """The size of a mixture."""
 
     most: int  # components
     fewest: int
     slots: int  # in the sketch of a one-dimensional mixture; a multiple of VECTOR
-    patience: float  # how many times longer a small one-dimensional mixture waits to refit
 
 
 class Start(Layout):
@@ -69,6 +69,9 @@ class Head(Start):
     fitted_peak = Float()  # the components' mean log peak at the last refit
     fitted_weight = Float()  # the sketch's weight then
     slack = Float()  # a squared distance so short that the next compression would close it anyway
+    lightest = Float()  # a component under this weight is of outliers; 0 until that is known
+    overlapping = Float()  # 1 if its components are pieces of a shape that is not Gaussian
+    unforeseen = Part(Unforeseen)
 
 
 class Mixture(Head):
@@ -137,6 +140,8 @@ class Scratch(Layout):
     best = Float()  # the likeliest component
     nearest = Float()  # the least fall in log density from a component's peak to the event
     square = Float()  # the squared distance from the last component
+    p_value = Float()  # before it was recalibrated
+    events = Float()  # the weight behind it
     shares = Array(MOST_COMPONENTS)  # each component's responsibility
     event = Array(1 + MAX_DIMENSIONS + _MATRIX)  # a cluster
     gains = Array(MAX_DIMENSIONS, MAX_DIMENSIONS)  # of missing fields on the whitened others

@@ -1,8 +1,8 @@
 """An online Gaussian mixture, as kernels over a slice of a row: incremental EM (Neal and Hinton,
 1998) for each event, and now and then batch EM on a sketch of all of them.
 
-For each event: `room`, then `log_density`, then any of `p_value`, `centre` and `learn`, all with
-one scratch. x is the event's values, with NaN for a missing one.
+For each event: `room`, then `log_density`, `p_value` and `learn`, all with one scratch.
+x is the event's values, with NaN for a missing one.
 """
 
 import math
@@ -13,6 +13,7 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm.components import absorb
 from streamer.families.gmm.layout import Cluster, Head, Mixture, Plan, Scratch, Start, Young
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import recalibration
 from streamer.state.layout import length_of
 
 
@@ -91,11 +92,19 @@ def log_density(state: Floats, x: Floats, scratch: Scratch) -> float:
 
 @inline_kernel
 def p_value(model: Mixture, x: Floats, level: float, scratch: Scratch) -> float:
-    """Return the predictive mass where the log density is at most `level`, the event's own."""
-    chance = columns.novelty(model, x) if model.count >= 2 else math.nan
-    if math.isnan(level):
-        return chance
-    return min(chance, tails.mass_below(model, scratch, level, len(x)))
+    """Return the mass where the log density is at most `level`, the event's own, recalibrated."""
+    scratch.p_value = scratch.events = chance = 1.0
+    if model.count < (2 if math.isnan(level) else tuning.WARM_UP):
+        return math.nan
+    if not math.isnan(level):
+        events, mass = math.exp(model.log_total), tails.mass_below(model, scratch, level, len(x))
+        if mass * events < tuning.OUTLIER_SWAY * max(model.lightest, tuning.OUTLIER_EVENTS):
+            mass = tails.without_outliers(model, scratch, mass, len(x))
+        scratch.p_value, scratch.events = mass, events
+        chance = recalibration.recalibrated(model.unforeseen, mass, events, model.overlapping)
+    for j in range(len(x)):
+        chance = min(chance, columns.novelty(model, j, x[j]))
+    return chance
 
 
 @inline_kernel
@@ -107,6 +116,7 @@ def _step(mixture: Mixture, x: Floats, scratch: Scratch) -> None:
             columns.observe(at.column(mixture, j), x[j])
             if not columns.is_active(mixture, j):
                 upkeep.activate(mixture, j, x[j], d)
+    recalibration.learn(mixture.unforeseen, scratch.p_value, scratch.events)
     event.weight = mixture.unit
     at.covariance(event, d)[: at.triangle(d)] = 0.0
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamer.columns import Floats
-from streamer.families.gmm.predictive import Predictive
+from streamer.families.gmm.predictive import Predictive, column_names
 from streamer.forecast import panels
 from streamer.forecast.panels import TAILS, Panel
 from streamer.forecast.picture import Picture
@@ -18,8 +18,7 @@ _MOST_COLUMNS = 4
 
 def columns(picture: Picture) -> Iterator[Panel]:
     fitted, fields = picture.facts["components"], picture.settings.value
-    count = len(picture.facts["mean"])
-    names = fields if len(fields) == count else [f"{fields[0]}[{i}]" for i in range(count)]
+    names = column_names(fields, len(picture.facts["mean"]))
     gaussians = {f"component {i + 1}": each for i, each in enumerate(fitted)}
     yield panels.plane(
         "The components", names, gaussians, picture.mark, picture.level, picture.transform

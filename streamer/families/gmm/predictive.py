@@ -92,6 +92,11 @@ class Predictive(NamedTuple):
         return np.asarray(roots, float)
 
 
+def column_names(fields: list[str], d: int) -> list[str]:
+    """The elements of an array `v` are `v[0]`, `v[1]` and so on."""
+    return fields if len(fields) == d else [f"{fields[0]}[{j}]" for j in range(d)]
+
+
 def conditional(
     fields: list[str],
     transform: Transform,
@@ -100,12 +105,11 @@ def conditional(
     evidence: Mapping[str, str],
     level: float,
 ) -> dict[str, Any]:
-    """Answer `--target F --given G=x`. The elements of an array `v` are `v[0]`, `v[1]`, ..."""
+    """Answer `--target F --given G=x`."""
     joint = Predictive.of(state)
     if not len(joint.weights):
         raise ConfigError("this key has learned nothing to condition on")
-    d = joint.means.shape[1]
-    names = fields if len(fields) == d else [f"{fields[0]}[{j}]" for j in range(d)]
+    names = column_names(fields, joint.means.shape[1])
     for name in (target, *evidence):
         if name not in names:
             raise ConfigError(f"the model has no field {name!r}; {suggest(name, names)}")

@@ -105,6 +105,15 @@ def score_slots(mixture: Mixture, scratch: Scratch, d: int) -> None:
             levels[s] = peak - power * log(1 + square / dof)
 
 
+@inline_kernel
+def likeliest(scratch: Scratch, count: int, s: int) -> int:
+    """After `score_slots`, return a slot's likeliest component."""
+    best = 0
+    for k in range(1, count):
+        best = k if scratch.working[k, s] > scratch.working[best, s] else best
+    return best
+
+
 @kernel
 def _find_partner(mixture: Mixture, scratch: Scratch, a: int, d: int) -> None:
     """Note the slot that is cheapest to merge with this one: Ward's cost, with distance squared
@@ -136,9 +145,8 @@ def compress(mixture: Mixture, scratch: Scratch, d: int) -> None:
     weights, costs, partners = scratch.weights, scratch.costs, scratch.partners
     score_slots(mixture, scratch, d)
     for s in range(slots):
-        weights[s], costs[s], partners[s], best = at.slot(mixture, s, d).weight, 0.0, -1.0, 0
-        for k in range(1, int(mixture.components)):
-            best = k if scratch.working[k, s] > scratch.working[best, s] else best
+        weights[s], costs[s], partners[s] = at.slot(mixture, s, d).weight, 0.0, -1.0
+        best = likeliest(scratch, int(mixture.components), s)
         for j in range(d):
             scratch.precisions[j, s] = _precision(mixture, best, j, d)
     for _ in range(slots // 3):

@@ -14,6 +14,7 @@ from streamer.families.gmm import layout as at
 from streamer.families.gmm import tuning
 from streamer.families.gmm.density import evaluate, fall, level_at
 from streamer.families.gmm.layout import KNOTS, SHELLS, Cluster, Mixture, Scratch
+from streamer.families.gmm.sketch import likeliest, score_slots
 from streamer.families.gmm.tuning import FARTHEST, OUTLIER_EVENTS, OUTLIER_SHARE, OUTLIER_SWAY
 from streamer.forecast.inputs import MAX_DIMENSIONS
 from streamer.jit import inline_kernel, kernel
@@ -176,20 +177,47 @@ def mass_below(mixture: Mixture, scratch: Scratch, log_density: float, d: int) -
 
 
 @kernel
+def survey(mixture: Mixture, scratch: Scratch, d: int) -> None:
+    """Note which components are of outliers, and whether the others overlap.
+
+    An outlier's component borrows weight from its neighbours' tails, so it is known by how few
+    events it is the likeliest for.
+    """
+    count, owned = int(mixture.components), scratch.shares
+    score_slots(mixture, scratch, d)
+    owned[:count] = 0.0
+    for s in range(int(mixture.slots)):
+        owned[likeliest(scratch, count, s)] += at.slot(mixture, s, d).weight
+    mixture.lightest, mixture.overlapping = OUTLIER_EVENTS, 0.0
+    for k in range(count):
+        weight = at.component(mixture, k, d).weight * tuning.OUTLIER_GROWTH
+        if owned[k] < OUTLIER_EVENTS and weight < OUTLIER_SHARE * math.exp(mixture.log_total):
+            mixture.lightest = max(mixture.lightest, weight)
+    for k in range(count):
+        own, overlap = at.component(mixture, k, d), 0.0
+        for j in range(count):
+            other = at.component(mixture, j, d)
+            if j != k and min(own.weight, other.weight) >= mixture.lightest:
+                overlap += math.exp(level_at(mixture, other, own, d) - at.student(own, d).log_peak)
+        mixture.overlapping = mixture.overlapping or overlap > tuning.OVERLAPPING
+
+
+@kernel
 def without_outliers(mixture: Mixture, scratch: Scratch, p_value: float, d: int) -> float:
     """Work a p-value out again without the components of one or two outliers, if they set it.
 
     They would keep every later p-value near their weight.
     """
     outliers, total, level = 0.0, math.exp(mixture.log_total), -math.inf
+    lightest = max(mixture.lightest, OUTLIER_EVENTS)
     for k in range(int(mixture.components)):
         weight = at.student(at.component(mixture, k, d), d).counted
-        outliers += weight if weight < OUTLIER_EVENTS else 0.0
-    if not p_value * total / OUTLIER_SWAY < outliers < min(OUTLIER_EVENTS, OUTLIER_SHARE * total):
+        outliers += weight if weight < lightest else 0.0
+    if not p_value * total / OUTLIER_SWAY < outliers < min(lightest, OUTLIER_SHARE * total):
         return p_value
     for k in range(int(mixture.components)):
         component = at.component(mixture, k, d)
-        if at.student(component, d).counted >= OUTLIER_EVENTS:
+        if at.student(component, d).counted >= lightest:
             level = np.logaddexp(level, level_at(mixture, component, Cluster(scratch.event), d))
-    _integrate(mixture, scratch, level - mixture.log_total, 1.0, 1, OUTLIER_EVENTS)
+    _integrate(mixture, scratch, level - mixture.log_total, 1.0, 1, lightest)
     return min(float(scratch.masses[0]), p_value)

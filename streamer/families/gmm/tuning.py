@@ -51,5 +51,7 @@ REACH_1D, REACH = 3.99, 1.99  # a slot takes events within this many times its v
 # Outliers: a component of one or two values knows nothing of its spread, so it reaches everywhere.
 OUTLIER_EVENTS = 2.75  # in all; with more, such values are a habit of the key
 OUTLIER_SHARE = 1 / 16  # of a key's weight, at most
+OUTLIER_GROWTH = 1.25  # what their component may borrow before it is looked at again
 OUTLIER_SWAY = 4.0  # a p-value over this many times their share owes them little
 OVERLAPPING = 0.01  # a component with this much overlap is a piece of a shape, and not a mode
+ORDINARY = 3  # sigma, within which a field's value alone is no reason for an alert

@@ -111,7 +111,7 @@ def apply_fading(mixture: Mixture) -> None:
 def maintain(plan: Plan, mixture: Mixture, scratch: Scratch, d: int) -> None:
     """Refit, make room in the sketch and rebuild the table, as each falls due."""
     small = d == 1 and mixture.count < tuning.SMALL
-    patience = plan.patience if small else 1.0
+    patience = tuning.PATIENCE if small else 1.0
     if mixture.until_refit <= 0:
         sketch.tidy(mixture, d)
         if mixture.active_columns > 0:
@@ -131,5 +131,6 @@ def maintain(plan: Plan, mixture: Mixture, scratch: Scratch, d: int) -> None:
         mixture.table_step, mixture.until_table = 0.0, tuning.WARM_UP - mixture.count
         if mixture.count >= tuning.WARM_UP:
             mixture.until_table = patience * _wait(mixture, tuning.TABLE_GROWTH)
+            tails.survey(mixture, scratch, d)
             if mixture.components > 1:
                 tails.tabulate(mixture, scratch, d)
