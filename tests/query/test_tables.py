@@ -18,7 +18,7 @@ from streamer.columns import Texts
 from streamer.engine.shard import Shard
 from streamer.errors import StreamerError
 from streamer.forecast.inputs import Observations
-from streamer.forecast.pooling import PRIOR
+from streamer.forecast.pooling import Pool
 from streamer.query.export import export, to_json
 from streamer.query.ranking import top
 from streamer.query.state import State
@@ -156,7 +156,7 @@ def test_each_key_is_scanned_once_with_its_own_shard_s_prior_and_newest_row():
         event = Observations(np.ones((1, 1)), (), np.full(1, np.nan))
         shards[1].feed(state.family("value"), Texts.of(["5"]), event, True)
         found = sorted(
-            (int(key), n, shared[PRIOR] - totals.shared[PRIOR])
+            (int(key), n, shared[Pool.prior] - totals.shared[Pool.prior])
             for keys, rows, shared in state.scan("value")
             for key, n in zip(keys.to_strings(), rows.field(0), strict=True)
         )
