@@ -91,10 +91,8 @@ class Auto(Poolable[AutoSettings]):
     def _feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
-        transform, values = (
-            self.settings.transform,
-            np.ascontiguousarray(observations.numbers[:, 0]),
-        )
+        transform = self.settings.transform
+        values = np.ascontiguousarray(observations.numbers[:, 0])
         call = self._call(arena.shared, to_model(transform, values), observations.times)
         verdicts = self._run(call, arena, slots, observations, learn)
         facts = (verdicts.alerts[name].tolist() for name in ("value", "usual", "reason"))

@@ -124,9 +124,7 @@ def _pool(row: Floats, shared: Floats, it: Members) -> None:
         moments, pool = Moments(row[_MOMENTS + k * _STRIDE :]), shared[k * pooling.LENGTH :]
         if moments.weight > 1:
             pooling.report(pool, row, _ENTRIES + k, moments.weight, moments.mean, moments.scatter)
-        if (
-            Young(row).n == _VOTE_AT
-        ):  # online EM across keys, for the weights that new keys start from
+        if Young(row).n == _VOTE_AT:  # online EM, for the weights that new keys start from
             shared[VOTES + k] += it.weights[k] - shared[VOTES + k] / _VOTES_KEPT
 
 
@@ -134,9 +132,8 @@ def _pool(row: Floats, shared: Floats, it: Members) -> None:
 def first_change(key: Young, value: float, logged: bool) -> float:
     """Return the evidence in a constant key's first other value: its wait, and its size."""
     constant, wait = key.values.last, math.log(key.values.weight + 1)
-    size = math.log(
-        abs(math.expm1(min(value - constant, LARGEST_LOG)) if logged else value - constant)
-    )
+    change = math.expm1(min(value - constant, LARGEST_LOG)) if logged else value - constant
+    size = math.log(abs(change))
     if constant or logged:  # a share of the constant says more than units that mean nothing
         size = 2 * (size if logged else size - math.log(abs(constant)))
     return max(wait + size, wait * math.log(1e4) / math.log(_LONG_CONSTANT))

@@ -10,11 +10,11 @@ MEDIUM = 24.0  # shows a shift of 1.5 standard deviations; as many calm events e
 LONG = 100.0  # shows a drift of a third of one
 YOUTH = 48.0  # most keys of a large fleet stay under it, and small; also the weight of a prior
 SPREAD_MEMORY = 500.0  # a faster spread hides incidents that build up
-SHAPE_MEMORY = 4096.0  # leaves 40 events beyond the 99th percentile
+SHAPE_MEMORY = 4096.0  # leaves about 30 events in a tail
 RECORD_MEMORY = 65536.0  # over six weeks of minutes, so that a record outlasts a month's cycle
 
 # The usual self.
-KNEE = 0.04  # of a typical value: the scale is a logarithm above it, and linear down to zero
+KNEE = 0.08  # of a typical value: the scale is a logarithm above it, and linear down to zero
 CLIP = 5.0  # spreads that one value can count for, which a Normal passes once in 15,000
 LEVEL_DAYS = 3.0  # the level's memory: longer than a weekend
 SEASON_MEMORY = 6.0  # visits to a slot
@@ -28,12 +28,12 @@ LEAD = 7.0  # the most that a textbook model has: the mixture can take over in t
 # The detectors.
 SHARING = 1.4  # ln 4: they overlap, so together they alert about as often as four would
 DOUBT = 4.0  # of the mixture's far p-values, which real streams reach too often
-TAIL_SHARE = 0.01  # where the extrapolated tail starts; incidents seldom fill as much
+TAIL_SHARE = 0.007  # where the extrapolated tail starts; incidents seldom fill as much
 TAIL_SHAPE = 0.1  # real tails are this much heavier than their bodies suggest
 TAIL_DOUBT = 1.5  # and heavier again by this over the root of the events seen
 HEAVIEST = 0.55  # shape: beyond it, no incident would be large enough
 HABIT_SHARE = 0.001  # lone spikes that come more often than this are a habit
-HABIT_COUNT = 4.0  # once there have been this many more
+HABIT_COUNT = 3.0  # once there have been this many more
 RECORD_MARGIN = 0.18  # of its range, by which a plain value or their average must leave it
 SHIFT_MARGIN = 0.5  # the same for the other charts, which real keys wander further on
 RECORD_SLOPE = 20.0  # evidence for each further width of the range, as for a Normal

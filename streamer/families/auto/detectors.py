@@ -10,18 +10,8 @@ import math
 
 from streamer.families.auto import constants as c
 from streamer.families.auto import records, tails
-from streamer.families.auto.facts import Facts
-from streamer.families.auto.records import (
-    CHARTS,
-    ERRORS,
-    LONG_GAP,
-    LONG_VALUE,
-    REPEATS,
-    SHORT_GAP,
-    VALUE,
-    WINDOWS,
-)
-from streamer.families.auto.usual import FINEST, Usual, clip, minmod, rate, unscaled
+from streamer.families.auto.records import ERRORS, LONG_GAP, LONG_VALUE, REPEATS, SHORT_GAP, VALUE
+from streamer.families.auto.usual import FINEST, Facts, Usual, clip, minmod, rate, unscaled
 from streamer.jit import inline_kernel
 from streamer.state.layout import Float, Layout, Part
 
@@ -58,11 +48,8 @@ class Findings(Layout):
 
 @inline_kernel
 def centre_on(tests: Detectors, usual: Usual) -> None:
-    tests.centre, tests.fall_spread, tests.recent_gap = (
-        unscaled(usual, usual.level),
-        usual.spread,
-        0.0,
-    )
+    tests.centre = unscaled(usual, usual.level)
+    tests.fall_spread, tests.recent_gap = usual.spread, 0.0
     tests.spread = usual.spread * math.hypot(tests.centre, usual.knee)
 
 
@@ -100,8 +87,8 @@ def _novelty(tests: Detectors, it: Facts, found: Findings, k: int) -> tuple[floa
     """Return a chart's evidence and direction. It has none once the key is on its way back."""
     past, charts = tests.records, found.charts
     margin = c.RECORD_MARGIN if k <= LONG_VALUE else c.SHIFT_MARGIN
-    margin += ((c.YOUTH + WINDOWS[k]) / (past.weight + FINEST)) ** 2  # a young range still grows
-    novelty = RARE + c.SHARING + c.RECORD_SLOPE * (charts.excess[k] - margin)
+    youth = (c.YOUTH + records.WINDOWS[k]) / (past.weight + FINEST)  # a young range still grows
+    novelty = RARE + c.SHARING + c.RECORD_SLOPE * (charts.excess[k] - margin - youth**2)
     if not novelty > 0:
         return 0.0, 0.0
     average = charts.averages[k]
@@ -132,7 +119,8 @@ def assess(
     best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
     spike, habit = tails.surprise(tests.errors, found.jump)
     found.spike = spike if outward else 0.0
-    if not in_episode and abs(it.gap) >= abs(it.gap - it.error):
+    fine = it.move > c.CLIP * it.step  # a density says little of one step more on a coarse scale
+    if fine and not in_episode and abs(it.gap) >= abs(it.gap - it.error):
         best = max(min(improbable, habit), 0.0)
     if found.spike > best:
         best, reason = found.spike, SPIKE
@@ -146,7 +134,7 @@ def assess(
     fall = found.fall - max(tests.worst_fall - RARE, 0.0)
     if fall > best and found.fall > tests.fall and it.gap < -c.FALL / 4:
         best, reason = fall, FALL
-    for k in range(CHARTS):
+    for k in range(records.CHARTS):
         novelty, direction = _novelty(tests, it, found, k)
         if novelty > best:
             best, side, reason = novelty, direction, CHART + k
@@ -176,8 +164,7 @@ def learn(tests: Detectors, it: Facts, found: Findings, weight: float, held: boo
 def end_episode(tests: Detectors) -> None:
     """What the averages still hold of it must not open another."""
     past, tests.fall = tests.records, 0.0
-    for k in range(CHARTS):
+    for k in range(records.CHARTS):
         low, high = past.low_edge[k], past.high_edge[k]
-        past.averages[k] = (
-            min(max(past.averages[k], low), high) if k < SHORT_GAP else (low + high) / 2
-        )
+        inside = min(max(past.averages[k], low), high)
+        past.averages[k] = inside if k < SHORT_GAP else (low + high) / 2

@@ -71,9 +71,7 @@ def place(
         unit = out.units[k] = spread if k < REPEAT else 1.0
         out.centres[k] = (forecast if k < REPEAT else 0.0) + unit * mixture.centres[k]
         out.variances[k] = max(mixture.variances[k] * unit * unit, step * step / 12)
-        out.weights[k] = mixture.weights[k] + c.STICKINESS * (
-            mixture.latest[k] - mixture.weights[k]
-        )
+        out.weights[k] = (1 - c.STICKINESS) * mixture.weights[k] + c.STICKINESS * mixture.latest[k]
         total += out.weights[k]
     for k in range(PARTS):
         out.weights[k] *= (1 - _LIGHTEST) / total
@@ -128,9 +126,7 @@ def learn(mixture: Mixture, parts: Parts, value: float, due: bool) -> None:
         total += parts.densities[k]
     for k in range(PARTS):
         share = mixture.latest[k] = max(parts.densities[k] / total, 1e-30)
-        own = mixture.weights[k] = max(
-            mixture.weights[k] + rate * (share - mixture.weights[k]), _LIGHTEST
-        )
+        own = mixture.weights[k] = max((1 - rate) * mixture.weights[k] + rate * share, _LIGHTEST)
         mixture.alone[k] = max(mixture.alone[k] + rate * (share**2 - mixture.alone[k]), own / 100)
         gain, miss = min(rate * share / own, 0.25), value - parts.centres[k]
         pull = (DOF + 1) / (DOF + miss**2 / parts.variances[k]) * miss / parts.units[k]
@@ -143,7 +139,5 @@ def learn(mixture: Mixture, parts: Parts, value: float, due: bool) -> None:
             idlest = k if mixture.weights[k] < mixture.weights[idlest] else idlest
         if mixture.weights[idlest] < _IDLE:
             mixture.centres[idlest], mixture.variances[idlest] = value, parts.units[0] ** 2 / 10
-            mixture.weights[idlest], mixture.alone[idlest] = (
-                2 * max(_IDLE, rate * (not due)),
-                _IDLE / 2,
-            )
+            mixture.weights[idlest] = 2 * max(_IDLE, 0.0 if due else rate)
+            mixture.alone[idlest] = _IDLE / 2

@@ -44,9 +44,8 @@ def measure(records: Records, step: Step) -> None:
         average = step.inputs[k] + (records.averages[k] - step.inputs[k]) * (1 - 1 / window)
         step.averages[k] = average
         low, high = records.low_edge[k], records.high_edge[k]
-        step.excess[k] = (
-            abs(average - (low + high) / 2) / max(high - low, step.units[k] * _NARROWEST[k]) - 0.5
-        )
+        width = max(high - low, step.units[k] * _NARROWEST[k])
+        step.excess[k] = abs(average - (low + high) / 2) / width - 0.5
 
 
 @inline_kernel
@@ -70,7 +69,6 @@ def learn(records: Records, step: Step, held: bool) -> None:
             records.lowest[k] = min(records.lowest[k], average)
             records.highest[k] = max(records.highest[k], average)
         lag = 1 - 1 / min(_TRAILS[k], max(records.weight / c.SHORT, 1.0))
-        records.low_edge[k] = records.lowest[k] + lag * (records.low_edge[k] - records.lowest[k])
-        records.high_edge[k] = records.highest[k] + lag * (
-            records.high_edge[k] - records.highest[k]
-        )
+        low, high = records.lowest[k], records.highest[k]
+        records.low_edge[k] = low + lag * (records.low_edge[k] - low)
+        records.high_edge[k] = high + lag * (records.high_edge[k] - high)

@@ -8,8 +8,7 @@ import math
 
 from streamer.columns import Floats
 from streamer.families.auto import constants as c
-from streamer.families.auto.facts import Facts
-from streamer.families.auto.usual import FINEST, clip, minmod, rate
+from streamer.families.auto.usual import FINEST, Facts, clip, minmod, rate
 from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import Array, Float, Layout
 

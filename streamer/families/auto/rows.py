@@ -13,7 +13,7 @@ from streamer.families.auto import (
     usual,
 )
 from streamer.families.auto.conjugates import Young
-from streamer.families.auto.facts import Facts
+from streamer.families.auto.usual import Facts
 from streamer.jit import inline_kernel
 from streamer.maths.gaussian import Nig
 from streamer.state.layout import Array, Float, Layout, Part, length_of

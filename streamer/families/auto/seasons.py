@@ -81,10 +81,8 @@ def read(seasons: Seasons, cycles: Cycles, time: float, spread: float, out: Read
     effect, k = effect / total, cycles[0]
     noise = spread**2 * (seasons.known[k] + 1) / (seasons.visits[k] + 1)
     out.effect = effect**3 / (effect**2 + noise)  # none, if chance would give as much
-    out.spread, out.volatility = (
-        max(least if least < math.inf else 0.0, volatility * spread),
-        volatility,
-    )
+    out.spread = max(least if least < math.inf else 0.0, volatility * spread)
+    out.volatility = volatility
 
 
 @kernel

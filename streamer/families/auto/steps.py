@@ -3,16 +3,9 @@
 import math
 
 from streamer.columns import Floats
+from streamer.detect import evidence as said
 from streamer.detect.episodes import ACCEPTING, QUIET
-from streamer.detect.evidence import (
-    RECOVERED_NOW,
-    SCORE_PER_NAT,
-    STILL_AWAY,
-    THE_NEW_USUAL,
-    UNSAID,
-    Evidence,
-    surprise_at,
-)
+from streamer.detect.evidence import SCORE_PER_NAT, UNSAID, Evidence, surprise_at
 from streamer.families.auto import (
     batches,
     conjugates,
@@ -26,9 +19,8 @@ from streamer.families.auto import (
 )
 from streamer.families.auto import constants as c
 from streamer.families.auto.conjugates import DROPPED, LOG_NORMAL, MIXTURE, NORMAL, Young
-from streamer.families.auto.facts import Facts
 from streamer.families.auto.rows import Away, Call, Grown, Notes, Seasonal, is_grown
-from streamer.families.auto.usual import DAY, FINEST, clip
+from streamer.families.auto.usual import DAY, FINEST, Facts, clip
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import length_of
@@ -99,24 +91,23 @@ def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
 
 @inline_kernel
 def _in_units(call: Call, key: Grown, modelled: float) -> float:
-    return usual.unscaled(
-        key.usual, modelled if key.was_negative or call.logged else max(modelled, 0.0)
-    )
+    signed = key.was_negative or call.logged
+    return usual.unscaled(key.usual, modelled if signed else max(modelled, 0.0))
 
 
 @inline_kernel
 def _weigh(call: Call, key: Grown, surprise: float) -> tuple[float, float, int, float]:
     """Return the evidence, its direction and reason, and whether it is news within an episode."""
     notes = Notes(call.notes)
-    found, improbable = notes.found, surprise - c.DOUBT * notes.members.weights[MIXTURE]
-    evidence, side, reason = detectors.assess(
-        key.tests, notes.facts, found, improbable, key.phase != QUIET
-    )
-    sudden, settled = found.sudden > call.threshold, key.away.lull >= c.MEDIUM
+    it, found, away = notes.facts, notes.found, key.away
+    improbable = surprise - c.DOUBT * notes.members.weights[MIXTURE]
+    evidence, side, reason = detectors.assess(key.tests, it, found, improbable, key.phase != QUIET)
+    sudden, settled = found.sudden > call.threshold, away.lull >= c.MEDIUM
     # A wider spread is not a new episode at each swing.
-    if key.away.side and not ((sudden and settled) or found.fall - c.SHARING > call.threshold):
-        side = key.away.side
-    if settled and found.spike - c.SHARING > call.threshold:
+    if away.side and not ((sudden and settled) or found.fall - c.SHARING > call.threshold):
+        side = away.side
+    apart = abs(it.gap - away.gap) > c.CLIP * away.spread
+    if settled and apart and found.spike - c.SHARING > call.threshold:
         return evidence, side, reason, 1.0
     return evidence, side, reason, UNSAID if sudden else 0.0
 
@@ -192,7 +183,7 @@ def _follow_episode(row: Floats, notes: Notes, threshold: float) -> float:
     longest = min(longest, c.SPREAD_MEMORY) if key.clock_state == UNSET else longest
     accepted = key.phase == ACCEPTING or (away.events >= longest and it.value != 0)
     if not (accepted or away.calm >= c.MEDIUM):
-        return STILL_AWAY
+        return said.STILL_AWAY
     if accepted:
         relearn(row, c.YOUTH)
         key.usual.level, key.usual.spread = key.usual.level + away.gap, away.spread
@@ -200,7 +191,7 @@ def _follow_episode(row: Floats, notes: Notes, threshold: float) -> float:
         detectors.centre_on(key.tests, key.usual)
     detectors.end_episode(key.tests)
     row[_AWAY : _AWAY + length_of(Away)] = 0.0
-    return THE_NEW_USUAL if accepted else RECOVERED_NOW
+    return said.THE_NEW_USUAL if accepted else said.RECOVERED_NOW
 
 
 @inline_kernel

@@ -1,6 +1,6 @@
 """How rare a standardised number is, by a tail that incidents cannot fatten.
 
-Beyond the 99th percentile the tail is a generalised Pareto, whose shape comes from the spacing of
+Beyond a high quantile the tail is a generalised Pareto, whose shape comes from the spacing of
 lower quantiles (Pickands 1975). Sizes that the key reaches often are a habit, whatever that says.
 """
 
