@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamer.detect.episodes import latest_episode
 from testbed.auto_streams import DAY, START, STREAMS, Model, clock, sample
 from testbed.driving import Driver
 from tests.seeds import likely_counts, numpy_rng, seed_of
@@ -37,8 +38,11 @@ def test_steady_streams_seldom_alert(name):
 @pytest.mark.parametrize("name", ["Normal", "log-Normal", "autoregressive", "daily counts"])
 def test_high_scores_are_as_rare_as_they_say(name):
     times = clock(12_000)
-    scores = Model().feed(sample(name, seed_of(3), 16, times), times)["score"][:, 2000:]
-    assert by_chance(scores > 6, 1e-6) and by_chance(scores > 3, 2e-3)
+    scores = Model(alert_below=1e-9).feed(sample(name, seed_of(3), 16, times), times)["score"][
+        :, 2000:
+    ]
+    peaks = scores.reshape(16, -1, 100).max(axis=2)  # high scores come in runs
+    assert by_chance(peaks > 6, 100 * 1e-6) and by_chance(peaks > 3, 100 * 1e-3)
     assert np.mean(scores > 1) > 1e-3
 
 
@@ -99,10 +103,17 @@ def test_a_lasting_change_alerts(change, events, interval):
     assert on_most_keys(alerted.sum(axis=1) <= 3)
 
 
-def test_the_score_grows_while_a_change_lasts():
+def test_an_episodes_score_grows_while_a_change_lasts():
     values = moved(noise(3100), lambda gaps, _: gaps - 15)
-    scores = Model().feed(values, clock(3100, 60))["score"][:, 3000:].reshape(KEYS, -1, 10).max(2)
-    assert on_most_keys(scores[:, 9] > np.maximum(scores[:, 0] + 3, 12))
+    model, peaks = Driver("auto"), []
+    for part in (slice(3010), slice(3010, None)):
+        keys, count = values[:, part].shape
+        times = np.tile(clock(3100, 60)[part], keys)
+        lines = model.feed(values[:, part].ravel(), np.arange(keys).repeat(count), times)
+        np.testing.assert_array_equal(lines["alert"], lines["score"] > 4)
+        episodes = (latest_episode(model.row(key)) for key in range(keys))
+        peaks.append(np.array([it.score if it else 0 for it in episodes]))
+    assert on_most_keys(peaks[1] > np.maximum(peaks[0] + 3, 12))
 
 
 def test_getting_far_worse_alerts_again():
@@ -136,6 +147,15 @@ def test_noisy_traffic_that_falls_to_a_fifth_alerts_within_six_counts():
 def test_rare_events_that_stop_alert():
     counts = numpy_rng(5).poisson(0.8, (KEYS, 3150)) * (np.arange(3150) < 3000)
     assert on_most_keys(alerts(counts)[:, 3000:].any(axis=1))
+
+
+def test_a_mostly_idle_key_alerts_on_size_and_not_on_each_burst():
+    random = numpy_rng(7)
+    busy = np.repeat(random.random((KEYS, 2000)) < 0.004, 4, axis=1)
+    values = busy * random.geometric(0.4, busy.shape)
+    values[:, -1] = 2000
+    alerted = alerts(values)
+    assert by_chance(alerted[:, 4000:-1]) and on_most_keys(alerted[:, -1])
 
 
 def test_error_codes_become_a_habit_and_hide_no_real_change():

@@ -95,6 +95,8 @@ class Auto(Poolable[AutoSettings]):
         values = np.ascontiguousarray(observations.numbers[:, 0])
         call = self._call(arena.shared, to_model(transform, values), observations.times)
         verdicts = self._run(call, arena, slots, observations, learn)
+        # Evidence that has been reported, or is muted, is no news.
+        news = np.where(verdicts.alert, call.score, np.minimum(call.score, self.policy.threshold))
         facts = (verdicts.alerts[name].tolist() for name in ("value", "usual", "reason"))
         return {
             "value": values,
@@ -102,7 +104,7 @@ class Auto(Poolable[AutoSettings]):
             "predicted": from_model(transform, call.predicted),
             "log_prob": call.log_prob - call.values if transform else call.log_prob,
             "p_value": call.p_value,
-            "score": call.score,
+            "score": news,
             **verdicts.columns(why=map(queries.why, *facts)),
         }
 

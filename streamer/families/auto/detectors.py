@@ -11,6 +11,7 @@ import math
 from streamer.families.auto import constants as c
 from streamer.families.auto import records, tails
 from streamer.families.auto.records import ERRORS, LONG_GAP, LONG_VALUE, REPEATS, SHORT_GAP, VALUE
+from streamer.families.auto.regression import Regression
 from streamer.families.auto.usual import FINEST, Facts, Usual, clip, minmod, rate, unscaled
 from streamer.jit import inline_kernel
 from streamer.state.layout import Float, Layout, Part
@@ -142,17 +143,20 @@ def assess(
 
 
 @inline_kernel
-def learn(tests: Detectors, it: Facts, found: Findings, weight: float, held: bool) -> None:
+def learn(tests: Detectors, it: Facts, found: Findings, fit: Regression, held: bool) -> None:
+    weight, moves = fit.weight, fit.moves
     tests.repeats, tests.fall = tests.repeats + 1 if it.move == 0 else 0.0, found.fall
     records.learn(tests.records, found.charts, held)
     share = rate(weight, c.SHAPE_MEMORY)
     kept = clip(found.distance, c.CLIP) * _spread(tests, it)
     tests.centre += share * kept
-    tests.spread += share * (abs(kept) + 1e-200 - tests.spread)
+    if it.move:
+        tests.spread += rate(moves, c.SHAPE_MEMORY) * (abs(kept) + 1e-200 - tests.spread)
     if held:
         return
-    tails.learn(tests.errors, found.jump)
-    tails.learn(tests.values, found.distance)
+    if it.move:  # as in a hurdle model: the zeros of an idle key say nothing of its sizes
+        tails.learn(tests.errors, found.jump)
+        tails.learn(tests.values, found.distance)
     reach = c.CLIP * max(tests.fall_spread * it.volatility, it.floor)
     change = clip(it.gap - tests.recent_gap, reach)
     tests.recent_gap += change / c.MEDIUM + 1e-300

@@ -20,7 +20,8 @@ class Regression(Layout):
     """All on the key's scale."""
 
     weight = Float()
-    error = Float()  # the spread of its errors
+    moves = Float()  # events that were no repeat: they alone give an idle key's spreads any meaning
+    error = Float()  # the spread of its errors at those
     recent_error = Float()
     cut = Float()  # what clipping took from the last error
     values = Array(4)  # the last two, and the short and medium averages
@@ -103,6 +104,7 @@ def learn(
         fit.values[2 + k] += (value - fit.values[2 + k]) / memory
         fit.effects[1 + k] += (it.effect + 1e-300 - fit.effects[1 + k]) / memory
     fit.recent_error += (abs(kept) / it.volatility + FINEST - fit.recent_error) * 2 / c.MEDIUM
-    if not held:
+    fit.moves = min(fit.moves + (it.move > 0), fit.weight)
+    if it.move and not held:
         size = min(abs(it.error), c.CLIP * it.usual_error) + FINEST
-        fit.error += (size - fit.error) * rate(fit.weight, c.SPREAD_MEMORY)
+        fit.error += (size - fit.error) * rate(fit.moves, c.SPREAD_MEMORY)

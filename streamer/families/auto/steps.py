@@ -76,7 +76,8 @@ def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
     it.step = min(key.values.step, it.move or math.inf)
     step = max(it.step / it.stretch, FINEST)
     it.floor = step / math.sqrt(12)
-    it.gap, it.gap_spread = it.modelled - key.usual.level - it.effect, max(reading.spread, it.floor)
+    it.gap = it.modelled - key.usual.level - it.effect
+    it.gap_spread = max(reading.spread, fit.error, it.floor)
     level = regression.present_level(fit) if key.away.events else key.usual.level
     centre = regression.predict(fit, level, it.effect, notes.terms)
     recent = max(fit.recent_error * it.volatility, it.floor)
@@ -230,7 +231,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
     if len(row) >= length_of(Seasonal):
         seasons.follow_level(key.seasons, key.clock, move)
     mixture.learn(key.mixture, notes.parts, it.modelled, due)
-    detectors.learn(key.tests, it, notes.found, fit.weight, held)
+    detectors.learn(key.tests, it, notes.found, fit, held)
     regression.learn(fit, it, notes.terms, held, due, notes.factor)
     if key.phase != QUIET:
         notes.calm = _follow_episode(row, notes, call.threshold)
