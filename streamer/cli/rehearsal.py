@@ -67,12 +67,15 @@ def rehearse(folder: Path) -> None:
         for sample in _write_samples(folder):
             _learn(engine, config, sample)
             frozen = engine.freeze()
-            _learn(engine, config, sample)  # so that frozen rows are set aside
+            _learn(engine, config, sample)  # so that frozen rows are spilled
             writer.save(frozen, {})
             engine.saved()
             for model, _, shard in engine.shards():
                 shard.evict(0.5, writer.reader.cold_rows(model.name))
         _ask(State(engine, writer.reader))
+        for _, _, shard in engine.shards():
+            shard.delete(Texts.of(["a"]))
+            shard.expire(0.0)
     with closing(FileSource([sample], config, None)) as source:
         report(source, [config.models["beta"]], limit=100, truth="flag")
     _use_kafka_format()

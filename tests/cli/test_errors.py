@@ -34,7 +34,6 @@ def test_misuse_takes_two_lines_at_most(command, message):
     [
         (KAFKA + "  client: {ssl_cafil: x}", "did you mean 'ssl_cafile'"),
         (KAFKA + "  changelog_topic: c\n  client: {transaction_timeout_ms: 9}", "commit_every"),
-        (KAFKA.replace("{}", "{expire_after: 1h}") + "  changelog_topic: c", "live keys"),
         (KAFKA + "memory: lots", "c.yaml:5: 'lots' is not a size"),
     ],
 )

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from jsonschema import validate
 
 from streamer import Model
 from streamer.errors import ConfigError
+from streamer.serve.openapi import description
 from testbed.running import ask, free_port, running, streamer, until
 
 START = 1_710_406_800  # 2024-03-14T09:00:00Z
@@ -31,6 +33,8 @@ def test_every_interface_gives_the_same_steps_from_the_key_s_last_time():
     with running("serve", "--listen", port) as server:
         until(lambda: str(port) in server.log)
         assert ask(*command, "--url", f"http://127.0.0.1:{port}") == {"forecast": steps}
+    answers = description()["paths"]["/v1/models/{model}/forecast"]["get"]["responses"]
+    validate({"forecast": steps}, answers["200"]["content"]["application/json"]["schema"])
     assert len(ask("forecast", "m", "a", "--for", "1d")["forecast"]) == 24
     assert "no key" in streamer("forecast", "m", "b", "--for", "1d", status=1).log
 

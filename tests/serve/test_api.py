@@ -61,9 +61,11 @@ def test_the_openapi_description_is_valid_and_true(live):
     for path, item in description["paths"].items():
         names = {parameter["name"]: parameter for parameter in item["get"].get("parameters", [])}
         keys = {"key": ["a", "b"] if names["key"]["required"] else "a"} if "key" in names else {}
+        keys |= {"for": "1d"} if "for" in names else {}
         response = live.request(path.format(model="normal"), **keys)
-        assert response.status == 200, path
-        content = item["get"]["responses"]["200"]["content"]
+        # These models have no time to forecast from.
+        assert response.status == (400 if "for" in names else 200), path
+        content = item["get"]["responses"]["default" if "for" in names else "200"]["content"]
         if schema := content[response.getheader("content-type").split(";")[0]].get("schema"):
             validate_answer(json.loads(response.body), schema)
 

@@ -3,13 +3,14 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from streamer import Model
-from streamer.query.activity import Activity
+from streamer.query.activity import Activity, RecentAlert
 from streamer.query.state import State
 from streamer.serve import exported
 from testbed.running import jsonl, until
@@ -106,7 +107,7 @@ def test_a_storm_fills_the_cap_though_it_overflows_the_list_of_alerts():
 
 def test_without_episodes_an_alert_is_active_for_a_while(live, monkeypatch):
     activity = Activity()
-    activity.alerts["normal"].append(b'{"key":"a"}')
+    activity.alerts["normal"].append(RecentAlert("a", time.monotonic(), b"{}"))
     with closing(State.open(live.state)) as state:
         keys = exported.ExportedKeys(state, activity, "normal")
         assert keys.sample()["a"]["alerting"] == 1
@@ -118,7 +119,7 @@ def test_an_episode_that_falls_between_two_scrapes_is_still_seen(monkeypatch):
     model, activity = Model("beta", export_keys={"alerting": True}), Activity()
     assert model.update(["a"] * 6020, [0] * 3000 + [1] * 20 + [0] * 3000).alert.sum() == 1
     assert not model["a"].describe()["alerting"]
-    activity.alerts["value"].append(b'{"key":"a"}')
+    activity.alerts["value"].append(RecentAlert("a", time.monotonic(), b"{}"))
     keys = exported.ExportedKeys(model._state, activity, "value")
     assert keys.sample()["a"]["alerting"] == 1
     monkeypatch.setattr(exported, "EPISODE_SECONDS", -math.inf)
