@@ -21,6 +21,7 @@ from streamer.codecs.settings import InputSettings
 from streamer.codecs.values.labels import text_cells
 from streamer.columns import Texts
 from streamer.config.daemon import Config, load
+from streamer.daemon.batching import pieces
 from streamer.engine.engine import Engine
 from streamer.engine.render import origin_of, prediction_lines, rejected_records
 from streamer.errors import StreamerError
@@ -112,7 +113,8 @@ def _learn(engine: Engine, config: Config, sample: Path) -> None:
     with closing(FileSource([sample], config, {})) as source:
         source.want({name: model.wanted for name, model in engine.models.items()}, config.keep)
         while not source.finished:
-            if batch := source.read(0):
+            whole = source.read(0)
+            for batch in pieces(whole, engine.models.values(), lambda: 1 << 22) if whole else ():
                 outcome = engine.process(batch)
                 rejected_records(outcome)
                 for scored in outcome.scored:
