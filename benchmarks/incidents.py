@@ -2,8 +2,8 @@
 
 The folder holds a folder for each set of series. A series is a gzip CSV of
 `time,value[,more values],label`: Unix seconds, numbers, and 1 (incident), 0 or -1 (unlabelled).
-They are scored as by `streamer evaluate --truth`. In name order, a set's first, third, ... series
-are the half on which constants were tuned.
+They are scored as by `streamer evaluate --truth`. In name order, a set's fourth, eighth, ...
+series were held out, and constants were tuned on the rest.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from testbed.kafka.broker import class_path
 
 FOREST = Path(__file__).with_name("forest")
 WARM_UP = 0.15  # of a series is not scored, unless it has unlabelled rows of its own
-HALVES = {"all": slice(None), "tuned": slice(0, None, 2), "held out": slice(1, None, 2)}
+PARTS = {"all": (0, 1, 2, 3), "tuned": (0, 1, 2), "held out": (3,)}  # of every four series
 
 
 def load(folder):
@@ -100,11 +100,14 @@ def main():
                 pooled.setdefault(("sets of one field, pooled", detector), []).append(found)
 
     print("F1 (recall, precision)\n")
-    print(f"| set | detector | incidents | {' | '.join(HALVES)} |\n|---|---|--:|--:|--:|--:|")
+    print(f"| set | detector | incidents | {' | '.join(PARTS)} |\n|---|---|--:|--:|--:|--:|")
     for (name, detector), sets in (results | pooled).items():
-        halves = [[one for found in sets for one in found[half]] for half in HALVES.values()]
-        incidents = sum(one.incidents for one in halves[0])
-        print(f"| {name} | {detector} | {incidents} | {' | '.join(map(cell, halves))} |")
+        parts = [
+            [one for found in sets for i, one in enumerate(found) if i % 4 in part]
+            for part in PARTS.values()
+        ]
+        incidents = sum(one.incidents for one in parts[0])
+        print(f"| {name} | {detector} | {incidents} | {' | '.join(map(cell, parts))} |")
 
 
 if __name__ == "__main__":

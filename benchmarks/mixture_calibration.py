@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.incidents import HALVES, load, truth_of, value_fields
+from benchmarks.incidents import load, truth_of, value_fields
 from testbed.mixture.models import Online
 from testbed.mixture.streams import MARRON_WAND, random_mixture
 
 EVENTS = 3000
 AGES = ((64, 300), (300, 1000), (1000, EVENTS))
+HALVES = {"all": slice(None), "tuned": slice(0, None, 2), "held out": slice(1, None, 2)}
 
 
 def _with_gaps(random, rows):

@@ -52,6 +52,8 @@ def upgrade(family: Family[Any], old: Floats) -> Floats:
         key.values.mean += shift
         key.values.scatter += max(squares - shift * excess, 0.0)
         key.was_negative = int(old[_RANGE + 1] < 0 and not family.policy.logged)
+    if is_grown(row):
+        row[Grown.totals : Grown.batches] = row[_VALUES:_LOGS]
 
     n, time, value, expected, evidence, reason = old[_ALERT:_CREDITS]
     if not evidence:

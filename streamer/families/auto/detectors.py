@@ -111,7 +111,7 @@ def _novelty(tests: Detectors, it: Facts, found: Findings, k: int) -> tuple[floa
 
 @inline_kernel
 def assess(
-    tests: Detectors, it: Facts, found: Findings, improbable: float, in_episode: bool
+    tests: Detectors, it: Facts, found: Findings, improbable: float
 ) -> tuple[float, float, int]:
     """Return the strongest evidence, its direction and reason. `improbable` is the p-value's."""
     _measure(tests, it, found)
@@ -119,12 +119,13 @@ def assess(
     outward = it.gap * it.error > it.error**2 / 2
     best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
     spike, habit = tails.surprise(tests.errors, found.jump)
-    found.spike = spike if outward else 0.0
+    spike = spike if outward else 0.0
     fine = it.move > c.CLIP * it.step  # a density says little of one step more on a coarse scale
-    if fine and not in_episode and abs(it.gap) >= abs(it.gap - it.error):
+    if fine and abs(it.gap) >= abs(it.gap - it.error):
         best = max(min(improbable, habit), 0.0)
-    if found.spike > best:
-        best, reason = found.spike, SPIKE
+    if spike > best:
+        best, reason = spike, SPIKE
+    found.spike = best
     # The season may account for a far value, or for wide errors at this time.
     unexpected = minmod(found.distance, 2 * it.gap * it.stretch / _spread(tests, it))
     unexpected /= max(1.0, it.volatility, it.volatility**2 / 2)

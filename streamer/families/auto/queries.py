@@ -46,8 +46,9 @@ def _summarise(rows: Rows, table: Floats, levels: Floats) -> None:
         key, plain = Grown(row), exact.Row(table[i]).moments
         levels[i] = key.values.mean if key.values.weight else math.nan
         if is_grown(row[: own_length(row)]):
-            weight, fit = batches.effective_weight(key.batches, key.values), key.fit
-            plain.weight, plain.scatter = weight, plain.scatter * weight / plain.weight
+            weight, fit = batches.effective_weight(key.batches, key.totals), key.fit
+            plain.weight, plain.mean = weight, key.totals.mean
+            plain.scatter = key.totals.scatter * weight / key.totals.weight
             levels[i] = usual.unscaled(key.usual, present_level(fit) + fit.effects[0])
 
 

@@ -15,7 +15,7 @@ from streamer.families.auto import (
 from streamer.families.auto.conjugates import Young
 from streamer.families.auto.usual import Facts
 from streamer.jit import inline_kernel
-from streamer.maths.gaussian import Nig
+from streamer.maths.gaussian import Moments, Nig
 from streamer.state.layout import Array, Float, Layout, Part, length_of
 
 
@@ -35,6 +35,7 @@ class Grown(Young):
     """The row of a key that has earned the larger model."""
 
     away = Part(Away)
+    totals = Part(Moments)  # of all values, as `values` now leaves out spikes and may start again
     batches = Part(batches.Batches)
     usual = Part(usual.Usual)
     fit = Part(regression.Regression)

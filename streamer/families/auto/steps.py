@@ -2,7 +2,7 @@
 
 import math
 
-from streamer.columns import Floats
+from streamer.columns import Floats, copy
 from streamer.detect import evidence as said
 from streamer.detect.episodes import ACCEPTING, QUIET
 from streamer.detect.evidence import SCORE_PER_NAT, UNSAID, Evidence, surprise_at
@@ -23,13 +23,15 @@ from streamer.families.auto.rows import Away, Call, Grown, Notes, Seasonal, is_g
 from streamer.families.auto.usual import DAY, FINEST, Facts, clip
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
+from streamer.maths import gaussian
 from streamer.state.layout import length_of
+from streamer.state.rows import HEADER
 from streamer.time.clock import UNSET
 
 _FEWEST = 8  # events that the larger model can start from; a daily key's does, to learn its week
 _PUNCTUAL = 600.0  # seconds by which a daily event may be early or late
 _ROUNDING_ERROR = 1e-14  # of a value
-_AWAY = Grown.away
+_AWAY, _TOTALS = Grown.away, Grown.totals
 
 
 @inline_kernel
@@ -51,13 +53,15 @@ def fade(row: Floats, keep: float) -> None:
         moments.weight, moments.scatter = moments.weight * keep, moments.scatter * keep
     if not is_grown(row):
         return
+    gaussian.fade(row, _TOTALS, keep)
     key.batches.weight, key.batches.squares = key.batches.weight * keep, key.batches.squares * keep
     key.fit.weight, key.usual.weight = max(key.fit.weight * keep, 1.0), key.usual.weight * keep
     key.mixture.weight *= keep
     key.tests.errors.weight *= keep
     key.tests.values.weight *= keep
     records.fade(key.tests.records, keep)
-    if key.values.weight < _FEWEST / 2:  # too little is left: it is young again
+    if key.totals.weight < _FEWEST / 2:  # too little is left: it is young again
+        copy(row, _TOTALS, _TOTALS + length_of(gaussian.Moments), row, HEADER)
         row[length_of(Young) :] = 0.0
         key.credits[:] = 0.0
 
@@ -102,12 +106,15 @@ def _weigh(call: Call, key: Grown, surprise: float) -> tuple[float, float, int, 
     notes = Notes(call.notes)
     it, found, away = notes.facts, notes.found, key.away
     improbable = surprise - c.DOUBT * notes.members.weights[MIXTURE]
-    evidence, side, reason = detectors.assess(key.tests, it, found, improbable, key.phase != QUIET)
-    sudden, settled = found.sudden > call.threshold, away.lull >= c.MEDIUM
+    settled = away.lull >= c.MEDIUM
+    improbable = improbable if settled or key.phase == QUIET else 0.0
+    evidence, side, reason = detectors.assess(key.tests, it, found, improbable)
+    sudden = found.sudden > call.threshold
     # A wider spread is not a new episode at each swing.
     if away.side and not ((sudden and settled) or found.fall - c.SHARING > call.threshold):
         side = away.side
     apart = abs(it.gap - away.gap) > c.CLIP * away.spread
+    apart = apart or notes.members.weights[MIXTURE] < 0.5  # a textbook model has found it steady
     if settled and apart and found.spike - c.SHARING > call.threshold:
         return evidence, side, reason, 1.0
     return evidence, side, reason, UNSAID if sudden else 0.0
@@ -174,8 +181,10 @@ def _follow_episode(row: Floats, notes: Notes, threshold: float) -> float:
     away.side = notes.side if notes.evidence > threshold else away.side
     away.gap += (it.gap - away.gap) / away.events
     away.spread += (abs(it.gap - away.gap) + FINEST - away.spread) / away.events
-    if away.events == c.LONG:  # the density must follow a change that lasts
-        key.mixture.weight = 0.0
+    if away.events == c.LONG:  # the densities must follow a change that lasts
+        key.mixture.weight = key.values.weight = key.logs.weight = 0.0
+        key.values.scatter = key.logs.scatter = 0.0
+        key.credits[:] = -c.CLIP
     away.lull = 0.0 if notes.found.spike - c.SHARING > c.CALM else away.lull + 1
     far = notes.evidence > c.CALM or abs(it.gap) > 2 * c.CLIP * it.gap_spread
     away.calm = 0.0 if far else away.calm + 1
@@ -216,13 +225,19 @@ def _learn_seasons(call: Call, i: int, row: Floats, it: Facts) -> None:
 def learn(call: Call, i: int, row: Floats) -> None:
     key, notes = Seasonal(row), Notes(call.notes)
     it, fit, notes.calm = notes.facts, key.fit, UNSAID
+    values, logs = key.values, key.logs
+    before = values.weight, values.mean, values.scatter, logs.weight, logs.mean, logs.scatter
     conjugates.learn(row, call.shared, it.value, notes.log_value, call.log_prob[i], notes.members)
     if not is_grown(row):
         if len(row) >= length_of(Grown) and key.values.weight >= _FEWEST:
+            copy(row, HEADER, HEADER + length_of(gaussian.Moments), row, _TOTALS)
             _start(key, call.logged or key.was_negative > 0 or it.value < 0)
         return
     held, due = key.away.events > 0, int(key.n) % regression.REFIT_EVERY == 0
-    batches.learn(key.batches, key.values, it.value)
+    if key.phase != QUIET and not held:  # one spike must not blind the textbook models
+        values.weight, values.mean, values.scatter, logs.weight, logs.mean, logs.scatter = before
+    gaussian.learn(row, _TOTALS, it.value)
+    batches.learn(key.batches, key.totals, it.value)
     passed, key.usual.last_time = key.clock - key.usual.last_time, key.clock
     key.usual.interval += (passed - key.usual.interval) / min(fit.weight, c.LONG)
     if len(row) >= length_of(Seasonal):
