@@ -110,8 +110,14 @@ def _novelty(tests: Detectors, it: Facts, found: Findings, k: int) -> tuple[floa
 
 
 @inline_kernel
+def _with_hurdle(fit: Regression, surprise: float) -> float:
+    """The tails know only values that were no repeat, so add the surprise that this is one."""
+    return surprise + math.log((fit.weight + 1) / (fit.moves + 1)) if surprise > 0 else 0.0
+
+
+@inline_kernel
 def assess(
-    tests: Detectors, it: Facts, found: Findings, improbable: float
+    tests: Detectors, it: Facts, found: Findings, fit: Regression, improbable: float
 ) -> tuple[float, float, int]:
     """Return the strongest evidence, its direction and reason. `improbable` is the p-value's."""
     _measure(tests, it, found)
@@ -119,7 +125,7 @@ def assess(
     outward = it.gap * it.error > it.error**2 / 2
     best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
     spike, habit = tails.surprise(tests.errors, found.jump)
-    spike = spike if outward else 0.0
+    spike = _with_hurdle(fit, spike) if outward else 0.0
     fine = it.move > c.CLIP * it.step  # a density says little of one step more on a coarse scale
     if fine and abs(it.gap) >= abs(it.gap - it.error):
         best = max(min(improbable, habit), 0.0)
@@ -129,7 +135,7 @@ def assess(
     # The season may account for a far value, or for wide errors at this time.
     unexpected = minmod(found.distance, 2 * it.gap * it.stretch / _spread(tests, it))
     unexpected /= max(1.0, it.volatility, it.volatility**2 / 2)
-    extreme, _ = tails.surprise(tests.values, unexpected)
+    extreme = _with_hurdle(fit, tails.surprise(tests.values, unexpected)[0])
     if extreme > best:
         best, reason = extreme, EXTREME
     found.sudden = best - c.SHARING

@@ -80,7 +80,8 @@ def parts(row: Floats, notes: Notes) -> dict[str, list[Part]]:
 def project(call: Call, row: Floats, reach: float, bands: Any) -> None:
     """Fill in the usual value at each of the call's times, and `reach` spreads either side of it.
 
-    The part of the present gap that lasts is carried forward, and fades.
+    The part of the present gap that lasts is carried forward, and fades. A slot's spread is the
+    larger of two estimates, so it is shrunk a little.
     """
     key, reading = Seasonal(row), Notes(call.notes).reading
     fit, spread = key.fit, key.usual.spread
@@ -92,6 +93,11 @@ def project(call: Call, row: Floats, reach: float, bands: Any) -> None:
             seasons.read(key.seasons, call.cycles, call.times[i] + call.offsets[i], spread, reading)
         events = (call.times[i] - key.clock) / max(key.usual.interval, usual.FINEST)
         centre = key.usual.level + reading.effect + gap * lasting * math.exp(-events / c.LONG)
-        width = reach * reading.spread * math.sqrt(1 - lasting * math.exp(-events / c.SHORT))
+        width = (
+            reach
+            * c.SLOT_FLOOR
+            * reading.spread
+            * math.sqrt(1 - lasting * math.exp(-events / c.SHORT))
+        )
         for j, side in enumerate((0, -1, 1)):
             bands[j, i] = usual.unscaled(key.usual, centre + side * width)

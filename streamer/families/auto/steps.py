@@ -108,7 +108,7 @@ def _weigh(call: Call, key: Grown, surprise: float) -> tuple[float, float, int, 
     improbable = surprise - c.DOUBT * notes.members.weights[MIXTURE]
     settled = away.lull >= c.MEDIUM
     improbable = improbable if settled or key.phase == QUIET else 0.0
-    evidence, side, reason = detectors.assess(key.tests, it, found, improbable)
+    evidence, side, reason = detectors.assess(key.tests, it, found, key.fit, improbable)
     sudden = found.sudden > call.threshold
     # A wider spread is not a new episode at each swing.
     if away.side and not ((sudden and settled) or found.fall - c.SHARING > call.threshold):
