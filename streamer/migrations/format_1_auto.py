@@ -97,7 +97,8 @@ def _taught(family: Family[Any], old: Floats) -> Floats:
         key, past = Grown(row), Grown(row).tests.records
         past.weight = key.usual.weight = _TRUST
         row[Grown.away : Grown.usual] = 0.0  # a made-up episode, and made-up batch means
-        key.tests.errors.weight = key.tests.values.weight = min(old[0], _TRUST)
+        for tails in (key.tests.errors, key.tests.values, key.tests.misses):
+            tails.weight = min(old[0], _TRUST)
         past.lowest[records.VALUE] = past.low_edge[records.VALUE] = old[_RANGE + 1]
         past.highest[records.VALUE] = past.high_edge[records.VALUE] = old[_RANGE + 2]
     return row

@@ -242,7 +242,7 @@ def test_the_interval_of_the_mean_allows_for_autocorrelation(name, truth, widest
 
 def test_a_row_grows_as_its_key_earns_it():
     values = numpy_rng(15).normal(size=200)
-    for count, times, most in ((40, clock(40), 168), (200, None, 2500), (200, clock(200), 8600)):
+    for count, times, most in ((40, clock(40), 168), (200, None, 2800), (200, clock(200), 8900)):
         assert trained(values[:count], times, alert_below=1e-100).row().nbytes <= most
 
 

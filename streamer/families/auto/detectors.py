@@ -26,6 +26,8 @@ class Detectors(Layout):
 
     errors = Part(tails.Tails)
     values = Part(tails.Tails)
+    misses = Part(tails.Tails)  # the errors again, in the value's own units
+    miss_spread = Float()
     centre = Float()  # of the values, in their own units
     spread = Float()
     recent_gap = Float()  # a fall is measured from here, as a whole day may run high or low
@@ -41,6 +43,7 @@ class Findings(Layout):
 
     jump = Float()  # its error and its distance, in spreads
     distance = Float()
+    miss = Float()
     fall = Float()
     spike = Float()
     sudden = Float()  # the evidence in this event alone
@@ -51,7 +54,7 @@ class Findings(Layout):
 def centre_on(tests: Detectors, usual: Usual) -> None:
     tests.centre = unscaled(usual, usual.level)
     tests.fall_spread, tests.recent_gap = usual.spread, 0.0
-    tests.spread = usual.spread * math.hypot(tests.centre, usual.knee)
+    tests.spread = tests.miss_spread = usual.spread * math.hypot(tests.centre, usual.knee)
 
 
 @inline_kernel
@@ -60,9 +63,16 @@ def _spread(tests: Detectors, it: Facts) -> float:
 
 
 @inline_kernel
+def _routine(it: Facts) -> float:
+    """How much wider errors are at this time, in own units: large ones outgrow their logs."""
+    return max(1.0, it.volatility, it.volatility**2 / 2)
+
+
+@inline_kernel
 def _measure(tests: Detectors, it: Facts, found: Findings) -> None:
     past, charts, spread = tests.records, found.charts, _spread(tests, it)
-    found.jump = it.error * (1 + max(it.error, 0.0) / 2) / it.error_spread  # logs understate a rise
+    found.jump = it.error / it.error_spread
+    found.miss = it.miss / max(tests.miss_spread * _routine(it), it.step / math.sqrt(12))
     found.distance = (it.value - tests.centre) / spread
     deviation = _NORMAL_SPREADS * max(tests.fall_spread * it.volatility, it.floor)
     ratio = c.FALL * (tests.recent_gap - it.gap - c.FALL / 2) / deviation**2
@@ -125,6 +135,8 @@ def assess(
     outward = it.gap * it.error > it.error**2 / 2
     best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
     spike, habit = tails.surprise(tests.errors, found.jump)
+    if found.miss > 0:  # logs understate a rise, most of all at busy times
+        spike = max(spike, tails.surprise(tests.misses, found.miss)[0])
     spike = _with_hurdle(fit, spike) if outward else 0.0
     fine = it.move > c.CLIP * it.step  # a density says little of one step more on a coarse scale
     if fine and abs(it.gap) >= abs(it.gap - it.error):
@@ -134,7 +146,7 @@ def assess(
     found.spike = best
     # The season may account for a far value, or for wide errors at this time.
     unexpected = minmod(found.distance, 2 * it.gap * it.stretch / _spread(tests, it))
-    unexpected /= max(1.0, it.volatility, it.volatility**2 / 2)
+    unexpected /= _routine(it)
     extreme = _with_hurdle(fit, tails.surprise(tests.values, unexpected)[0])
     if extreme > best:
         best, reason = extreme, EXTREME
@@ -164,6 +176,9 @@ def learn(tests: Detectors, it: Facts, found: Findings, fit: Regression, held: b
     if it.move:  # as in a hurdle model: the zeros of an idle key say nothing of its sizes
         tails.learn(tests.errors, found.jump)
         tails.learn(tests.values, found.distance)
+        tails.learn(tests.misses, found.miss)
+        size = min(abs(it.miss), c.CLIP * max(tests.miss_spread * it.volatility, it.step))
+        tests.miss_spread += (size + 1e-200 - tests.miss_spread) * rate(moves, c.SPREAD_MEMORY)
     reach = c.CLIP * max(tests.fall_spread * it.volatility, it.floor)
     change = clip(it.gap - tests.recent_gap, reach)
     tests.recent_gap += change / c.MEDIUM + 1e-300

@@ -59,6 +59,7 @@ def fade(row: Floats, keep: float) -> None:
     key.mixture.weight *= keep
     key.tests.errors.weight *= keep
     key.tests.values.weight *= keep
+    key.tests.misses.weight *= keep
     records.fade(key.tests.records, keep)
     if key.totals.weight < _FEWEST / 2:  # too little is left: it is young again
         copy(row, _TOTALS, _TOTALS + length_of(gaussian.Moments), row, HEADER)
@@ -91,7 +92,9 @@ def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
         it.error_spread = recent / c.SLOT_FLOOR
     mixture.place(key.mixture, centre, recent, step, key.values.tied > 0, notes.parts)
     density, p_value = mixture.score(key.mixture, notes.parts, it.modelled)
-    return _in_units(call, key, centre), math.log(density / it.stretch + 1e-300), p_value
+    centre = _in_units(call, key, centre)
+    it.miss = it.value - centre
+    return centre, math.log(density / it.stretch + 1e-300), p_value
 
 
 @inline_kernel
@@ -161,6 +164,7 @@ def _start(key: Grown, signed: bool) -> None:
     mixture.start(key.mixture, level, spread)
     tails.start(key.tests.errors)
     tails.start(key.tests.values)
+    tails.start(key.tests.misses)
     detectors.centre_on(key.tests, key.usual)
 
 

@@ -35,6 +35,7 @@ class Facts(Layout):
     move = Float()  # the size of its change from the last
     step = Float()  # to which values are rounded
     stretch = Float()  # of one unit of the key's scale, at this value
+    miss = Float()  # of the forecast
     modelled = Float()
     floor = Float()  # the least spread that rounding leaves
     effect = Float()  # of the season
