@@ -84,7 +84,8 @@ def _measure(tests: Detectors, it: Facts, found: Findings) -> None:
     charts.inputs[VALUE] = it.value
     charts.inputs[LONG_VALUE] = tests.centre + clip(seen - tests.centre, 2 * c.CLIP * spread)
     charts.inputs[REPEATS] = math.sqrt(tests.repeats + 1) if it.move == 0 else 0.0
-    charts.inputs[ERRORS] = math.sqrt(min(abs(it.error) / it.usual_error, 2 * abs(gap), c.CLIP))
+    size = min(abs(it.error), 2 * abs(it.gap))  # a forecast that lags a recovery is no wider spread
+    charts.inputs[ERRORS] = math.sqrt(min(size / it.usual_error, c.CLIP))
     for k in (VALUE, LONG_VALUE):
         charts.units[k] = max(tests.spread, it.step)
     for k in range(SHORT_GAP, LONG_GAP + 1):

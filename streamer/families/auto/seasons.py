@@ -111,7 +111,7 @@ def learn(
     error: float,
     held: bool,
 ) -> None:
-    """Learn a value's rise above the level. While `held`, only slots that are empty do.
+    """Learn a value's rise above the level. While `held`, only a cycle with few visits does.
 
     What a slot learns is clipped by what it has seen, so one odd day is an incident, and the same
     on the next few is a routine.
@@ -131,7 +131,7 @@ def learn(
             miss = rise + seasons.base[k]
             within = miss - visit[MEAN] / visit[EVENTS] if visit[EVENTS] else 0.0
             size = max(abs(rise - at.effect), abs(within), spread)
-        elif held:
+        elif held and seasons.visits[k] > c.SEASON_MEMORY / 2 * seasons.known[k]:
             continue
         else:
             miss, size = clip(miss, c.CLIP * reach), min(abs(miss), c.CLIP**2 * reach)

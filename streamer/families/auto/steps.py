@@ -93,7 +93,7 @@ def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
     mixture.place(key.mixture, centre, recent, step, key.values.tied > 0, notes.parts)
     density, p_value = mixture.score(key.mixture, notes.parts, it.modelled)
     centre = _in_units(call, key, centre)
-    it.miss = it.value - centre
+    it.miss = 0.0 if key.away.events else it.value - centre  # at another level, its units differ
     return centre, math.log(density / it.stretch + 1e-300), p_value
 
 
