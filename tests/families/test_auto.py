@@ -198,6 +198,15 @@ def test_a_forecast_follows_the_week_and_its_band_holds():
     assert np.median(upper / lower) < np.exp(2 * 3 * 0.1)
 
 
+@pytest.mark.parametrize("idle", [0.5, 0.8])
+def test_the_band_of_a_key_that_is_idle_at_random_ends_among_its_other_values(idle):
+    times, rng, uppers = clock(4000, 3600), numpy_rng(12), []
+    for _ in range(7):  # about one key in fifty has a daily shape by chance
+        values = np.where(rng.random(len(times)) < idle, 0, rng.normal(100, 5, len(times)))
+        uppers.append(np.median(forecast_of(trained(values, times), times[-24:] + DAY)[2]))
+    assert 100 < np.median(uppers) < 115
+
+
 @pytest.mark.parametrize(
     ("season", "daily", "weekly"),
     [("auto", True, True), ("day", True, False), ("week", True, True), ("none", False, False)],

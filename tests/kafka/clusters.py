@@ -46,7 +46,7 @@ class Cluster:
     def spread(self, events):
         """Each key keeps to one partition, of as many as there now are."""
         self.sent += events
-        size = self.topics.size(self.input)
+        size = wait_until(lambda: self.topics.size(self.input))  # a broker may not know it yet
         places = (int(it["key"].partition(":")[2]) % size for it in events)
         records = zip(map(json.dumps, events), places, strict=True)
         self.topics.fill(self.input, [{"value": text, "partition": n} for text, n in records])

@@ -174,7 +174,7 @@ class Auto(Poolable[AutoSettings]):
         self, row: Floats, shared: Floats, times: Floats, level: float
     ) -> tuple[Floats, Floats, Floats]:
         own = row[: len(row) - int(Header(row).tail)]
-        if not is_grown(own):
+        if not is_grown(own) or queries.is_intermittent(own):
             return super().forecast(row, shared, times, level)
         bands, reach = np.empty((3, len(times))), StudentBelief(0, 1, queries.GAP_DOF).ppf
         queries.project(self._call(shared, times, times), own, reach((1 + level) / 2), bands)

@@ -76,6 +76,16 @@ def parts(row: Floats, notes: Notes) -> dict[str, list[Part]]:
     return found
 
 
+def is_intermittent(row: Floats) -> bool:
+    """Whether a key often repeats a value and nothing foretells its others, so no band fits."""
+    key = Seasonal(row)
+    foretold = key.tests.miss_spread < c.SLOT_FLOOR * key.tests.spread
+    if len(row) >= length_of(Seasonal):  # by chance, the ratio is 2 (von Neumann 1941)
+        hours = key.seasons.slots[: seasons.SLOTS[seasons.HOURS], seasons.MEAN]
+        foretold |= np.var(hours - np.roll(hours, 1)) < np.var(hours)
+    return key.fit.moves < c.SLOT_FLOOR * key.fit.weight and not foretold
+
+
 @kernel
 def project(call: Call, row: Floats, reach: float, bands: Any) -> None:
     """Fill in the usual value at each of the call's times, and `reach` spreads either side of it.
