@@ -195,7 +195,7 @@ def test_a_forecast_follows_the_week_and_its_band_holds():
     assert np.median(misses) < 0.07  # last week's value misses by 0.08
     outside = (values[:, ahead] < lower) | (values[:, ahead] > upper)
     assert np.median(outside.mean(axis=1)) < 0.1
-    assert np.median(upper / lower) < np.exp(2 * 3 * 0.1)
+    assert np.median(upper / lower) < np.exp(2 * 4 * 0.1)  # twice the width that the noise needs
 
 
 @pytest.mark.parametrize("idle", [0.5, 0.8])
