@@ -49,19 +49,20 @@ def measure(records: Records, step: Step) -> None:
 
 
 @inline_kernel
-def fade(records: Records, keep: float) -> None:
-    for k in range(CHARTS):
-        inward = (1 - keep) * (records.highest[k] - records.lowest[k]) / 2
-        records.lowest[k] += inward
-        records.highest[k] -= inward
+def retract(records: Records) -> None:
+    """Unlearn the run-up to an alert, or each incident would have to go further than the last."""
+    for k in range(SHORT_GAP, CHARTS):
+        records.lowest[k], records.highest[k] = records.low_edge[k], records.high_edge[k]
 
 
 @inline_kernel
 def learn(records: Records, step: Step, held: bool) -> None:
     """While `held`, the ranges of gaps and errors stand still, for the next incident to leave."""
-    fade(records, 1 - 1 / c.RECORD_MEMORY)
     records.weight += not held
     for k in range(CHARTS):
+        inward = (records.highest[k] - records.lowest[k]) / (2 * c.RECORD_MEMORY)
+        records.lowest[k] += inward
+        records.highest[k] -= inward
         average = records.averages[k] = step.averages[k] + 1e-300
         if records.weight <= c.SHORT:
             records.lowest[k] = records.highest[k] = average

@@ -57,13 +57,10 @@ def fade(row: Floats, keep: float) -> None:
     key.batches.weight, key.batches.squares = key.batches.weight * keep, key.batches.squares * keep
     key.fit.weight, key.usual.weight = max(key.fit.weight * keep, 1.0), key.usual.weight * keep
     key.mixture.weight *= keep
-    key.tests.errors.weight *= keep
-    key.tests.values.weight *= keep
-    key.tests.misses.weight *= keep
-    records.fade(key.tests.records, keep)
+    # Tails and ranges stay: a short memory cannot tell what is rare.
     if key.totals.weight < _FEWEST / 2:  # too little is left: it is young again
         copy(row, _TOTALS, _TOTALS + length_of(gaussian.Moments), row, HEADER)
-        row[length_of(Young) :] = 0.0
+        row[length_of(Young) : length_of(Grown)] = 0.0
         key.credits[:] = 0.0
 
 
@@ -185,6 +182,8 @@ def _follow_episode(row: Floats, notes: Notes, threshold: float) -> float:
     away.side = notes.side if notes.evidence > threshold else away.side
     away.gap += (it.gap - away.gap) / away.events
     away.spread += (abs(it.gap - away.gap) + FINEST - away.spread) / away.events
+    if away.events == c.SHORT and abs(away.gap) > c.CLIP * it.gap_spread:  # no mere wandering
+        records.retract(key.tests.records)
     if away.events == c.LONG:  # the densities must follow a change that lasts
         key.mixture.weight = key.values.weight = key.logs.weight = 0.0
         key.values.scatter = key.logs.scatter = 0.0
