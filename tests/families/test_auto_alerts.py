@@ -271,3 +271,28 @@ def test_a_key_says_whether_it_is_alerting_and_why():
         "score": line["score"].item(),
         "why": line["why"].item(),
     }
+
+
+@pytest.mark.parametrize("half_life", [100, "1h", "1d"])
+def test_a_half_life_adds_no_false_alerts(half_life):
+    assert by_chance(alerts(noise(5000), half_life=half_life))
+
+
+def test_seasons_outlast_a_long_silence_under_a_half_life():
+    times = clock(20 * 288)
+    times[14 * 288 :] += 30 * DAY
+    values = noise(len(times), sd=3) + 30 * np.sin(2 * np.pi * times / DAY)
+    assert by_chance(Model(half_life="1d").feed(values, times)["alert"][:, 14 * 288 :])
+
+
+def test_the_run_up_to_each_alert_does_not_hide_the_tenth_incident():
+    values, spans = noise(12_000), [slice(at, at + 60) for at in 2000 + 1037 * np.arange(10)]
+    for span in spans:
+        values[:, span] += 25
+    assert on_most_keys(alerts(values, 300)[:, spans[-1]].any(axis=1), share=0.7)
+
+
+def test_a_tall_daily_job_may_vary_more_than_the_rest_of_the_day():
+    values = noise(30 * 288, 10, 1)
+    values[:, 24::288] = noise(30)
+    assert by_chance(alerts(values, 300)[:, 14 * 288 + 24 :: 288], rate=0.02)

@@ -71,7 +71,7 @@ def test_batches_and_restarts_change_no_bit_once_the_table_overflows(family):
     events, keys = population(family, 2000, 5)
     whole, model, parts = Driver(family, prior="pooled"), Driver(family, prior="pooled"), []
     expected = whole.feed(events, keys)
-    assert whole.arena.shared[pooling.FOLDED] > 0
+    assert pooling.Pool(whole.arena.shared).folded > 0
     for start in range(0, len(keys), 777):
         parts.append(model.feed(events[start : start + 777], keys[start : start + 777]))
         model = model.restarted()

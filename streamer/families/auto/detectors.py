@@ -65,7 +65,8 @@ def _spread(tests: Detectors, it: Facts) -> float:
 @inline_kernel
 def _routine(it: Facts) -> float:
     """How much wider errors are at this time, in own units: large ones outgrow their logs."""
-    return max(1.0, it.volatility, it.volatility**2 / 2)
+    peak = math.exp(it.effect) if it.effect > 1 else 1.0  # errors grow with a tall one
+    return max(peak, it.volatility, it.volatility**2 / 2)
 
 
 @inline_kernel
