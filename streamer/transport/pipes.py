@@ -6,6 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from streamer.codecs.machine import BLOCK
+from streamer.codecs.text import count_of
+
 READ_SIZE = 1 << 20
 
 
@@ -17,11 +20,10 @@ def enlarge(descriptor: int) -> None:
 
 def by_lines(text: bytes, most: int, ending: bytes) -> Iterator[bytes]:
     """Yield the text in pieces of at most this many lines."""
-    start = 0
-    if len(text) > most:
-        is_end = np.frombuffer(text, np.uint8) == ord(ending)
-        if np.count_nonzero(is_end) > most:
-            for end in np.flatnonzero(is_end)[most - 1 : -1 : most].tolist():
-                yield text[start : end + 1]
-                start = end + 1
+    start, data = 0, np.frombuffer(text, np.uint8)
+    # The kernel reads whole blocks, and this text has no padding.
+    if count_of(data, 0, max(len(data) - BLOCK, 0), ord(ending)) + BLOCK > most:
+        for end in np.flatnonzero(data == ord(ending))[most - 1 : -1 : most].tolist():
+            yield text[start : end + 1]
+            start = end + 1
     yield text[start:]
