@@ -10,7 +10,7 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from streamer.cli import logs
-from streamer.cli.garbage import collect_seldom
+from streamer.cli.allocator import collect_seldom, reuse_blocks
 from streamer.errors import ConfigError, StreamerError, suggest
 
 COMMANDS = [
@@ -79,3 +79,4 @@ def main() -> None:
     # Nothing here gains from BLAS's threads, and starting them costs time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     collect_seldom()
+    reuse_blocks()

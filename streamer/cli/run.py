@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
-from streamer.cli.garbage import collect_promptly
+from streamer.cli.allocator import collect_promptly
 from streamer.cli.progress import showing_progress
 from streamer.cli.settings import REPEATABLE, load_config, model_options
 from streamer.errors import ConfigError, StreamerError

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
+from streamer.cli.allocator import collect_promptly
 from streamer.cli.answers import opened
-from streamer.cli.garbage import collect_promptly
 from streamer.cli.settings import load_config
 from streamer.cli.state_options import own_state
 from streamer.daemon.signals import Signals
