@@ -30,7 +30,6 @@ class IncidentKeeper:
         """Give a new shard's ledger what the local file has for it."""
         ledger = model.shards[shard].ledger
         stored = self._select(model, shard, "_unfinished = 1")[::-1]
-        ledger.paging = model.definition.paging
         ledger.install(stored)
         self.committed(
             shard, {it.id: it for it in stored + self._select(model, shard, "key IS NULL")}

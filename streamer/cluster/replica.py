@@ -147,7 +147,7 @@ class Replica:
         stored = reader.totals(model.name).get(number)
         cold = reader.cold_rows(model.name) if stored else None
         with self.engine.lock:
-            model.shards[number] = Shard(stored or Totals.new(model.family), cold)
+            model.place(number, Shard(stored or Totals.new(model.family), cold))
             self.incidents.open(model, number)
 
     def _release(self, numbers: Iterable[int]) -> None:

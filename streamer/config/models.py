@@ -73,6 +73,10 @@ class Definition:
         definition = Definition.read(name, from_plain(settings, "the checkpoint"), time)
         return replace(definition, fields=fields, paging=paging)
 
+    def is_live(self, now: float, machine_time: float) -> bool:
+        """Whether a time is near enough to the machine's clock for an incident to page."""
+        return machine_time - now <= self.paging.max_age + self.family.policy.window
+
     def deriving(self, formulas: Formulas) -> "Definition":
         explainers = self.family.settings.explain_by
         return replace(self, fields=formulas.behind([*self._learned_fields(), *explainers]))

@@ -87,7 +87,7 @@ class Ledger:
 
     def __init__(self, budget: Floats) -> None:
         self.budget = budget
-        self.paging = Paging()
+        self.notify = False  # whether what pages goes into the outbox
         self.open: dict[str | None, Incident] = {}  # by key
         self.news: list[Incident] = []  # since the engine last took them
         self.next_lapse = -math.inf  # none of its incidents can lapse until now passes this
@@ -114,7 +114,7 @@ class Ledger:
         """Make news of an incident. `live` is whether its model was, just then."""
         self.budget[Budget.opened] += incident.revision == 0
         paged, revision = incident.paged or live, incident.revision + 1
-        untold = paged and self.paging.notify
+        untold = paged and self.notify
         self.news.append(
             self.amend(structs.replace(incident, revision=revision, paged=paged, untold=untold))
         )
@@ -160,13 +160,10 @@ class Ledger:
             if len(self._resolved) > MOST_RESOLVED:
                 self._drop(next(iter(self._resolved)))
 
-    def is_live(self, now: float, arrived: float, window: float) -> bool:
-        return arrived < math.inf and now >= arrived - self.paging.max_age - window
-
-    def page_open(self, now: float, arrived: float, window: float) -> None:
-        """If the model is live, what is still open pages, however long ago it began."""
-        for key in sorted(self._unpaged, key=str) if self.is_live(now, arrived, window) else ():
-            self.amend(structs.replace(self.open[key], paged=True, untold=self.paging.notify))
+    def page_open(self) -> None:
+        """The model is live, so what is still open pages, however long ago it began."""
+        for key in sorted(self._unpaged, key=str):
+            self.amend(structs.replace(self.open[key], paged=True, untold=self.notify))
 
     def outbox(self) -> list[Incident]:
         return list(self._untold.values())

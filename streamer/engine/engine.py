@@ -156,7 +156,8 @@ class Engine:
                 with self.lock:
                     if not (closed := model.close_windows(number, arrived, allowance)):
                         end_silent(model.family, shard)
-                        shard.ledger.page_open(shard.now.time, arrived, model.family.policy.window)
+                        if model.definition.is_live(shard.now.time, arrived):
+                            shard.ledger.page_open()
                     news, shard.ledger.news = shard.ledger.news, []
                     model.incidents_opened += sum(it.revision == 1 for it in news)
                     model.pages_ended += sum(it.paged and it.end is not None for it in news)

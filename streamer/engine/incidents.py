@@ -10,6 +10,7 @@ from msgspec import structs
 from streamer.columns import Column, Floats, Ints, Sparse, Texts
 from streamer.config.models import Definition
 from streamer.detect import budget, explain, trace
+from streamer.detect.budget import Budget
 from streamer.detect.explain import LABELS_A_FIELD, Shares
 from streamer.detect.incidents import Incident, incident_id
 from streamer.detect.lapses import patience, time_left
@@ -86,8 +87,26 @@ def _rounded(usual: float, value: float) -> float:
     return round(usual, 3 - math.floor(math.log10(gap))) if 0 < gap < math.inf else usual
 
 
-class Following:
-    """One batch of observations, after the family has seen it."""
+def update_incidents(
+    definition: Definition,
+    shard: Shard,
+    slots: Ints,
+    observations: Observations,
+    predictions: Mapping[str, Column],
+    shares: Shares | None,
+) -> None:
+    """Open, amend and resolve a shard's incidents, after its family has learned a batch."""
+    episodes, family = predictions["episode"], definition.family
+    assert isinstance(episodes, Sparse)
+    if len(episodes.events) or family.settings.explain_by:
+        shares = shares or shares_of(family, observations, predictions)
+        _Update(definition, shard, slots, observations, predictions, shares).run()
+    else:
+        shard.ledger.budget[Budget.watched] += len(slots)
+
+
+class _Update:
+    """One batch in which an episode has changed, or whose labels `explain_by` must learn."""
 
     def __init__(
         self,
@@ -195,7 +214,7 @@ class Following:
         seen = self._seen
         now = seen.times[i] if seen.nows is None else max(seen.nows[i], seen.times[i])
         now = seen.arrived if math.isnan(seen.times[i]) else now
-        return self._shard.ledger.is_live(float(now), seen.arrived, self._family.policy.window)
+        return self._definition.is_live(float(now), seen.arrived)
 
     def _explanation(self, i: int, record: dict[str, Any]) -> list[dict[str, Any]]:
         self._absorb(i + 1)

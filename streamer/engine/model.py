@@ -11,7 +11,7 @@ from streamer.config.models import Definition
 from streamer.detect import budget
 from streamer.detect.explain import Shares
 from streamer.engine.events import Events
-from streamer.engine.incidents import Following, shares_of
+from streamer.engine.incidents import shares_of, update_incidents
 from streamer.engine.keys import tags_of
 from streamer.engine.maintenance import paused
 from streamer.engine.mismatch import MismatchCheck
@@ -54,8 +54,13 @@ class ShardedModel:
         self.selector = Selector(definition)
         self.wanted = self.selector.wanted
         self.windowing = Windowing(definition) if self.family.settings.every else None
-        for shard in self.shards.values():
-            shard.ledger.paging, shard.ledger.next_lapse = definition.paging, -math.inf
+        for number, shard in self.shards.items():
+            self.place(number, shard)
+
+    def place(self, number: int, shard: Shard) -> None:
+        """Make a shard this model's, under its present settings."""
+        shard.ledger.notify, shard.ledger.next_lapse = self.definition.paging.notify, -math.inf
+        self.shards[number] = shard
 
     @property
     def longest_row(self) -> int:
@@ -66,7 +71,7 @@ class ShardedModel:
         now = max((shard.now.time for shard in list(self.shards.values())), default=-math.inf)
         if now == -math.inf:
             return not (self.definition.time or self.family.settings.needs_time)
-        return now >= machine_time - self.definition.paging.max_age - self.family.policy.window
+        return self.definition.is_live(now, machine_time)
 
     def read(self, table: Table) -> Reading:
         reading = self.selector.read(table)
@@ -171,9 +176,7 @@ class ShardedModel:
         predictions = shard.feed(self.family, slots, seen, learn)
         if learn:
             self.tally.totals += shard.tally.totals - before
-            shard.ledger.paging = self.definition.paging
-            shares = shares or shares_of(self.family, seen, predictions)
-            Following(self.definition, shard, slots, seen, predictions, shares).run()
+            update_incidents(self.definition, shard, slots, seen, predictions, shares)
         else:
             self.tally.add(predictions)
         return predictions

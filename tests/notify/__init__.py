@@ -2,7 +2,7 @@ import threading
 from types import SimpleNamespace
 
 from streamer.detect.budget import new_budget
-from streamer.detect.incidents import Incident, Ledger, Paging, incident_id
+from streamer.detect.incidents import Incident, Ledger, incident_id
 
 NOON = 1_710_417_600  # on Thursday 14 March 2024, in UTC
 
@@ -14,6 +14,6 @@ def incident(key="/cart", model="traffic", **fields):
 
 def engine_with_ledger():
     ledger = Ledger(new_budget())
-    ledger.paging = Paging(notify=True)
+    ledger.notify = True
     shards = [(None, 0, SimpleNamespace(ledger=ledger))]
     return SimpleNamespace(lock=threading.RLock(), shards=lambda: shards), ledger
