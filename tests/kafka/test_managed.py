@@ -25,6 +25,7 @@ from testbed.running import ROOT, running
 from tests.kafka.test_cluster import Cluster, events
 from tests.kafka.variants import ManagedBroker
 
+AWS_FILES = "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"
 ALICE = {"sasl_plain_username": "alice", "sasl_plain_password": PASSWORD}
 
 
@@ -60,9 +61,7 @@ def aws(monkeypatch):
         monkeypatch.delenv(name)
     made_up = {
         "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": "absent",
-        "AWS_SHARED_CREDENTIALS_FILE": "absent",
-        "BOTO_CONFIG": "absent",
+        **dict.fromkeys(AWS_FILES, "absent"),
         "AWS_DEFAULT_REGION": "eu-west-1",
         "AWS_ACCESS_KEY_ID": "MADEUPKEY",
         "AWS_SECRET_ACCESS_KEY": "made-up-secret",
