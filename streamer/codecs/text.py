@@ -69,13 +69,19 @@ def skip_space(data: Bytes, at: int, end: int) -> int:
 
 
 @inline_kernel
+def digits_at(data: Bytes, at: int) -> tuple[int, int]:
+    """Return the next eight bytes, each less "0", and how many at their start are digits."""
+    values = word_at(data, at) ^ 0x3030303030303030
+    others = (values + 0x7676767676767676 | values) & ~0x7F7F7F7F7F7F7F7F  # bytes past 9
+    return values, trailing_zeros(others) >> 3
+
+
+@inline_kernel
 def skip_digits(data: Bytes, at: int, end: int) -> int:
     while at < end:
-        values = word_at(data, at) ^ 0x3030303030303030
-        others = (values + 0x7676767676767676 | values) & ~0x7F7F7F7F7F7F7F7F  # bytes past 9
-        if others:
-            at += trailing_zeros(others) >> 3
-            break
+        count = digits_at(data, at)[1]
+        if count < 8:
+            return min(at + count, end)
         at += 8
     return min(at, end)
 

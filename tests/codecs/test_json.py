@@ -71,6 +71,31 @@ def test_damaged_records_are_refused_exactly_when_the_standard_library_refuses_t
     assert [r for r, ok in zip(records, accepted, strict=True) if ok != is_object(r)] == []
 
 
+def test_a_record_is_read_the_same_whatever_record_came_before():
+    shapes = [
+        b'{"a":%b,"x":[%b,{"y":%b}],"b":{"c":%b}}',
+        b' { "b.c" : %b , "b" : { "c" : %b } , "a" : %b , "\\u0061" : %b } ',
+        b'{"l":[%b,%b],"x":%b,"b":{"x":%b}}',
+        b'{"x":[' + b"0," * 253 + b'%b,%b],"b.c":%b,"a":%b}',
+    ]
+    numbers = [b"1", b"-0.5e3", b"true", b"null", b"01", b"1.", b"NaN", b"", b"tru", b"[1]"]
+    texts = [b'"x"', b'""', '"é"'.encode(), b'"\\n"', b'"\\"', b'"\xff"', b'"\\ud83d"', b'"x" ']
+    fields, rng, records = ["a", "b.c", "l", "x[0]"], python_rng(), []
+    for _ in range(1000):
+        shape, kinds = rng.choice(shapes), rng.choices([numbers, texts], k=4)
+        for odd in (0, 0, 0.3, 0):
+            record = shape % tuple(rng.choice(it if rng.random() < odd else it[:3]) for it in kinds)
+            records.append(record if rng.random() > odd else record[: rng.randrange(99)] + b"}")
+
+    def cells(table):
+        found = [(it.texts.to_bytes(), it.kinds) for it in table.cells.values()]
+        return list(zip(table.faults, *(part for it in found for part in it), strict=True))
+
+    # No shape is kept across a bad record.
+    apart = [each for record in records for each in (record, b"x")]
+    assert cells(decode(records, fields)) == cells(decode(apart, fields))[::2]
+
+
 def test_utf8_is_checked_as_python_checks_it():
     edges = [0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0]
     records = [

@@ -14,7 +14,9 @@ from streamer.codecs.batch import Wanted
 from streamer.codecs.cells import Grid
 from streamer.codecs.codec import Codec, Parsed
 from streamer.codecs.json.paths import Paths
-from streamer.codecs.json.scan import find_stops, new_stack, scan
+from streamer.codecs.json.scalars import find_stops
+from streamer.codecs.json.scan import new_stack, scan
+from streamer.codecs.json.shapes import new_shape
 from streamer.codecs.machine import SLACK
 from streamer.codecs.table import CellTable
 from streamer.columns import Bytes, Texts
@@ -55,7 +57,7 @@ class JsonDecoder(Codec):
         count, stack = records.size, new_stack(len(self.fields))
         grid, faults = Grid.blank(len(self.fields), count), np.empty(count, np.uint8)
         stops = find_stops(records.data, spare - SLACK)
-        used = scan(*records, stops, spare, self._paths, stack, *grid, faults)
+        used = scan(*records, stops, spare, self._paths, stack, new_shape(), grid, faults)
         raw = records._replace(data=records.data[: used + SLACK])
         cells = {name: grid.column(raw.data, i, count) for i, name in enumerate(self.fields)}
         return self.table(raw, faults, cells, partial(field_names, raw))

@@ -6,11 +6,12 @@ import numpy as np
 
 from streamer.codecs.digits import write_integer
 from streamer.codecs.machine import SLACK, byte_at, multiply_add, put_byte, strtod
-from streamer.codecs.text import LOWER_CASE, LOWER_E, MINUS, PLUS, ZERO, is_digit, peek
+from streamer.codecs.text import LOWER_CASE, LOWER_E, MINUS, PLUS, ZERO, digits_at, is_digit, peek
 from streamer.columns import Bytes
 from streamer.jit import inline_kernel, kernel
 
 _EXACT_POWERS = np.array([float(10**n) for n in range(23)])
+_SMALL_POWERS = 10 ** np.arange(9, dtype=np.uint64)
 _MAX_DIGITS = 18  # that surely fit an int64
 MAX_LENGTH = 1500  # any double, written out in full, is shorter
 
@@ -36,10 +37,20 @@ def _parse_slowly(data: Bytes, start: int, end: int, exponent: int, scratch: Byt
 
 @inline_kernel
 def _take_digits(data: Bytes, at: int, end: int, digits: np.uint64) -> tuple[int, np.uint64]:
-    while at < end and is_digit(byte_at(data, at)):
-        digits = digits * np.uint64(10) + np.uint64(byte_at(data, at) - ZERO)
-        at += 1
-    return at, digits
+    """Eight at a time: neighbouring digits are joined, then pairs of them, then fours."""
+    while True:
+        values, count = digits_at(data, at)
+        count = min(count, end - at)
+        if count <= 0:
+            return at, digits
+        ones = values << 64 - 8 * count
+        twos = (ones * 10 + (ones >> 8)) & 0x00FF00FF00FF00FF
+        fours = (twos * 100 + (twos >> 16)) & 0x0000FFFF0000FFFF
+        eight = (fours * 10000 + (fours >> 32)) & 0xFFFFFFFF
+        digits = digits * _SMALL_POWERS[np.uint64(count)] + np.uint64(eight)
+        if count < 8:
+            return at + count, digits
+        at += 8
 
 
 @inline_kernel
