@@ -98,10 +98,13 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if compiled.library.has_dynamic_globals:  # it holds addresses of this process
             return
         path, draft = self._path(signature, compiled.codegen), self._folder / f"{uuid.uuid4()}.tmp"
+        # Loading a callee's environment imports its module, and numba's for arrays imports scipy.
+        *parts, environments = compiled._reduce()
+        body = serialize.dumps((*parts, [it for it in environments if it.consts]))
         with suppress(OSError):  # a read-only or full disk costs only the next start's time
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
-                draft.write_bytes(_sealed(path, serialize.dumps(compiled._reduce())))
+                draft.write_bytes(_sealed(path, body))
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
