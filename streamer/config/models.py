@@ -18,9 +18,9 @@ from streamer.errors import suggest
 from streamer.families import FAMILIES, family_class
 from streamer.forecast.family import Family
 from streamer.forecast.settings import Settings
+from streamer.time.zones import DAY
 
 DEFAULT_FAMILY = "auto"
-_DAY = 86400.0  # windows this long start at local midnight
 
 
 @dataclass(frozen=True)
@@ -114,15 +114,14 @@ class Definition:
         plain["fields"] = Formulas(self.fields).behind(self._learned_fields())
         if settings.every:
             plain |= {"every": settings.window, "measure": self.family.measure}
-            plain |= {"timezone": settings.timezone} if settings.window >= _DAY else {}
+            plain |= {"timezone": settings.timezone} if settings.window >= DAY else {}
         if settings.half_life is not None:
             plain["half_life"] = "a duration" if isinstance(settings.half_life, str) else "a count"
         return plain
 
 
 def _check_together(settings: Settings, counter: bool) -> None:
-    adds_up = settings.measure in ("count", "sum", "distinct")
-    if adds_up and getattr(settings, "transform", None) == "log":
+    if settings.adds_up and getattr(settings, "transform", None) == "log":
         raise ValueError(f"an empty window's {settings.measure} is 0; remove `transform: log`")
     if counter and (settings.explain_by or settings.measure in ("count", "distinct")):
         name = "explain_by" if settings.explain_by else f"measure: {settings.measure}"

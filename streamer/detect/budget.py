@@ -17,8 +17,9 @@ from streamer.detect.episodes import Policy
 from streamer.detect.transitions import ACCEPTED, RECOVERED, REVIEWED, Transition
 from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import Array, Float, Layout, length_of
+from streamer.time.zones import DAY
 
-_DAY, _FARTHEST = 86400.0, 1e100
+_FARTHEST = 1e100
 # With no event time, a day's count is not known until a day has passed. The bar then follows the
 # count so far, times the number of e-folds that this is likely to grow through.
 _UNTIMED_HEADROOM = 8.0
@@ -37,6 +38,8 @@ class Budget(Layout):
     began = Float()  # the first now that its windows saw
     heard = Float()  # its first few events, and the latest of their times
     foremost = Float()
+    lead = Float()  # how far one of its first keys was ahead of all before it, and now just then
+    led_at = Float()
     count = Float()  # observations between these two times
     first = Float()
     latest = Float()
@@ -57,11 +60,11 @@ def count(budget: Budget, time: float, timed: bool) -> float:
     budget.count += 1
     if (budget.latest or -_FARTHEST) < time < math.inf:
         budget.first, budget.latest = budget.first or time, time
-        if time - budget.first > 2 * _DAY:
-            budget.count, budget.first = budget.count * _DAY / (time - budget.first), time - _DAY
+        if time - budget.first > 2 * DAY:
+            budget.count, budget.first = budget.count * DAY / (time - budget.first), time - DAY
     span = budget.latest - budget.first
-    if span > 0 and (timed or span >= _DAY):
-        return budget.count * _DAY / max(span, 1.0)
+    if span > 0 and (timed or span >= DAY):
+        return budget.count * DAY / max(span, 1.0)
     return budget.count * _UNTIMED_HEADROOM
 
 

@@ -245,8 +245,11 @@ def weigh(
             news = AMENDED
     if news or kind != WENT_ON:
         record(log, i, row, kind, news)
-    if (away or not policy.silences) and _has_lasted(policy, key, episode, value):
-        close(log, i, row, ACCEPTED if episode.lately > _SELDOM else RECOVERED)
+    # A key that is on its way back may yet recover, so a change is accepted only while it shows.
+    shows, seldom = episode.presence >= episode.lately, episode.lately <= _SELDOM
+    ripe = away or ((shows or seldom) and not policy.silences)
+    if ripe and _has_lasted(policy, key, episode, value):
+        close(log, i, row, RECOVERED if seldom else ACCEPTED)
         key.phase = ACCEPTING
     return STILL_AWAY if away or present else 1.001 / _CALM_EVENTS
 

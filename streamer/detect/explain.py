@@ -18,7 +18,7 @@ from streamer.state.layout import Array, Float, Layout, Part, length_of
 from streamer.state.rows import Heap
 from streamer.state.sections import CONTRIBUTORS, lacking, row_at, section, widen_slot
 
-LABELS_A_FIELD = 64
+_LABELS_A_FIELD = 64
 _TEXT = 64  # bytes of a label that are kept to show; its hash tells it from others
 _WHOLE = -1.0  # the tag of a list's first entry, which sums all of the key's events
 _RECENT_EVENTS = 32.0  # with no windows, what stands for the latest one
@@ -168,6 +168,11 @@ def absorb(
             used = add(floats[_ROLL:], used, _CONTRIBUTOR, shares.records[k])
         Roll(floats).used, Roll(floats).away = used, away[i]
     return len(slots), 0
+
+
+def most_shares(fields: Sequence[str]) -> int:
+    """Return how many labels a key or a window keeps for these fields, with the sum of all."""
+    return 1 + _LABELS_A_FIELD * len(fields)
 
 
 def explanation(

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from streamer.columns import Floats
 from streamer.detect.budget import Budget
-from streamer.time.zones import iso
+from streamer.time.zones import DAY, iso
 
 MOST_RESOLVED = 20_000  # that a model keeps; each is up to 3 kB
 
@@ -21,7 +21,7 @@ class Paging(msgspec.Struct, frozen=True):
 
     max_age: float = 900.0
     notify: bool = False
-    keep: float = 90 * 86400.0
+    keep: float = 90 * DAY
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +41,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     explained_by: list[dict[str, Any]] = []
     timed: bool = True  # otherwise times are those of arrival
     n: int = 0  # the key's, when it began
+    heard: tuple[int, float] | None = None  # if not timed: its latest known `n`, and since when
     values: bytes = b""  # the key's trace, once it is resolved; until then that is in the row
     revision: int = 0  # counts its news: opened, far worse, resolved
     paged: bool = False  # it has been open while its model was live

@@ -2,7 +2,9 @@
 
 import math
 
-_UNITS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86400.0}
+from streamer.time.zones import DAY, HOUR
+
+_UNITS = {"second": 1.0, "minute": 60.0, "hour": HOUR, "day": DAY}
 
 
 def departure(value: float, usual: float, unit: str = "") -> str:
@@ -26,7 +28,7 @@ def traffic(count: float, usual: float, window: float, silence: float) -> str:
     """Compare a window's count with the usual, as in `139 events a minute, usually 371`."""
     if count == 0:
         longer = (it for it in _UNITS.values() if it >= window and usual * it >= window)
-        span = window if usual >= 1 else next(longer, max(window, _UNITS["day"]))
+        span = window if usual >= 1 else next(longer, max(window, DAY))
         rate = f"{_number(usual * span / window, 3)} {_each(span)}"
         return f"no events for {duration(max(silence, window))}, usually {rate}"
     events = "1 event" if count == 1 else f"{count:,.0f} events"

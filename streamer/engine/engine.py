@@ -15,7 +15,7 @@ from streamer.codecs.table import CellTable
 from streamer.columns import Column, Floats, Ints, take
 from streamer.detect.incidents import Incident
 from streamer.engine.events import Events
-from streamer.engine.incidents import end_silent
+from streamer.engine.lapses import end_silent
 from streamer.engine.model import ShardedModel
 from streamer.engine.reading import Reading
 from streamer.engine.shard import Shard

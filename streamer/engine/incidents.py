@@ -11,9 +11,9 @@ from streamer.columns import Column, Floats, Ints, Sparse, Texts
 from streamer.config.models import Definition
 from streamer.detect import budget, explain, trace
 from streamer.detect.budget import Budget
-from streamer.detect.explain import LABELS_A_FIELD, Shares
+from streamer.detect.explain import Shares
 from streamer.detect.incidents import Incident, incident_id
-from streamer.detect.lapses import patience, time_left
+from streamer.detect.lapses import patience
 from streamer.detect.transitions import (
     ACCEPTED,
     AMENDED,
@@ -29,8 +29,7 @@ from streamer.engine.shard import Shard
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Observations
 from streamer.state.layout import length_of
-from streamer.state.rows import Header
-from streamer.state.sections import CONTRIBUTORS, TRACE, section_of
+from streamer.state.sections import CONTRIBUTORS, section_of
 
 NO_SHARES = Shares(np.zeros((0, explain.SHARE)), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
@@ -60,25 +59,6 @@ def shares_of(
         totals = numbers[:, 0] if numbers.shape[1] else counts
     fields = [(name, it, tags_of(it)) for name, it in zip(names, events.explainers, strict=True)]
     return explain.shares_of(fields, counts, totals)
-
-
-def end_silent(family: Family[Any], shard: Shard) -> None:
-    """Let the incidents of long silent keys lapse. All windows that are due must have closed."""
-    ledger, now = shard.ledger, shard.now.time
-    if now <= ledger.next_lapse or not ledger.open:
-        return
-    span = patience(family.policy, family.fading.expire_after)
-    ledger.next_lapse = now + span
-    for key, incident in list(ledger.open.items()):
-        if key is None or not incident.timed:
-            continue
-        left = incident.start + span - now  # at least, which spares reading most rows
-        if left < 0:
-            row = shard.row_at(shard.bring(Texts.of([key]))[0])
-            if (left := time_left(row, now, span, family.fading.pauses)) < 0:
-                ledger.lapse(key, Header(row).clock, span, trace.packed(section_of(row, TRACE)))
-                continue
-        ledger.next_lapse = min(ledger.next_lapse, now + left)
 
 
 def _rounded(usual: float, value: float) -> float:
@@ -221,7 +201,7 @@ class _Update:
         family, row = self._family, self._shard.row_at(self._slots[i])
         if family.multivariate and record["reason"] and not _by_surprise(family):
             return []  # the shares are of the first field
-        adds_up = family.measure in ("count", "sum", "distinct") and len(family.inputs) == 1
+        adds_up = family.settings.adds_up and len(family.inputs) == 1
         ratio = record["value"] / max(record["usual_then"], 1e-100) if adds_up else None
         direction = 1.0 if _by_surprise(family) else record["direction"]
         names = family.settings.explain_by
@@ -232,10 +212,7 @@ class _Update:
         settings, done = self._family.settings, self._absorbed
         if not (settings.explain_by and len(self._shares.starts)) or done >= end:
             return
-        away, most = (
-            np.asarray(self._predictions["away"]),
-            1 + LABELS_A_FIELD * len(settings.explain_by),
-        )
+        away, most = np.asarray(self._predictions["away"]), explain.most_shares(settings.explain_by)
         away = away if self._seen.paused is None else away | self._seen.paused  # so it is not usual
         slots, windowed = self._slots[:end], bool(settings.every)
         with self._shard.changing(slots[done:]) as arena:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from streamer.engine.engine import Engine, Scored
 from streamer.engine.model import ShardedModel
 from streamer.engine.reading import Reading
 from streamer.forecast.inputs import Comparison, Flag, Input, Label, Match, Vector
+from streamer.time.zones import iso
 
 _EVENTS_SHOWN = 5
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Preview:
@@ -126,7 +125,8 @@ def _event(model: ShardedModel, reading: Reading, index: int) -> dict[str, Any]:
         elif isinstance(read, Flag | Comparison | Match):
             value = bool(value)
         values[_title(read)] = value
-    time = {"time": _iso(times[0])} if model.definition.time else {}
+    instant = None if math.isnan(times[0]) else iso(times[0]).replace("Z", "+00:00")
+    time = {"time": instant} if model.definition.time else {}
     return {"key": keys.to_strings()[0], **time, "values": values}
 
 
@@ -137,10 +137,3 @@ def _title(read: Input) -> str:
         case Match(where):
             return spelled(where)
     return read.field
-
-
-def _iso(seconds: float) -> str | float | None:
-    try:
-        return None if math.isnan(seconds) else (_EPOCH + timedelta(seconds=seconds)).isoformat()
-    except OverflowError:
-        return seconds

@@ -9,13 +9,15 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
+from streamer.time.zones import DAY, HOUR, WEEK
+
 Positive = Annotated[float, Meta(gt=0, le=1e100)]
 Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Tests = dict[Literal["==", "!=", "<", "<=", ">", ">="], list[str]]
 Where = dict[str, list[str] | Tests]
 
-_SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0, "w": 604800.0}
+_SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "h": HOUR, "d": DAY, "w": WEEK}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)"
 _PERCENTAGE = r"\d+(\.\d+)? ?%"
 _NO_TIME = r"0 ?(ms|s|m|h|d|w)?"
@@ -144,6 +146,11 @@ class Settings(Section, frozen=True, kw_only=True):
         if self.lateness is None:
             return min(self.window, _USUAL_LATENESS)
         return 0.0 if re.fullmatch(_NO_TIME, self.lateness) else seconds(self.lateness)
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the measure grows with a window's events, so that an empty one gives 0."""
+        return self.measure in ("count", "sum", "distinct")
 
     @property
     def needs_time(self) -> bool:

@@ -1,7 +1,6 @@
 """What a key is expected to show at times to come."""
 
 import math
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,10 @@ from streamer.query.posterior import check_probability
 from streamer.query.state import Found
 from streamer.state.rows import Header
 from streamer.time.clock import UNSET
+from streamer.time.zones import HOUR, LAST_TIME, iso
 from streamer.windows.plan import Calendar
 
-_USUAL_STEP = 3600.0
 _MOST_STEPS = 10_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def forecast(
@@ -28,7 +26,7 @@ def forecast(
     check_probability("level", level)
     try:
         length = seconds(span)
-        stride = seconds(step) if step else min(_USUAL_STEP, length)
+        stride = seconds(step) if step else min(HOUR, length)
     except ValueError as error:
         raise ConfigError(str(error)) from None
     if window := family.policy.window:  # only whole windows have values
@@ -43,10 +41,12 @@ def forecast(
         raise ConfigError("a forecast starts at the key's last time, so the model needs `time`")
 
     times = _after(family, key.clock, stride * np.arange(1, count + 1, dtype=np.float64))
+    if times[-1] > LAST_TIME:
+        raise ConfigError("the forecast would pass the year 9999")
     columns = np.array(family.forecast(*found, times, level), float)
     predicted, lower, upper = (columns if key.was_negative else np.maximum(columns, 0)).tolist()
     return [
-        {"time": _iso(time), "predicted": middle, "lower": low, "upper": high}
+        {"time": iso(time), "predicted": middle, "lower": low, "upper": high}
         for time, middle, low, high in zip(times.tolist(), predicted, lower, upper, strict=True)
     ]
 
@@ -55,10 +55,3 @@ def _after(family: Family[Any], last: float, leads: Floats) -> Floats:
     """Windows of a day or more start at local midnight, also when the clocks change."""
     calendar = Calendar(family.policy.window, family.settings.timezone)
     return calendar.utc(calendar.local(np.array([last])) + leads)
-
-
-def _iso(time: float) -> str:
-    try:
-        return (_EPOCH + timedelta(seconds=time)).isoformat().replace("+00:00", "Z")
-    except OverflowError:
-        raise ConfigError("the forecast would pass the year 9999") from None

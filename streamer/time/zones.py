@@ -8,6 +8,9 @@ import numpy as np
 
 from streamer.columns import Floats
 
+HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
+FIRST_TIME, LAST_TIME = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
+
 _QUARTER = 900.0  # seconds: clocks change only on the quarter hour
 _FARTHEST = 6e10  # seconds from 1970, within the years that datetime knows
 
@@ -29,5 +32,5 @@ def _offset(timezone: str, quarter: float) -> float:
 
 def iso(time: float) -> str:
     """Return a Unix time as in 2024-03-14T09:05:00Z, with milliseconds if it has any."""
-    instant = np.datetime64(round(min(max(time, -_FARTHEST), _FARTHEST) * 1000), "ms")
+    instant = np.datetime64(round(min(max(time, FIRST_TIME), LAST_TIME) * 1000), "ms")
     return f"{instant}Z".replace(".000Z", "Z")

@@ -30,6 +30,10 @@ def reading(plan: Plan, key: Windows, shard: Budget, now: float) -> float:
         if key.unplaced:
             behind, key.unplaced = shard.began - max(key.last_times[0], key.last_times[1]), 0.0
             key.lag = behind if behind > plan.lateness + plan.every else 0.0
+    if key.lead != shard.lead and key.earliest < NEVER:
+        key.closed = max(key.closed, closed_at(plan, shard.led_at - key.lag))
+        key.lag += shard.lead
+    key.lead = shard.lead
     return max(key.clock, now - key.lag) if key.earliest < NEVER else -NEVER
 
 
@@ -70,14 +74,20 @@ def tick(
 
 
 @kernel
-def behind_at_first(plan: Plan, shard: Budget, time: float) -> float:
-    """Until enough keys have voted, now may be the time of one that is behind the rest."""
-    shard.heard, shard.foremost = (
-        shard.heard + 1,
-        max(shard.foremost, time) if shard.heard else time,
-    )
-    behind = shard.foremost - time
-    return behind if behind > plan.lateness + plan.every else 0.0
+def behind_at_first(
+    plan: Plan, shard: Budget, time: float, now: float, new: bool, alone: bool
+) -> float:
+    """Until enough keys have voted, now may be the time of one that is behind the rest.
+
+    Return how far this event trails the others. If a new key is far ahead of them, they trail it.
+    """
+    if alone or shard.heard == 0:
+        shard.heard, shard.foremost = 1.0, time
+    far, lead = plan.lateness + plan.every, time - max(shard.foremost, now)
+    if new and lead > far and now > -NEVER and shard.lead == 0:
+        shard.lead, shard.led_at = lead, now
+    shard.heard, shard.foremost = shard.heard + 1, max(shard.foremost, time)
+    return shard.foremost - time if shard.foremost - time > far else 0.0
 
 
 @kernel

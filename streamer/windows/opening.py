@@ -15,6 +15,7 @@ from streamer.state.layout import length_of
 from streamer.state.rows import Header, Heap, exists, lengthen, open_gap
 from streamer.state.sections import COUNTER, WINDOWS, bounds, lacking, row_at, section, widen_slot
 from streamer.time.now import VOTERS
+from streamer.time.zones import DAY
 from streamer.windows import sketches
 from streamer.windows.clocks import (
     behind_at_first,
@@ -25,7 +26,7 @@ from streamer.windows.clocks import (
     tick,
     window_of,
 )
-from streamer.windows.plan import COUNT, DAY, DISTINCT, PERCENTILE, Plan
+from streamer.windows.plan import COUNT, DISTINCT, PERCENTILE, Plan
 from streamer.windows.rows import (
     ENTRY,
     NEVER,
@@ -202,10 +203,12 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
         needed = lacking(heap, slot, heap.spans[slot, 1] + 2 * growth)
         if needed:
             return i, needed
-        if Budget(batch.budget).heard < VOTERS:
-            behind = max(behind, behind_at_first(plan, Budget(batch.budget), time))
-        if heap.spans[slot, 1] == 0 or len(section(row_at(heap, slot), WINDOWS)) == 0:
+        new = heap.spans[slot, 1] == 0 or len(section(row_at(heap, slot), WINDOWS)) == 0
+        if new:
             _begin(plan, heap, slot)
+        if Budget(batch.budget).heard < VOTERS:
+            shard, alone = Budget(batch.budget), heap.keys[0] < 2
+            behind = max(behind, behind_at_first(plan, shard, time, now, new, alone))
         start, window = _start_of(heap, slot), window_of(plan, time)
         key = Windows(heap.data, start)
         if plan.ragged and not _fits(key, numbers[i]):

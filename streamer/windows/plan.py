@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Texts
-from streamer.detect.explain import LABELS_A_FIELD
+from streamer.detect.explain import most_shares
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import MAX_DIMENSIONS, Vector
-from streamer.time.zones import iso, utc_offsets
+from streamer.time.zones import DAY, WEEK, iso, utc_offsets
 
 # The first three give 0 for an empty window.
 COUNT, SUM, DISTINCT, MEAN, PERCENTILE, MIN, MAX = range(7)
 _MEASURES = {"count": COUNT, "sum": SUM, "distinct": DISTINCT, "mean": MEAN, "min": MIN, "max": MAX}
 
-DAY = 86400.0
-_WEEK, _MONDAY = 7 * DAY, 4 * DAY  # 1970 began on a Thursday
+_MONDAY = 4 * DAY  # 1970 began on a Thursday
 _FEWEST_TO_ACCEPT = 32  # windows: a little more than an episode needs
 
 
@@ -46,7 +45,7 @@ class Calendar(NamedTuple):
 
     @property
     def _origin(self) -> float:
-        return 0.0 if self.every % _WEEK else _MONDAY
+        return 0.0 if self.every % WEEK else _MONDAY
 
 
 class Plan(NamedTuple):
@@ -82,7 +81,7 @@ class Plan(NamedTuple):
             measure <= DISTINCT and (family.multivariate or len(family.inputs) == 1),
             family.takes_runs,
             counter,
-            1 + LABELS_A_FIELD * len(settings.explain_by),
+            most_shares(settings.explain_by),
             max(float(math.ceil(family.policy.accept_nothing_after / settings.window)), 1.0)
             + _FEWEST_TO_ACCEPT * (not family.takes_runs),
             family.fading.expire_after,

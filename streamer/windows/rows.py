@@ -24,6 +24,7 @@ class Windows(Layout):
     stride = Float()  # the last step that it took
     lag = Float()  # how far that was behind now
     unplaced = Float()  # 1 if there was no now yet
+    lead = Float()  # the shard's, once the lag allows for it
     last_times = Array(2)
     lates = Float()  # in a row
     earliest = Float()  # of its times

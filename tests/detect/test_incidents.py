@@ -122,6 +122,14 @@ def test_a_change_is_accepted_only_once_it_has_lasted(family, history):
     assert incident.end - incident.start == 2 * 86400
 
 
+def test_a_key_that_is_back_when_the_time_is_up_has_recovered():
+    values = numpy_rng().normal(120, 5, 1200)
+    values[1000:1046] += 480
+    events = minutely(values).assign(time=START + 3600.0 * np.arange(1200))
+    [incident] = run_of(events, accept_after="50h").incidents()
+    assert (incident.ending, incident.end) == ("recovered", START + 3600 * 1046)
+
+
 @pytest.mark.parametrize("family", ["auto", "normal"])
 def test_min_duration_keeps_a_short_one_from_opening(family):
     for length, expected in ((8, 0), (14, 1)):

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,3 +40,20 @@ def test_a_silent_key_ends_its_incident_after_a_week_in_any_batches(settings, re
 
     rough = Run(tmp_path / "state.db", **settings).feed_roughly(events, numpy_rng(1)).incidents()
     assert [(it.shown(), it.values) for it in rough] == [(it.shown(), it.values) for it in whole]
+
+
+@pytest.mark.parametrize("family", ["auto", "normal"])
+@pytest.mark.parametrize("returns_at", [100, 900])
+def test_with_no_event_time_the_week_is_one_of_arrivals(family, returns_at, tmp_path, monkeypatch):
+    events = hourly(returns_at)
+    run = Run(tmp_path / "state.db", time=None, family=family, false_incidents=1e-6)
+    hours = (events["time"] - START) // HOUR
+    for hour, part in events.groupby(np.where(hours < FAILS, 0, hours // 5 * 5)):
+        monkeypatch.setattr(time, "time", lambda hour=hour: START + HOUR * hour)
+        run.feed(part.drop(columns="time"))
+        if hour == LEAVES + 100:
+            run.restart()
+            assert [it.status for it in run.incidents()] == ["open"]
+    first, *later = run.incidents()
+    assert (first.ending, first.end) == ("accepted", START + HOUR * (LEAVES - 5 + WEEK))
+    assert [it.status for it in later] == ["open"] * (returns_at == 900)

@@ -250,9 +250,15 @@ def test_an_array_of_another_length_is_rejected_alone():
     assert run.windows()["n"].tolist() == list(range(len(run.lines)))
 
 
-def test_a_key_that_is_behind_and_opens_the_stream_loses_at_most_its_first_window():
-    events = traffic(numpy_rng(), np.full((5, 100), 20))
-    events.loc[:11, "key"] = list("000001112223")
-    events.loc[events["key"] == "0", "time"] -= 3600
-    [problem] = Run(every="1m").feed(events).rejected
-    assert (events["time"][problem.records] < START - 3600 + 60).all()
+@pytest.mark.parametrize("first", ["0111", "000001112223", "0" * 90 + "1", "00044041"])
+def test_keys_that_are_behind_and_open_the_stream_lose_nothing(first):
+    events = traffic(numpy_rng(), np.full((5, 20), 50))
+    events.loc[: len(first) - 1, "key"] = list(first)
+    events.loc[events["key"].isin(["0", "4"]), "time"] -= 3600
+    whole, singly = Run(every="1m").feed(ended(events)), Run(every="1m")
+    for i in range(100):
+        singly.feed(events[i : i + 1])
+    singly.feed(ended(events)[100:])
+    for run in (whole, singly):
+        assert not run.rejected
+        assert run.windows()["events"].to_dict() == grouped(events).size().to_dict()

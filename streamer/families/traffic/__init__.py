@@ -13,7 +13,6 @@ from streamer.detect.evidence import SCORE_PER_NAT
 from streamer.detect.transitions import ALERTING, last_alert
 from streamer.errors import StreamerError
 from streamer.families.auto import AutoSettings
-from streamer.families.traffic import constants as c
 from streamer.families.traffic import steps
 from streamer.families.traffic.rows import Calendar, Call, Finding, Outlook, Run, Seasonal, Sparse
 from streamer.forecast.family import Family
@@ -25,7 +24,7 @@ from streamer.maths.belief import GammaBelief, interval, stats
 from streamer.maths.counts import Counts
 from streamer.state.layout import length_of
 from streamer.state.rows import Arena, Header, Rows
-from streamer.time.zones import utc_offsets
+from streamer.time.zones import DAY, HOUR, utc_offsets
 
 
 class Traffic(Family[AutoSettings]):
@@ -50,7 +49,7 @@ class Traffic(Family[AutoSettings]):
             raise ValueError(f"`measure: count` has a model of its own; remove `{name}`")
         self.inputs, self.policy = [Number("count")], self.policy._replace(silences=True)
         window, seasonal = settings.window, settings.season != "none"
-        slots = int(c.DAY // max(window, c.HOUR)) if seasonal else 0
+        slots = int(DAY // max(window, HOUR)) if seasonal else 0
         zone = 1.0 + zlib.crc32(settings.timezone.encode())
         self._calendar = Calendar(window, slots, settings.season != "day", zone)
 

@@ -4,7 +4,7 @@ Sizes are in logs of the rate, so 0.1 is about 10%. A memory is the count at whi
 growing and starts to forget. Evidence is in nats.
 """
 
-HOUR, DAY = 3600.0, 86400.0
+from streamer.time.zones import DAY, HOUR
 
 LEAST_RATE = 1e-12  # which keeps logs finite
 

@@ -10,6 +10,7 @@ import math
 from streamer.families.traffic import constants as c
 from streamer.families.traffic.rows import KNOWN, NEW_HOUR, Drift, Noise, State
 from streamer.jit import inline_kernel, kernel
+from streamer.time.zones import DAY, HOUR
 
 _WIDEST = 4.0  # variance: a rate that is all but unknown
 _FARTHEST = 40.0  # in logs, which keeps every product finite
@@ -38,7 +39,7 @@ def advance(state: State, seconds: float) -> None:
     At a time never seen, the drift stands for the season too, and has no level to return to.
     """
     pace = max(state.pace, c.FIRST_PACE) if state.novelty == NEW_HOUR else state.pace
-    gained = pace * seconds / c.HOUR
+    gained = pace * seconds / HOUR
     keep, most = 1.0, _WIDEST
     if state.novelty == KNOWN:
         keep = math.exp(-min(gained / (2 * state.spread), seconds / c.QUICKEST_RETURN))
@@ -46,9 +47,9 @@ def advance(state: State, seconds: float) -> None:
         for run in (state.low, state.high):  # the errors of known hours do not pile up
             run.doubt *= c.QUICKEST_RETURN / (c.QUICKEST_RETURN + seconds)
     share = -math.expm1(-gained / most)
-    if state.time % c.DAY < seconds:
+    if state.time % DAY < seconds:
         state.record, state.highest = max(c.RECORD_FADE * state.record, state.highest), 0.0
-    state.recent += (state.drift.mean - state.recent) * seconds / (seconds + c.HOUR)
+    state.recent += (state.drift.mean - state.recent) * seconds / (seconds + HOUR)
     for drift in (state.drift, state.low.drift, state.high.drift):
         drift.mean *= keep
         drift.variance = min(drift.variance + share * (most - drift.variance), _WIDEST)
@@ -74,7 +75,7 @@ def follow(drift: Drift, seen: float, expected: float, dispersion: float) -> Non
 @inline_kernel
 def settle(state: State, seconds: float) -> None:
     """Learn the level about which the drift moves, and how far it goes."""
-    days, drift = seconds / c.DAY, state.drift
+    days, drift = seconds / DAY, state.drift
     state.days = min(state.days + days, c.SPREAD_MEMORY)
     square = min(drift.mean**2 + min(drift.variance, state.spread), c.CLIP * state.spread)
     state.spread += (square - state.spread) * days / (state.days + days + 1)
@@ -86,7 +87,7 @@ def settle(state: State, seconds: float) -> None:
 
 @inline_kernel
 def breaks_record(state: State, rate: float) -> bool:
-    broken = state.time - state.born > 7 * c.DAY and rate > c.RECORD * state.record
+    broken = state.time - state.born > 7 * DAY and rate > c.RECORD * state.record
     broken = broken and state.drift.mean > math.log(c.RECORD)
     state.highest, state.record = max(state.highest, rate), rate if broken else state.record
     return broken

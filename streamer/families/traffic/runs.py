@@ -10,6 +10,7 @@ import math
 from streamer.families.traffic import constants as c
 from streamer.families.traffic.rows import KNOWN, Outlook, Run, State, Stretch
 from streamer.jit import inline_kernel, kernel
+from streamer.time.zones import DAY, HOUR
 
 
 @kernel
@@ -70,7 +71,7 @@ def extend(run: Run, at: Outlook, side: float, it: Stretch) -> None:
     run.seen, run.expected = run.seen + it.seen, run.expected + expected
     run.noise += expected * it.dispersion
     run.doubt = min(run.doubt + at.doubt, c.MOST_DOUBT)
-    apart = min(2 * c.HOUR / (c.HOUR + it.start - run.start), 1.0)  # slots' errors average out
+    apart = min(2 * HOUR / (HOUR + it.start - run.start), 1.0)  # slots' errors average out
     variance = run.drift.variance + run.doubt**2 + at.error * apart + c.LEAST_ERROR
     run.error += expected * variance
     run.first_variance = variance if it.start == run.start else run.first_variance
@@ -167,8 +168,8 @@ def calmness(state: State, it: Stretch, error: float) -> float:
 @inline_kernel
 def has_returned(state: State, it: Stretch, calmness: float, seconds: float) -> bool:
     """Add a stretch to an excursion, and to the CUSUM that ends it."""
-    keep = max(1 - 3 * seconds / (state.time - state.since + c.HOUR), 0.5)
+    keep = max(1 - 3 * seconds / (state.time - state.since + HOUR), 0.5)
     state.seen, state.expected = keep * state.seen + it.seen, keep * state.expected + it.expected
-    needed = min(c.HOLD, c.SURE + math.log(max(c.DAY * it.windows / seconds, 1.0)))
+    needed = min(c.HOLD, c.SURE + math.log(max(DAY * it.windows / seconds, 1.0)))
     state.calm = max(state.calm + min(calmness / needed, 1.001 * it.windows / c.FEWEST_CALM), 0.0)
     return state.calm >= 1

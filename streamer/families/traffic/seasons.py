@@ -25,6 +25,7 @@ from streamer.families.traffic.rows import (
 )
 from streamer.jit import inline_kernel, kernel
 from streamer.maths.special import deviance
+from streamer.time.zones import DAY, HOUR
 
 _PEAK_STEPS = 80.0  # a peak is stored as a byte: this times its root
 _SATURDAY, _MONDAY = 2, 4  # 1970 began on a Thursday
@@ -38,7 +39,7 @@ def _places(calendar: Calendar, slot: float) -> tuple[int, int]:
 
 @inline_kernel
 def _windows(calendar: Calendar) -> float:
-    return c.DAY / calendar.slots / calendar.window
+    return DAY / calendar.slots / calendar.window
 
 
 @kernel
@@ -193,7 +194,7 @@ def tally(sums: Floats, seen: float, windows: float) -> None:
 @kernel
 def read(key: Seasonal, calendar: Calendar, local: float, seconds: float, out: Outlook) -> None:
     """Move to the stretch of windows whose middle is at a local time, `seconds` after the last."""
-    visit, state, position = key.visit, key.state, local * calendar.slots / c.DAY
+    visit, state, position = key.visit, key.state, local * calendar.slots / DAY
     slot = np.floor(position)
     moved, before, unsure = slot != visit.slot, state.novelty, 0.0
     if visit.zone != calendar.zone:
@@ -217,7 +218,7 @@ def read(key: Seasonal, calendar: Calendar, local: float, seconds: float, out: O
     tilt = visit.slope * (position - slot - 0.5)
     out.profile, out.shape, out.error = visit.middle + tilt, math.exp(tilt), visit.error
     out.routines[0], out.routines[1] = visit.routines[0], visit.routines[1]
-    out.doubt = visit.steepest * seconds / c.HOUR * (1 if state.novelty else c.KNOWN_SLOPE_DOUBT)
+    out.doubt = visit.steepest * seconds / HOUR * (1 if state.novelty else c.KNOWN_SLOPE_DOUBT)
     if state.novelty < before:
         rate.rejoin(state, state.profile - out.profile)
     elif moved and state.novelty:

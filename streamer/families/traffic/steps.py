@@ -36,6 +36,7 @@ from streamer.jit import inline_kernel, kernel
 from streamer.maths import counts
 from streamer.maths.counts import Counts
 from streamer.state.layout import length_of
+from streamer.time.zones import HOUR
 
 _STATE = Sparse.state
 _BATCHES = 16  # a batch is this part of all windows so far, so it outgrows any cycle
@@ -81,7 +82,7 @@ def predict(call: Call, i: int, row: Floats) -> Evidence:
     seasonal = len(row) == length_of(Seasonal)
     fewest = np.ceil(left / _MOST_STEPS) if seasonal else 1.0
     while left > 0:
-        rest = c.HOUR - (start + state.offset + window / 2) % c.HOUR
+        rest = HOUR - (start + state.offset + window / 2) % HOUR
         rest = rest if seasonal else (start - state.born) / 2  # with no seasons, steps can grow
         windows = min(max(np.ceil(rest / window), fewest), left)
         stretches.step(call, draft, start, windows, seen)

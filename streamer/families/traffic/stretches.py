@@ -23,6 +23,7 @@ from streamer.families.traffic.rows import (
 )
 from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import length_of
+from streamer.time.zones import DAY, HOUR
 
 
 @kernel
@@ -34,7 +35,7 @@ def look(call: Call, row: Floats, start: float, windows: float) -> tuple[float, 
     call.outlook[:] = 0.0
     if len(row) == length_of(Seasonal):
         seasons.read(Seasonal(row), calendar, (start + end) / 2 + state.offset, seconds, at)
-    elif state.novelty and end - state.born > c.DAY:
+    elif state.novelty and end - state.born > DAY:
         fall = 0.0 if state.events < c.SEASONAL_FROM else state.drift.mean
         state.scale, state.novelty = state.scale * math.exp(fall), KNOWN
         state.drift.variance = min(state.drift.variance, state.spread)
@@ -44,7 +45,7 @@ def look(call: Call, row: Floats, start: float, windows: float) -> tuple[float, 
     if state.novelty != KNOWN:
         at.leaps[1] = c.LEAP
     if state.novelty == NEW_HOUR:
-        at.doubt += c.FIRST_DAY_SLOPE * seconds / c.HOUR
+        at.doubt += c.FIRST_DAY_SLOPE * seconds / HOUR
         brief = start - state.born < c.BRIEF * calendar.window and state.events < c.LIGHT
         at.leaps[0] = c.LEAP if brief else max(at.leaps[0], min(at.routines[0], c.MOST_DOUBT))
         if start - state.born < c.FIRST_BURST:
@@ -117,10 +118,10 @@ def _note(call: Call, key: Seasonal, it: Stretch, side: float) -> None:
     """Add a stretch to the visit. An incident teaches no rate, unless its time is new."""
     state, visit, run = key.state, key.visit, _run(key.state, side)
     began = state.since if state.side else run.start
-    if it.start - began < c.DAY:  # so that one long outage is no routine
+    if it.start - began < DAY:  # so that one long outage is no routine
         peak = runs.peak(run, side, state.novelty == NEW_HOUR and not state.alerted)
         visit.peaks[int(side > 0)] = max(visit.peaks[int(side > 0)], peak)
-        if side > 0 and (began + state.offset) * call.calendar.slots >= visit.slot * c.DAY:
+        if side > 0 and (began + state.offset) * call.calendar.slots >= visit.slot * DAY:
             visit.burst = max(visit.burst, peak)
     new = state.novelty != KNOWN and _run(state, state.side).leap >= c.STEP and it.seen > 0
     suspect = state.alerted or (it.seen == 0 and Finding(call.finding).evidence > c.HOLD / 2)
@@ -162,10 +163,10 @@ def _learn(call: Call, state: State, it: Stretch, error: float, calmness: float)
     _, windows, seen, _, expected, dispersion, _ = it
     at, finding = Outlook(call.outlook), Finding(call.finding)
     seconds = windows * call.calendar.window
-    silent = seen == 0 and state.time - state.last_event > c.DAY and state.noise.blocks > c.FEW
+    silent = seen == 0 and state.time - state.last_event > DAY and state.noise.blocks > c.FEW
     if silent and state.side == 0 and finding.evidence > c.HOLD / 2:
         return  # or a slow silence would teach the noise that hides it
-    long = state.time - state.since > max(c.HOUR, c.FEWEST_CALM * seconds)
+    long = state.time - state.since > max(HOUR, c.FEWEST_CALM * seconds)
     state.drift.variance += at.doubt * (at.doubt + c.TRACKED)
     if state.events < c.SEASONAL_FROM and state.side == 0:  # too few for more than their mean
         lived = (state.time - state.born) / call.calendar.window
