@@ -7,17 +7,20 @@ bits for any number of threads.
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.columns import Floats, Ints
 from streamer.detect.transitions import ENDED, Log, Transitions
 from streamer.forecast.loop import OUTPUT_FULL, Loop, Pass
 from streamer.state.rows import Arena, Heap
 
-_LEAST_SHARE = 2000  # events: about half a millisecond, against a tenth of one to start a thread
+LEAST_SHARE = 2000  # events: about half a millisecond, against a tenth of one to start a thread
+_SAMPLE = 1000  # events, by which the keys are cut into ranges that are about as busy
 
 _most: int = numba.config.NUMBA_NUM_THREADS  # unless that is set, the cores that we may use
 
@@ -27,12 +30,20 @@ def limit_threads(most: int | None) -> None:
     _most = most or numba.config.NUMBA_NUM_THREADS
 
 
+def groups_of(slots: Ints) -> NDArray[np.uint16]:
+    """Return a number for each key that numpy sorts in linear time. Keys may share one."""
+    return slots.astype(np.uint16)
+
+
 def split_by_key(slots: Ints, threaded: bool) -> list[Ints]:
     """Return the events of each thread that the batch is worth."""
-    if not threaded or (count := min(_most, len(slots) // _LEAST_SHARE)) < 2:
+    if not threaded or (count := min(_most, len(slots) // LEAST_SHARE)) < 2:
         return [np.arange(len(slots))]
-    owners = slots.astype(np.uint32) % np.uint32(count)
-    shares = (np.flatnonzero(owners == thread) for thread in range(count))
+    groups = groups_of(slots)
+    sample = np.sort(groups[:: len(slots) // _SAMPLE + 1])
+    lasts = [int(sample[len(sample) * thread // count - 1]) for thread in range(1, count + 1)]
+    ranges = pairwise([-1, *lasts[:-1], np.iinfo(np.uint16).max])
+    shares = (np.flatnonzero((groups > after) & (groups <= last)) for after, last in ranges)
     return [events for events in shares if len(events)]
 
 

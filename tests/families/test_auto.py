@@ -1,5 +1,7 @@
 """`auto` as a forecaster: calibration, hard values, seasons, pooling and queries."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -7,7 +9,7 @@ from scipy import integrate, stats
 from streamer.families.auto import AutoSettings, constants
 from streamer.state.rows import own_length
 from testbed.auto_streams import DAY, STREAMS, Model, clock, sample
-from testbed.driving import Driver
+from testbed.driving import Driver, observations
 from tests.seeds import FALSE_ALARM, likely_counts, numpy_rng, seed_of
 
 SURE = stats.norm.isf(FALSE_ALARM / 2)  # standard errors
@@ -251,6 +253,21 @@ def test_the_interval_of_the_mean_allows_for_autocorrelation(name, truth, widest
     _, lower, upper = fleet(sample(name, seed_of(14), 200, times), times).estimates()
     assert within(np.sum((truth < lower) | (upper < truth)), 200, 0, 0.07)
     assert np.median(upper - lower) < widest
+
+
+def test_a_large_batch_of_counters_is_answered_in_its_own_order():
+    random = numpy_rng(17)
+    keys, readings = random.integers(20, size=3000), random.poisson(9, 3000).cumsum()
+
+    def fed(size):
+        model, batch = Driver("auto"), observations(readings)._replace(cumulative=True)
+        parts = [slice(start, start + size) for start in range(0, len(keys), size)]
+        feed = partial(model.family.feed, model.arena, learn=True)
+        p_values = [feed(keys[part], batch.take(part))["p_value"] for part in parts]
+        rises = batch.numbers[:, 0]
+        return np.where(np.isnan(rises), 0, np.concatenate(p_values)), rises
+
+    np.testing.assert_array_equal(fed(3000), fed(1000))
 
 
 def test_a_row_grows_as_its_key_earns_it():

@@ -99,11 +99,11 @@ def test_threads_change_no_bit(stream, count, monkeypatch):
     stream.keys = numpy_rng(count).geometric(0.3, stream.size) - 1
     stream.events = stream.events._replace(paces=np.full(stream.size, 10.0))
     stream.keys[-60:] = np.arange(60)
-    monkeypatch.setattr(threads, "_LEAST_SHARE", 5)
     settings = stream.case.settings | {"alert_below": 0.05, "expire_after": "1h"}
 
     def outcome(most):
         monkeypatch.setattr(threads, "_most", most)
+        monkeypatch.setattr(threads, "LEAST_SHARE", 5 if most > 1 else 10**9)  # nor does grouping
         model, half = Driver(stream.family, **settings), stream.size // 2
         parts = [
             stream.feed(model, slice(half)),

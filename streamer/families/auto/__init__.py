@@ -15,6 +15,7 @@ from streamer.families.auto.conjugates import VOTES, Young
 from streamer.families.auto.rows import Call, Notes, Seasonal, is_grown
 from streamer.families.normal import Normal, NormalSettings
 from streamer.forecast import pooling
+from streamer.forecast.grouping import feed_by_key
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.poolable import Poolable
 from streamer.forecast.population import refit_normal
@@ -90,6 +91,11 @@ class Auto(Poolable[AutoSettings]):
             refit_normal(pool)
 
     def _feed(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
+        return feed_by_key(self._feed_in_order, arena, slots, observations, learn)
+
+    def _feed_in_order(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
         transform = self.settings.transform
