@@ -12,8 +12,8 @@ from streamer.codecs.machine import (
     put_word,
     trailing_zeros,
 )
-from streamer.codecs.text import COMMA, MINUS, word
-from streamer.columns import Bytes, Floats
+from streamer.codecs.text import CLOSE_ARRAY, COMMA, MINUS, word
+from streamer.columns import Bytes, Floats, Ints
 from streamer.jit import inline_kernel, kernel
 
 MAX_NUMBER = 25  # bytes
@@ -22,10 +22,22 @@ _ZEROS = word("00000000")
 _SPARE_NULLS = np.full(SLACK // len("null"), np.nan)
 
 
-def print_floats(floats: Floats) -> Bytes:
-    """Return text from which `next_float` copies each in turn: null where it is not finite."""
-    padded = np.concatenate((floats.ravel(), _SPARE_NULLS))
-    return np.frombuffer(orjson.dumps(padded, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)[1:]
+def print_floats(*columns: Floats) -> tuple[Bytes, Ints]:
+    """Return text from which `next_float` copies each in turn, and where each column starts in it.
+
+    The first starts at 0. What is not finite is null.
+    """
+    arrays = [np.ascontiguousarray(it, np.float64).ravel() for it in (*columns, _SPARE_NULLS)]
+    text, starts = orjson.dumps(arrays, option=orjson.OPT_SERIALIZE_NUMPY), [len("[")]
+    for _ in columns:
+        starts.append(text.index(b"[", starts[-1]) + 1)
+    return np.frombuffer(text, np.uint8)[2:], np.array(starts[1:], np.int64) - 2
+
+
+@inline_kernel
+def _ends_of_floats(printed: Bytes, at: int) -> int:
+    ends: int = bytes_equal(printed, at, COMMA) | bytes_equal(printed, at, CLOSE_ARRAY)
+    return ends
 
 
 @inline_kernel
@@ -33,10 +45,8 @@ def next_float(printed: Bytes, start: int, out: Bytes, at: int) -> tuple[int, in
     """Also return where the float after this one starts."""
     copy_block(printed, start, out, at)
     copy_block(printed, start + BLOCK, out, at + BLOCK)
-    commas = (
-        bytes_equal(printed, start, COMMA) | bytes_equal(printed, start + BLOCK, COMMA) << BLOCK
-    )
-    length: int = trailing_zeros(commas)
+    ends = _ends_of_floats(printed, start) | _ends_of_floats(printed, start + BLOCK) << BLOCK
+    length: int = trailing_zeros(ends)
     return at + length, start + length + 1
 
 

@@ -33,7 +33,7 @@ _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
 _TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
 _PADDING = np.zeros(SLACK, np.uint8)
 _PRINTED_PADDING = len("null,")
-_NO_TEXTS, _NO_FLOATS = Texts.of([]), print_floats(np.zeros(0))
+_NO_TEXTS, _NO_FLOATS = Texts.of([]), print_floats()[0]
 
 
 def encode_lines(columns: Mapping[str, Column | Nested], count: int) -> Texts:
@@ -87,7 +87,7 @@ def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) ->
             shape.append((name, orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)))
 
     literals, steps = _plan(tuple(shape), as_csv)
-    printed = print_floats(np.column_stack(floats) if floats else np.zeros(0))
+    printed, cursors = print_floats(*floats)
     # A close bound keeps the buffer small enough for the allocator to reuse.
     others = MAX_NUMBER * np.count_nonzero(steps[:, 0] == _INTEGER) + len("false") * len(steps)
     room += len(printed) + count * int(steps[-1, 2] + others)
@@ -96,6 +96,7 @@ def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) ->
         steps,
         literals,
         printed,
+        cursors,
         np.array(integers, np.int64).reshape(len(integers), count),
         np.concatenate([*buffers, _PADDING]),
         0 if as_csv else len("null"),
@@ -144,7 +145,7 @@ def _flattened(column: Column | Nested) -> Column:
         out = np.empty((MAX_NUMBER + 2) * column.size + SLACK, np.uint8)
         bounds = np.zeros(len(column) + 1, np.int64)
         rows = np.ascontiguousarray(column, np.float64)
-        _write_arrays(rows, print_floats(rows), out, bounds)
+        _write_arrays(rows, print_floats(rows)[0], out, bounds)
         return Json(Texts(out[: bounds[-1]], bounds[:-1], bounds[1:]))
     return column
 
@@ -152,7 +153,7 @@ def _flattened(column: Column | Nested) -> Column:
 def _encode_groups(groups: Groups) -> Texts:
     entries = groups.bounds
     if isinstance(groups.values, np.ndarray):
-        floats, values = print_floats(groups.values[entries[0] : entries[-1]]), _NO_TEXTS
+        floats, values = print_floats(groups.values[entries[0] : entries[-1]])[0], _NO_TEXTS
     else:
         floats, values = _NO_FLOATS, as_texts(groups.values)
     labels = _NO_TEXTS if groups.labels is None else compact(groups.labels)
@@ -176,31 +177,32 @@ def _write_lines(
     steps: Ints,
     literals: Bytes,
     floats: Bytes,
+    cursors: Ints,
     integers: Ints,
     pool: Bytes,
     null_length: int,
     out: Bytes,
     bounds: Ints,
 ) -> None:
-    at = float_at = 0
-    for event in range(len(bounds) - 1):
-        row = 0
-        for step in range(len(steps)):
+    at, one = 0, np.uint64(1)  # unsigned indices need no test of their sign
+    for event in range(np.uint64(len(bounds) - 1)):
+        row = column = np.uint64(0)
+        for step in range(np.uint64(len(steps))):
             kind = steps[step, 0]
             at = append(literals, steps[step, 1], steps[step, 2], out, at)
             if kind == _FLOAT:
-                is_null = byte_at(floats, float_at) == _NULL & 0xFF
-                end, float_at = next_float(floats, float_at, out, at)
-                at = at + null_length if is_null else end
+                is_null = byte_at(floats, cursors[column]) == _NULL & 0xFF
+                end, cursors[column] = next_float(floats, cursors[column], out, at)
+                at, column = at + null_length if is_null else end, column + one
             elif kind == _INTEGER:
                 at = write_integer(integers[row, event], out, at)
-                row += 1
+                row += one
             elif kind == _BOOLEAN:
                 put_word(out, at, _TRUE if integers[row, event] else _FALSE)
-                at, row = at + 5 - integers[row, event], row + 1
+                at, row = at + 5 - integers[row, event], row + one
             elif kind != _END:
-                start, end = integers[row, event], integers[row + 1, event]
-                row += 2
+                start, end = integers[row, event], integers[row + one, event]
+                row += one + one
                 if start == end and kind != _MEMBER:
                     put_word(out, at, _NULL)
                     at += null_length
@@ -208,7 +210,7 @@ def _write_lines(
                     at = write_string(pool, start, end, out, at)
                 else:
                     at = append(pool, start, end, out, at)
-        bounds[event + 1] = at
+        bounds[event + one] = at
 
 
 @kernel

@@ -70,7 +70,7 @@ class Config(InputSettings, frozen=True, kw_only=True):
     def batch_share(self) -> float:
         """A look-up waits for the batch that is being learned. Windows cost most for each batch."""
         large = self._is_roomy and self._has_only_windows and not self.kafka
-        return 0.25 if self.listen else 4.0 if large else 1.0
+        return 0.25 if self.listen else 3.0 if large else 1.0  # the allocator reuses no more
 
     @property
     def reads_ahead(self) -> bool:

@@ -84,7 +84,7 @@ def as_lines(program: Program, spans: Spans, size: int, skip_broken: bool) -> It
     while span < len(spans.counts):
         span, length, floats = _write_records(program, spans, span, size, skip_broken, draft)
         lines = np.empty(length + MAX_NUMBER * floats + SLACK, np.uint8)
-        printed = print_floats(draft.floats[:floats])
+        printed, _ = print_floats(draft.floats[:floats])
         yield lines[: _put_floats_in(draft.text, length, draft.places[:floats], printed, lines)]
 
 
