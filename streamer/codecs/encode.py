@@ -31,6 +31,7 @@ from streamer.state.nested import Groups, Nested, Objects
 _FLOAT, _INTEGER, _BOOLEAN, _TEXT, _JSON, _MEMBER, _END = range(7)
 _KINDS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _BOOLEAN}
 _TRUE, _FALSE, _NULL = map(word, ("true", "false", "null"))
+_STRETCH = 4096  # lines: orjson holds the interpreter's lock while it prints their floats
 _PADDING = np.zeros(SLACK, np.uint8)
 _PRINTED_PADDING = len("null,")
 _NO_TEXTS, _NO_FLOATS = Texts.of([]), print_floats()[0]
@@ -87,22 +88,17 @@ def _encode(columns: Mapping[str, Column | Nested], count: int, as_csv: bool) ->
             shape.append((name, orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)))
 
     literals, steps = _plan(tuple(shape), as_csv)
-    printed, cursors = print_floats(*floats)
     # A close bound keeps the buffer small enough for the allocator to reuse.
-    others = MAX_NUMBER * np.count_nonzero(steps[:, 0] == _INTEGER) + len("false") * len(steps)
-    room += len(printed) + count * int(steps[-1, 2] + others)
+    numbers = len(floats) + np.count_nonzero(steps[:, 0] == _INTEGER)
+    others = len(steps) - numbers
+    room += count * int(steps[-1, 2] + MAX_NUMBER * numbers + len("false") * others)
     out, bounds = np.empty(room + SLACK, np.uint8), np.zeros(count + 1, np.int64)
-    _write_lines(
-        steps,
-        literals,
-        printed,
-        cursors,
-        np.array(integers, np.int64).reshape(len(integers), count),
-        np.concatenate([*buffers, _PADDING]),
-        0 if as_csv else len("null"),
-        out,
-        bounds,
-    )
+    spans = np.array(integers, np.int64).reshape(len(integers), count)
+    pool, null_length = np.concatenate([*buffers, _PADDING]), 0 if as_csv else len("null")
+    for first in range(0, count, _STRETCH):
+        last = min(first + _STRETCH, count)
+        printed = print_floats(*(column[first:last] for column in floats))
+        _write_lines(steps, literals, *printed, spans, pool, null_length, first, last, out, bounds)
     return Texts(out[: bounds[-1]], bounds[:-1], bounds[1:] - 1)
 
 
@@ -181,11 +177,13 @@ def _write_lines(
     integers: Ints,
     pool: Bytes,
     null_length: int,
+    first: int,
+    last: int,
     out: Bytes,
     bounds: Ints,
 ) -> None:
-    at, one = 0, np.uint64(1)  # unsigned indices need no test of their sign
-    for event in range(np.uint64(len(bounds) - 1)):
+    at, one = bounds[first], np.uint64(1)  # unsigned indices need no test of their sign
+    for event in range(np.uint64(first), np.uint64(last)):
         row = column = np.uint64(0)
         for step in range(np.uint64(len(steps))):
             kind = steps[step, 0]

@@ -20,7 +20,7 @@ from streamer.columns import Bytes
 from streamer.errors import StreamerError
 
 _WHOLE_ROWS = 1024  # whose every column is hashed: stored positions depend on it
-_FIRST_ROWS, _MOST_ROWS = 16, 1 << 15  # read at a time: few, until their width is known
+_FIRST_ROWS, _MOST_ROWS = 16, 1 << 16  # read at a time: few, until their width is known
 _STEP = 1024  # rows unpacked at once, since texts may turn long at any row
 _READ_BUFFER = 1 << 16  # for each column, so that a large row group is never held whole
 
