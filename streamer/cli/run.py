@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamer.cli import logs
-from streamer.cli.allocator import collect_promptly
+from streamer.cli.allocator import collect_promptly, reuse_blocks
 from streamer.cli.progress import showing_progress
 from streamer.cli.settings import REPEATABLE, load_config, model_options
 from streamer.errors import ConfigError, StreamerError
@@ -101,6 +101,7 @@ def _open(config: "Config", options: dict[str, Any], stack: ExitStack) -> "Daemo
 
     share_compiling(config, stack)
     limit_threads(config.threads)
+    reuse_blocks(config.batch_share)
     if config.clustered:
         from streamer.cluster.follower import catch_up
         from streamer.cluster.instance import Instance

@@ -68,23 +68,19 @@ class Config(InputSettings, frozen=True, kw_only=True):
 
     @property
     def batch_share(self) -> float:
-        """A look-up waits for the batch that is being learned. Windows cost most for each batch."""
-        large = self._is_roomy and self._has_only_windows and not self.kafka
-        return 0.25 if self.listen else 3.0 if large else 1.0  # the allocator reuses no more
+        """A large batch costs less for each event, but a look-up waits for it to be learned."""
+        return 0.25 if self.listen else 3.0 if self._is_roomy and not self.kafka else 1.0
 
     @property
     def reads_ahead(self) -> bool:
         """Whether files are decoded on another core. A line for each event keeps one busy."""
-        busy = 1 + (self.emit == "all" and not self._has_only_windows)
+        windowed = all(each.family.settings.every for each in self.definitions)
+        busy = 1 + (self.emit == "all" and not windowed)
         return self._is_roomy and not self.kafka and (self.threads or CORES) > busy
 
     @property
     def _is_roomy(self) -> bool:
         return self.budget.whole >= _ROOMY
-
-    @property
-    def _has_only_windows(self) -> bool:
-        return all(each.family.settings.every for each in self.definitions)
 
     @property
     def budget(self) -> Budget:

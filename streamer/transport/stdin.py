@@ -14,6 +14,9 @@ from streamer.transport.pipes import READ_SIZE, by_lines, enlarge
 
 log = logging.getLogger(__name__)
 
+_SMALLEST_PIPE = 1 << 16  # bytes that the system lets it hold
+_REFILL_SECONDS = 0.001
+
 
 class StdinSource:
     """A `Source` over a pipe. It hands out whatever whole records have arrived."""
@@ -32,6 +35,7 @@ class StdinSource:
         self._unpacker = self._stream.codec.unpacker(self._read_size)
         self._unpacked: Iterator[bytes] = iter(())  # what was received may be many batches
         self._stopping = self._ended = self._sniffed = False
+        self._failure: StreamerError | None = None
         enlarge(descriptor)
 
     def want(self, models: Mapping[str, Wanted], keep: list[str]) -> None:
@@ -83,10 +87,18 @@ class StdinSource:
             yield from by_lines(text, self._most_records, self._stream.line_ending(text))
 
     def _receive(self, timeout: float) -> bytes | None:
+        """A pipe holds less than a batch, so a writer that had filled it gets a moment for more."""
+        if self._failure:  # only now, so that what came before it has been learned
+            raise self._failure
+        chunks, room = [], self._read_size
         try:
-            ready = select.select([self._descriptor], [], [], max(timeout, 0))[0]
-            return os.read(self._descriptor, self._read_size) if ready else None
+            while room and select.select([self._descriptor], [], [], max(timeout, 0))[0]:
+                chunks.append(os.read(self._descriptor, room))
+                room, timeout = room - len(chunks[-1]), _REFILL_SECONDS
+                if len(chunks[-1]) < _SMALLEST_PIPE:
+                    break
         except BlockingIOError:
-            return None
+            pass
         except OSError as error:
-            raise StreamerError(f"cannot read {self._name}: {error.strerror}") from None
+            self._failure = StreamerError(f"cannot read {self._name}: {error.strerror}")
+        return b"".join(chunks) if chunks else None

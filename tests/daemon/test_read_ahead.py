@@ -6,7 +6,7 @@ from pathlib import Path
 
 from testbed.running import jsonl, running, sql, streamer, until
 
-EVENTS = 150_000  # several batches
+EVENTS = 450_000  # several batches
 CONFIG = "threads: 3\ntime: ts\nmodels:\n  a: {family: normal}\n"
 
 

@@ -1,4 +1,5 @@
 import os
+import socket
 import threading
 import tracemalloc
 
@@ -51,6 +52,19 @@ def test_a_lone_event_is_handed_out_at_once_but_half_of_one_is_not(live):
     assert not reader.step()
     os.write(pipe, GOOD[9:] + b"\n")
     assert reader.step() and reader.lines == [1, 2]
+
+
+def test_what_came_before_a_broken_connection_is_handed_out_before_the_error():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall((GOOD + b"\n") * 3000)
+        ours.send(b"unread, so that closing resets the connection")
+        theirs.close()
+        reader = Reader().start(StdinSource(InputSettings(), ours.fileno()))
+        with pytest.raises(StreamerError, match="cannot read stdin"):
+            while reader.step():
+                pass
+    assert len(reader.lines) == 3000
 
 
 def test_stopping_hands_out_whole_lines_and_drops_half_a_one(live):
