@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -38,7 +39,12 @@ class Wanted:
 
     @property
     def fields(self) -> list[str]:
-        names = [*self.key, *self.where, *([self.time] if self.time else []), *self.explain_by]
+        return list(dict.fromkeys([*self.deciding_fields, *self.explain_by]))
+
+    @cached_property
+    def deciding_fields(self) -> list[str]:
+        """Those on which it depends whether a record is used."""
+        names = [*self.key, *self.where, *([self.time] if self.time else [])]
         for wanted in self.inputs:
             names += list(wanted.where) if hasattr(wanted, "where") else [wanted.field]
         return list(dict.fromkeys(names))

@@ -1,7 +1,6 @@
 """From a batch's cells to what each model reads, whatever format they came in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -116,7 +115,7 @@ class CellTable:
         verdicts = _Verdicts(self)
         if wanted.where:
             self._meets(wanted.where, verdicts)
-        for name in filter(self.formulas.is_derived, replace(wanted, explain_by=()).fields):
+        for name in filter(self.formulas.is_derived, wanted.deciding_fields):
             verdicts.reject(name, self.field(name).failures)
         keys = self._keys(wanted.key, wanted.key_ending, verdicts)
         numbers, labels = self._inputs(wanted.inputs, verdicts)

@@ -61,6 +61,7 @@ def _hash(data: Bytes, start: int, length: int, seed: int) -> np.uint32:
 @kernel
 def _hash_all(keys: Texts, seed: int, hashes: Hashes) -> None:
     for i in range(len(hashes)):
+        prefetch(keys.data, keys.starts[min(i + 2 * _LOOK_AHEAD, len(hashes) - 1)])
         hashes[i] = _hash(keys.data, keys.starts[i], keys.ends[i] - keys.starts[i], seed)
 
 
