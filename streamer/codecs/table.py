@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.codecs.advice import problems_of
 from streamer.codecs.batch import Extract, Problem, Wanted
-from streamer.codecs.cells import Cells, Typed
+from streamer.codecs.cells import Cells, Typed, compact
 from streamer.codecs.conditions import compare, meets
 from streamer.codecs.derive import NO_FORMULAS, Formulas
 from streamer.codecs.faults import FINE, LONG_KEY, MAX_KEY, MISSING, NO_TIME
@@ -135,8 +135,8 @@ class CellTable:
             parts.append(texts)
         if ending is not None:
             parts.append(repeated(ending, self.raw.size))
-        if len(parts) <= 1:
-            return parts[0] if parts else repeated(WHOLE_STREAM_KEY, self.raw.size)
+        if len(parts) <= 1:  # several stages read them, so they are first brought together
+            return compact(parts[0]) if parts else repeated(WHOLE_STREAM_KEY, self.raw.size)
         keys = join_keys(parts)
         verdicts.note(",".join(fields), (keys.lengths > MAX_KEY) * np.uint8(LONG_KEY))
         return keys

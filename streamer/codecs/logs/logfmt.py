@@ -24,10 +24,8 @@ class Logfmt(LogLines):
 
     def read(self, lines: Texts) -> tuple[Bools, dict[str, Cells]]:
         names = Texts.of(f"{name}=" for name in self.fields)
-        spans, fits = (
-            np.zeros((names.size, 2, lines.size), np.int64),
-            np.empty(lines.size, np.bool_),
-        )
+        spans = np.zeros((names.size, 2, lines.size), np.int64)  # each field's starts and ends
+        fits = np.empty(lines.size, np.bool_)
         _find_values(lines, names._replace(data=with_room(names.data)), spans, fits)
         values = (_unquoted(Texts(lines.data, *each)) for each in spans)
         return fits, dict(zip(self.fields, values, strict=True))
