@@ -29,7 +29,7 @@ from streamer.maths.belief import Belief, interval
 from streamer.maths.students import Part
 from streamer.state.layout import Layout, fingerprint
 from streamer.state.nested import Nested
-from streamer.state.rows import Arena, Rows
+from streamer.state.rows import Arena, Header, Rows
 from streamer.state.sections import Directory
 from streamer.time.now import Poll
 
@@ -163,6 +163,10 @@ class Family(ABC, Generic[S]):
     @abstractmethod
     def beliefs(self, rows: Rows, shared: Floats) -> Belief:
         """Return the posteriors of the one number by which keys are ranked, as arrays."""
+
+    def sample_sizes(self, rows: Rows) -> dict[str, Ints | Floats]:
+        """Return how much each key has seen, to show beside its estimate."""
+        return {"n": rows.field(Header.n).astype(np.int64)}
 
     def estimates(self, rows: Rows, shared: Floats, level: float) -> Estimates:
         beliefs = self.beliefs(rows, shared)

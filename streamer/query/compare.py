@@ -13,7 +13,7 @@ from streamer.maths.belief import Belief, BetaBelief, StudentBelief, interval
 from streamer.query.posterior import check_probability
 from streamer.query.quadrature import QUANTILES, Quantity, highest
 from streamer.query.state import State
-from streamer.state.rows import Header
+from streamer.state.rows import Rows
 
 MAX_KEYS = 50
 
@@ -41,14 +41,8 @@ def compare(
             )
         beliefs.append(belief)
         ends = list(map(float, interval(belief, level)))
-        entries.append(
-            {
-                "key": key,
-                "n": int(found.row[Header.n]),
-                "mean": float(belief.mean),
-                "interval": ends,
-            }
-        )
+        sizes = {name: it.item() for name, it in family.sample_sizes(Rows.of(found.row)).items()}
+        entries.append({"key": key, **sizes, "mean": float(belief.mean), "interval": ends})
 
     chances, losses = standings(beliefs, lowest)
     for entry, chance, loss in zip(entries, chances.tolist(), losses.tolist(), strict=True):

@@ -109,10 +109,7 @@ class _Race:
 
 def _entries(family: Family[Any], chunk: Chunk, level: float) -> list[dict[str, Any]]:
     keys, rows, shared = chunk
-    columns = {
-        "key": keys.to_strings(),
-        "n": rows.field(Header.n).astype(np.int64).tolist(),
-        **{name: c.tolist() for name, c in family.estimates(rows, shared, level)._asdict().items()},
-        "surprise": rows.field(Header.surprise).tolist(),
-    }
+    figures = family.sample_sizes(rows) | family.estimates(rows, shared, level)._asdict()
+    figures["surprise"] = rows.field(Header.surprise)
+    columns = {"key": keys.to_strings()} | {name: it.tolist() for name, it in figures.items()}
     return [dict(zip(columns, entry, strict=True)) for entry in zip(*columns.values(), strict=True)]

@@ -160,6 +160,7 @@ def test_an_experiment_opens_on_its_comparison(site, page):
     expect(rows.locator("[data-label=seen] b")).to_have_text(
         [f"{signups} of 1,000" for signups in story.ARMS.values()]
     )
+    expect(page.locator("a.ranked > span:nth-child(2)")).to_have_text(["1,000"] * len(story.ARMS))
     answer = site.get("/v1/models/signups/compare", key=list(story.ARMS))
     expect(rows.nth(1)).to_contain_text(f"{answer['keys'][1]['prob_best']:.1%}")
     expect(rows.nth(1)).to_contain_text(f"{answer['lift'][0]['median']:+.0%}")

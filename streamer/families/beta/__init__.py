@@ -113,6 +113,11 @@ class Beta(Poolable[BetaSettings]):
     def beliefs(self, rows: Rows, shared: Floats) -> BetaBelief:
         return self._posterior(*rates.totals(rows), shared)
 
+    def sample_sizes(self, rows: Rows) -> dict[str, Ints | Floats]:
+        """`n` counts events, and one may be many trials, or only the success of an earlier one."""
+        successes, trials = rates.totals(rows)
+        return super().sample_sizes(rows) | {"successes": successes, "trials": trials}
+
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
         belief = self.belief(row, shared)
         successes, trials = (total.item() for total in rates.totals(Rows.of(row)))

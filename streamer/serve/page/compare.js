@@ -24,14 +24,14 @@ function lift({ median, interval, difference, difference_interval }) {
   return [signed(middle, format), ends.map((end) => signed(end, format)).join(" to ")];
 }
 
-function table({ best, keys, lift: lifts }, posteriors, names) {
+function table({ best, keys, lift: lifts }, names) {
   const drawn = forest(
     keys.map(({ mean, interval: [lower, upper] }) => ({ mean, lower, upper })),
     130,
     Infinity,
   );
-  const rows = keys.map(({ key, mean, interval, prob_best, expected_loss, n }, i) => {
-    const [unit, amount] = seen(posteriors?.find((each) => each?.key === key) ?? { n }, "observations");
+  const rows = keys.map(({ key, mean, interval, prob_best, expected_loss, ...sizes }, i) => {
+    const [unit, amount] = seen(sizes, "observations");
     const first = changed({ compare: [key, ...names.filter((name) => name !== key)] });
     return html(
       key === best ? "tr.best" : "tr",
@@ -65,12 +65,8 @@ function table({ best, keys, lift: lifts }, posteriors, names) {
 
 /** The first key is the baseline. */
 export function comparison({ model, lowest }, keys) {
-  const results = () => {
-    const { posteriors } = latest(ask(ofModel(model, "posteriors"), { key: keys })).answer ?? {};
-    return shown(latest(ask(ofModel(model, "compare"), { key: keys, lowest })), (found) =>
-      table(found, posteriors, keys),
-    );
-  };
+  const results = () =>
+    shown(latest(ask(ofModel(model, "compare"), { key: keys, lowest })), (found) => table(found, keys));
   const advice =
     keys.length ?
       ["Choose keys from the list to compare with ", keyText(keys[0]), "."]

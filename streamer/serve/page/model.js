@@ -55,7 +55,7 @@ function keyList(place, compared, { keys: size }) {
   const known = ask(ofModel(place.model, "top"), { ...ranked(place), limit: most }, { rest });
   const rows = ({ keys }) => {
     if (!keys.length) return empty(place.search ? "No key holds that text." : "This model has no keys yet.");
-    const drawn = forest(keys, 64);
+    const [drawn, amount] = [forest(keys, 64), "trials" in keys[0] ? "trials" : "n"];
     const row = (entry) =>
       html(
         "a.ranked",
@@ -63,11 +63,11 @@ function keyList(place, compared, { keys: size }) {
         current(place.view === "compare" ? compared.includes(entry.key) : entry.key === place.key),
         { "data-id": entry.key },
         keyText(entry.key),
-        html("span", strange ? number(entry.surprise, 0, 3) : compact(entry.n)),
+        html("span", strange ? number(entry.surprise, 0, 3) : compact(entry[amount])),
         html("span", number(entry.mean, 0, 3)),
         html("span", { title: range([entry.lower, entry.upper]) }, drawn(entry)),
       );
-    const titles = ["key", strange ? "surprise" : "n", "mean", "95%"].map((title) => html("span", title));
+    const titles = ["key", strange ? "surprise" : amount, "mean", "95%"].map((title) => html("span", title));
     return [
       list("Keys", html("div.ranked.head", titles), keys.map(row)),
       keys.length === most && most < size && more(most, !place.search && size),
