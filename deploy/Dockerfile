@@ -2,8 +2,9 @@
 FROM python:3.11-slim-bookworm AS build
 COPY pyproject.toml README.md /src/
 COPY streamer /src/streamer
+ARG EXTRAS=msk,parquet,protobuf
 RUN python -m venv /opt/streamer \
-    && /opt/streamer/bin/pip install --no-cache-dir /src
+    && /opt/streamer/bin/pip install --no-cache-dir "/src[$EXTRAS]"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/streamer /opt/streamer
