@@ -54,7 +54,7 @@ class Posteriors(Mapping[Any, Posterior]):
         return chain.from_iterable(chunks)
 
     def __len__(self) -> int:
-        return sum(totals.key_count for totals in self._current().totals(self.name).values())
+        return self._current().model(self.name).key_count
 
     @property
     def family(self) -> str:

@@ -124,8 +124,7 @@ def _summarise(daemon: "Daemon | Instance", seconds: float) -> None:
         f"read {_counted(activity.events, 'record')} in {seconds:.1f} s; rejected {rejected:,}"
     )
     for name, model in daemon.state.engine.models.items():
-        tally = model.tally
-        keys = sum(shard.totals.key_count for shard in model.shards.values())
+        tally, keys = model.tally, model.key_count
         fit = f", mean log_prob {tally.mean_log_prob:.3f}" if tally.scored else ""
         learned = _counted(tally.observations, "window" if model.windowing else "event")
         logs.log.info(

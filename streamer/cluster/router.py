@@ -181,10 +181,9 @@ class Router:
 def _if_late(model: ShardedModel, parcel: Parcel, records: Texts) -> Texts | None:
     """Keep the records of events that their shards may find late. Only a shard can be sure."""
     assert parcel.slowest is not None
-    now = max((shard.now.time for shard in model.shards.values()), default=-math.inf)
     # Half of the lateness, since another instance's shards may be a little further on.
     times = parcel.events.observations.times + model.family.settings.allowed_lateness / 2
-    if not (late := times < np.maximum(parcel.slowest, now)).any():
+    if not (late := times < np.maximum(parcel.slowest, model.now)).any():
         return None
     ends = np.minimum(records.ends, records.starts + LONGEST_KEPT)
     return records._replace(ends=np.where(late, ends, records.starts))

@@ -113,7 +113,7 @@ class Definition:
         plain = {k: v for k, v in self.to_plain().items() if k not in settings.tunable}
         plain["fields"] = Formulas(self.fields).behind(self._learned_fields())
         if settings.every:
-            plain |= {"every": settings.window, "measure": self.family.measure}
+            plain |= {"every": f"{settings.window:.15g}s", "measure": self.family.measure}
             plain |= {"timezone": settings.timezone} if settings.window >= DAY else {}
         if settings.half_life is not None:
             plain["half_life"] = "a duration" if isinstance(settings.half_life, str) else "a count"

@@ -10,7 +10,9 @@ import msgspec
 from msgspec import structs
 
 from streamer.columns import Floats
+from streamer.detect import trace
 from streamer.detect.budget import Budget
+from streamer.state.sections import TRACE, section_of
 from streamer.time.zones import DAY, iso
 
 MOST_RESOLVED = 20_000  # that a model keeps; each is up to 3 kB
@@ -69,6 +71,11 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
             "why": self.why,
             "explained_by": self.explained_by,
         }
+
+
+def values_of(row: Floats) -> bytes:
+    """Return a key's trace, as `Incident.values` holds it."""
+    return trace.packed(section_of(row, TRACE))
 
 
 def incident_id(*parts: object) -> str:

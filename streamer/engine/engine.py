@@ -134,9 +134,8 @@ class Engine:
                 model.skipped += len(reading.skipped)
                 paced = model.pace(reading, batch.backlog) if batch.backlog else reading
                 for shard, own in route(model, paced):
-                    learned[name] = model.stamp(own, learn, shard)
-                    own = own._replace(events=learned[name])
-                    part, refusals = self.feed(name, batch, own, learn, shard)
+                    learned[name] = events = model.stamp(own, learn, shard)
+                    part, refusals = _score(model, batch, own, events, learn, shard)
                     scored += [part] if part else []
                     rejections += refusals
                     if model.definition.time:
@@ -176,20 +175,10 @@ class Engine:
     def feed(
         self, name: str, batch: Batch, reading: Reading, learn: bool, shard: int = 0
     ) -> tuple[Scored | None, list[Rejection]]:
-        """Tell the time, score one model's events, and reject those that their rows refuse."""
-        model, records = self.models[name], reading.records
+        """The rest of `process` for one model's events, which have been read already."""
+        model = self.models[name]
         with self.lock:
-            events = model.stamp(reading, learn, shard)
-            if not len(records):
-                return None, []
-            if model.windowing:
-                return None, _unwindowed(model, batch, records, model.collect(events, shard))
-            predictions = model.feed(events, learn, shard)
-        part = Scored(name, records, reading.fields, events, predictions)
-        if not (refused := np.asarray(predictions["n"]) == REFUSED).any():
-            return part, []
-        rejection = _rejection(name, batch, records[refused], "type", model.family.refusal)
-        return part.take(np.flatnonzero(~refused)), [rejection]
+            return _score(model, batch, reading, model.stamp(reading, learn, shard), learn, shard)
 
     def read(self, batch: Batch) -> tuple[dict[str, Reading], list[Rejection]]:
         """Find each model's events, and the records that cannot be used. Learns nothing."""
@@ -220,6 +209,22 @@ class Engine:
         with self.lock:
             for _, _, shard in self.shards():
                 shard.saved()
+
+
+def _score(
+    model: ShardedModel, batch: Batch, reading: Reading, events: Events, learn: bool, shard: int
+) -> tuple[Scored | None, list[Rejection]]:
+    """Predict events, or add them to their windows, and reject those that their rows refuse."""
+    if not len(records := reading.records):
+        return None, []
+    if model.windowing:
+        return None, _unwindowed(model, batch, records, model.collect(events, shard))
+    predictions = model.feed(events, learn, shard)
+    part = Scored(model.name, records, reading.fields, events, predictions)
+    if not (refused := np.asarray(predictions["n"]) == REFUSED).any():
+        return part, []
+    rejection = _rejection(model.name, batch, records[refused], "type", model.family.refusal)
+    return part.take(np.flatnonzero(~refused)), [rejection]
 
 
 def _rejection(model: str, batch: Batch, records: Ints, reason: str, message: str) -> Rejection:

@@ -6,14 +6,12 @@ from typing import Any
 from msgspec import structs
 
 from streamer.columns import Texts
-from streamer.detect import trace
 from streamer.detect.budget import Budget
-from streamer.detect.incidents import Incident
+from streamer.detect.incidents import Incident, values_of
 from streamer.detect.lapses import patience, resume, time_left
 from streamer.engine.shard import Shard
 from streamer.forecast.family import Family
 from streamer.state.rows import Header, Rows
-from streamer.state.sections import TRACE, section_of
 from streamer.time.zones import HOUR
 
 
@@ -34,7 +32,7 @@ def end_silent(family: Family[Any], shard: Shard) -> None:
         elif (left := incident.start + span - now) < 0 and timed:  # which spares reading most rows
             row = shard.row_at(shard.bring(Texts.of([key]))[0])
             if (left := time_left(row, now, span, family.fading.pauses)) < 0:
-                ledger.lapse(key, Header(row).clock, span, trace.packed(section_of(row, TRACE)))
+                ledger.lapse(key, Header(row).clock, span, values_of(row))
                 continue
         ledger.next_lapse = min(ledger.next_lapse, now + left)
 
@@ -49,7 +47,7 @@ def _lapse_by_arrival(
     if n != Header(row).n:
         shard.ledger.amend(structs.replace(incident, heard=(int(Header(row).n), now)))
     elif now - since > span:
-        shard.ledger.lapse(key, since, span, trace.packed(section_of(row, TRACE)))
+        shard.ledger.lapse(key, since, span, values_of(row))
         resume(row, now if family.policy.min_duration else 0.0)
         with shard.changing(slots) as arena:
             arena.write(slots, Rows.of(row))

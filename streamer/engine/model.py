@@ -66,10 +66,18 @@ class ShardedModel:
     def longest_row(self) -> int:
         return max((shard.longest_row for shard in list(self.shards.values())), default=0)
 
+    @property
+    def now(self) -> float:
+        """That of its furthest shard, or -inf."""
+        return max((shard.now.time for shard in list(self.shards.values())), default=-math.inf)
+
+    @property
+    def key_count(self) -> int:
+        return sum(shard.totals.key_count for shard in list(self.shards.values()))
+
     def is_live(self, machine_time: float) -> bool:
         """Whether it is near enough to the machine's clock to page."""
-        now = max((shard.now.time for shard in list(self.shards.values())), default=-math.inf)
-        if now == -math.inf:
+        if (now := self.now) == -math.inf:
             return not (self.definition.time or self.family.settings.needs_time)
         return self.definition.is_live(now, machine_time)
 

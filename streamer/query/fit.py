@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from streamer.engine.tally import P_VALUE_BOUNDS
-from streamer.query.overview import lifetime_tally, overview
+from streamer.query.overview import lifetime_tally, summary
 from streamer.query.state import State
 
 
@@ -12,8 +12,7 @@ def fit(state: State, model: str) -> dict[str, Any]:
     """A calibrated model has a share p of its p-values at or below p; a discrete one, at most p."""
     settings, tally = state.model(model).definition.to_plain(), lifetime_tally(state, model)
     counts = tally.p_value_counts()
-    summary: dict[str, Any] = next(m for m in overview(state)["models"] if m["name"] == model)
-    return summary | {
+    return summary(state, model) | {
         "settings": settings,
         "learning_curve": tally.learning_curve(),
         "calibration": [

@@ -41,8 +41,7 @@ def together(model: ShardedModel) -> float:
 
 def groups(state: State, wanted: IncidentGroups) -> dict[str, Any]:
     models = [state.model(wanted.model).name] if wanted.model else list(state.engine.models)
-    with state.engine.lock:  # what is saved leaves RAM only under it
-        held = {it.id: it for _, _, shard in state.engine.shards() for it in shard.ledger.held()}
+    held = state.held_incidents()
     outlines = {model: _outlines(state, model, held, wanted) for model in models}
     found = [it for name in models for it in _grouped(outlines[name], together(state.model(name)))]
     found.sort(key=lambda it: (wanted.by == "score" and sum(map(_SCORE, it)), it[0].start))

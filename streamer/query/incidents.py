@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamer.detect import trace
-from streamer.detect.incidents import Incident
+from streamer.detect.incidents import Incident, values_of
 from streamer.errors import ConfigError, NotFoundError
 from streamer.forecast.family import Family
 from streamer.forecast.settings import seconds
 from streamer.query.forecast import forecast
 from streamer.query.state import Found, State
 from streamer.state.rows import Header
-from streamer.state.sections import TRACE, section_of
 from streamer.time.clock import UNSET
-from streamer.time.now import Now
 from streamer.time.zones import iso
 
 _FORECAST_STEPS = 32
@@ -46,17 +44,13 @@ def incidents(
 
 def now_of(state: State, model: str) -> float:
     """Return a model's event time, or the machine's if it has none."""
-    now = max((Now(it.now).time for it in state.totals(model).values()), default=-math.inf)
-    return now if now > -math.inf else time.time()
+    return now if (now := state.model(model).now) > -math.inf else time.time()
 
 
 def _of_model(
     state: State, model: str, key: str | None, only_open: bool, after: float, limit: int | None
 ) -> Iterator[Incident]:
-    with state.engine.lock:  # what is saved leaves RAM only under it
-        shards = state.model(model).shards.values()
-        held = {it.id: it for shard in shards for it in shard.ledger.held()}
-    stored = []
+    held, stored = {it.id: it for it in state.held_incidents().values() if it.model == model}, []
     if state.reader and not only_open:
         where = "model = ? AND _end >= ?" + " AND key = ?" * (key is not None)
         values = [model, after, *([] if key is None else [key])]
@@ -67,9 +61,7 @@ def _of_model(
 
 
 def incident(state: State, identity: str) -> dict[str, Any]:
-    with state.engine.lock:
-        held = [it for _, _, shard in state.engine.shards() for it in shard.ledger.held()]
-    found = next((it for it in held if it.id == identity), None)
+    found = state.held_incidents().get(identity)
     if found is None and state.reader:
         found = next((it for _, it in state.reader.incidents("id = ?", [identity])), None)
     if found is None:
@@ -77,7 +69,7 @@ def incident(state: State, identity: str) -> dict[str, Any]:
     values = found.values
     if found.ending is None and found.key is not None:
         [row] = state.find(found.model, [found.key])
-        values = trace.packed(section_of(row.row, TRACE)) if row else b""
+        values = values_of(row.row) if row else b""
     model = state.engine.models.get(found.model)  # it may have left the config
     axes = _axes(model.family) if model else {"measured": "value", "timezone": "UTC"}
     return _placed(found) | axes | {"values": _points(values, found.timed)}
@@ -85,10 +77,7 @@ def incident(state: State, identity: str) -> dict[str, Any]:
 
 def timeline(state: State, model: str, key: str) -> dict[str, Any]:
     found = state.require(model, key)
-    timed, values = (
-        Header(found.row).clock_state != UNSET,
-        trace.packed(section_of(found.row, TRACE)),
-    )
+    timed, values = Header(found.row).clock_state != UNSET, values_of(found.row)
     return {
         "values": _points(values, timed),
         "incidents": [_placed(it) for it in incidents(state, model, key, limit=_ON_A_TIMELINE)],

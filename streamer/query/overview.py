@@ -10,7 +10,7 @@ from streamer.query.state import State
 def overview(state: State) -> dict[str, Any]:
     saved = state.checkpoint_time
     return {
-        "models": [_summary(state, name) for name in list(state.engine.models)],
+        "models": [summary(state, name) for name in list(state.engine.models)],
         "checkpoint_time": saved
         and datetime.fromtimestamp(saved, UTC).isoformat(timespec="seconds"),
     }
@@ -23,12 +23,12 @@ def lifetime_tally(state: State, model: str) -> Tally:
     return tally
 
 
-def _summary(state: State, model: str) -> dict[str, Any]:
+def summary(state: State, model: str) -> dict[str, Any]:
     tally = lifetime_tally(state, model)
     return {
         "name": model,
         "family": state.family(model).name,
-        "keys": sum(totals.key_count for totals in state.totals(model).values()),
+        "keys": state.model(model).key_count,
         "events": tally.observations,
         "alerts": tally.alerts,
         "mean_log_prob": tally.mean_log_prob,

@@ -1,6 +1,5 @@
 """State as queries see it: rows in RAM, over the rows of a checkpoint."""
 
-import math
 import threading
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamer.columns import Floats, Ints, Selection, Texts
+from streamer.detect.incidents import Incident
 from streamer.engine.engine import Engine
 from streamer.engine.keys import KeyTable
 from streamer.engine.model import ShardedModel
@@ -21,7 +21,6 @@ from streamer.state.rows import Rows
 from streamer.store import journal
 from streamer.store.files import has_writer
 from streamer.store.reader import CheckpointReader
-from streamer.time.now import Now
 
 _SHADOWED = -1
 
@@ -99,13 +98,22 @@ class State:
         with self.engine.lock:
             return {number: shard.totals for number, shard in self.model(model).shards.items()}
 
+    def held_incidents(self) -> dict[str, Incident]:
+        """Return by id those that are in RAM, which are newer than any stored record of them."""
+        with self.engine.lock:  # what is saved leaves RAM only under it
+            return {it.id: it for _, _, shard in self.engine.shards() for it in shard.ledger.held()}
+
     def find(self, model: str, keys: Sequence[str]) -> list[Found | None]:
         """Look keys up at one instant."""
         texts = Texts.of(key.encode(errors="replace") for key in keys)
         parts: list[tuple[Ints, Rows, int]] = []
         missing = np.ones(len(keys), np.bool_)
         with self.engine.lock:
-            totals, shards = self.totals(model), self.model(model).shards
+            totals, shards, now = (
+                self.totals(model),
+                self.model(model).shards,
+                self.model(model).now,
+            )
             for number, shard in shards.items():
                 if shard.resident:
                     indices, rows = shard.find(texts)
@@ -121,7 +129,7 @@ class State:
 
         found: list[Found | None] = [None] * len(keys)
         for indices, rows, number in parts:
-            self.family(model).age(rows, _now(totals))
+            self.family(model).age(rows, now)
             for i, index in enumerate(indices.tolist()):
                 found[index] = Found(rows.row(i), totals[number].shared)
         return found
@@ -142,7 +150,7 @@ class State:
         family = self.family(model)
         with self._one_scan, ExitStack() as stack:
             with self.engine.lock:
-                shards = self.model(model).shards
+                shards, now = self.model(model).shards, self.model(model).now
                 folder = self.reader.folder if self.reader else None
                 snapshots = {
                     number: shard.freeze_resident(folder) for number, shard in shards.items()
@@ -151,15 +159,10 @@ class State:
                 if cold and self.reader:
                     pinned = stack.enter_context(closing(CheckpointReader(self.reader.path)))
                     pinned.pin()
-            totals = {number: snapshot.totals for number, snapshot in snapshots.items()}
             stored = pinned.scan_shards(model, cold) if cold else None
             for chunk in _overlaid(snapshots, stored):
-                family.age(chunk.rows, _now(totals))
+                family.age(chunk.rows, now)
                 yield chunk
-
-
-def _now(totals: dict[int, Totals]) -> float:
-    return max((Now(shard.now).time for shard in totals.values()), default=-math.inf)
 
 
 def _overlaid(

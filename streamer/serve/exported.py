@@ -10,14 +10,13 @@ import numpy as np
 
 from streamer.columns import Floats
 from streamer.detect import trace
-from streamer.detect.incidents import Incident
+from streamer.detect.incidents import Incident, values_of
 from streamer.forecast.family import Family
 from streamer.query.activity import RECENT_ALERTS, Activity
 from streamer.query.overview import lifetime_tally
 from streamer.query.ranking import top
 from streamer.query.state import State
 from streamer.state.rows import Header, Rows
-from streamer.state.sections import TRACE, section_of
 
 ALERT_SECONDS = 300.0  # how long an alert stays active, in a family that has no episodes
 EPISODE_SECONDS = 60.0  # the least for an episode, which could otherwise fall between two scrapes
@@ -76,9 +75,8 @@ class ExportedKeys:
             self._read_alerts()
         if began < self._rest_until or not settings.limit:
             return
-        totals = self._state.totals(self._model).values()
         tally = lifetime_tally(self._state, self._model)
-        key_count = sum(shard.key_count for shard in totals)
+        key_count = self._state.model(self._model).key_count
         version = tally.observations, key_count
         changed, self._scanned = version != self._scanned, version
         if settings.top and changed:
@@ -147,7 +145,7 @@ class ExportedKeys:
 
 def _latest(row: Floats) -> dict[str, float]:
     figures = {"n": Header(row).n}
-    for point in trace.points(trace.packed(section_of(row, TRACE))[-trace.Point.dtype.itemsize :]):
+    for point in trace.points(values_of(row)[-trace.Point.dtype.itemsize :]):
         figures |= {"value": point["value"], "usual": point["usual"]}
         if point["lower"] is not None:
             figures |= {"usual_lower": point["lower"], "usual_upper": point["upper"]}

@@ -108,7 +108,7 @@ class _Collector(Collector):
         yield _by(Counter, "observations", "Events predicted.", "model", observations)
         alerts = {name: tally.alerts for name, tally in tallies.items()}
         yield _by(Counter, "alerts", "Predictions that alerted.", "model", alerts)
-        keys = {name: sum(t.key_count for t in state.totals(name).values()) for name in models}
+        keys = {name: model.key_count for name, model in models.items()}
         yield _by(Gauge, "keys", "Keys with a posterior.", "model", keys)
         means = {name: tally.mean_log_prob for name, tally in lifetime.items()}
         yield _by(Gauge, "log_prob_mean", "Mean log_prob of all events learned.", "model", means)

@@ -33,8 +33,7 @@ class _Moment(NamedTuple):
 
 def _standing(model: ShardedModel) -> dict[str, Any]:
     """It takes no lock, so that a busy daemon is not taken for a frozen one."""
-    shards = list(model.shards.values())
-    now = max((shard.now.time for shard in shards), default=-math.inf)
+    shards, now = list(model.shards.values()), model.now
     return {
         "now": iso(now) if math.isfinite(now) else None,
         "open": sum(len(shard.ledger.open) for shard in shards),
