@@ -224,8 +224,19 @@ class Arena:
     def keep_only(self, slots: Ints) -> None:
         """Drop every other row, number these from 0, and give the memory back."""
         self.heap = self.heap._replace(spans=self.heap.spans[slots])
+        self._shrink()
+
+    def drop(self, slots: Ints) -> None:
+        """Leave these slots with no row, and give the memory back."""
+        self.heap.spans[slots] = 0
+        self._shrink()
+
+    def _shrink(self) -> None:
         self._compact()
         self.heap.data.resize(self.heap.used[0] + 1024, refcheck=False)
 
     def _compact(self) -> None:
-        _slide_down(self.heap, np.argsort(self.heap.spans[:, 0], kind="stable"))
+        starts, lengths = self.heap.spans.T
+        starts *= lengths > 0  # no start may lie past the end of a heap that shrinks
+        held = np.flatnonzero(lengths)
+        _slide_down(self.heap, held[np.argsort(starts[held])])
