@@ -94,6 +94,7 @@ def rehearse(folder: Path) -> None:
             writer.save(frozen, {})
             engine.saved()
             for model, _, shard in engine.shards():
+                shard.swap_out(0.5, folder)
                 shard.evict(0.5, writer.reader.cold_rows(model.name))
         _ask(State(engine, writer.reader))
         for model, _, shard in engine.shards():

@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import chain
 
+from streamer.columns import Texts
 from streamer.engine.engine import Engine
 from streamer.store.reader import CheckpointReader
 
@@ -42,10 +44,12 @@ class Expiry:
                 deleted += shard.expire(model.family.fading)
                 if reader is None:
                     shard.drop_deleted(stored=False)
+            away: Iterable[Texts] = shard.swapped_heard_before(now - span)
             if reader and shard.has_cold_rows:
-                for keys in reader.keys_heard_before(model.name, number, now - span):
-                    with self._engine.lock:
-                        deleted += shard.expire(model.family.fading, keys)
-                    make_room()
+                away = chain(away, reader.keys_heard_before(model.name, number, now - span))
+            for keys in away:
+                with self._engine.lock:
+                    deleted += shard.expire(model.family.fading, keys)
+                make_room()
         self._rest_until = began + (time.monotonic() - began) / _SWEEP_SHARE
         return deleted > 0

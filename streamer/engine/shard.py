@@ -1,11 +1,9 @@
 """The keys of one model that live together: all of them, or one Kafka partition's."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 
@@ -15,7 +13,9 @@ from streamer.detect.budget import Budget
 from streamer.detect.incidents import Ledger
 from streamer.engine import tally
 from streamer.engine.cold import ColdRows
-from streamer.engine.keys import KeyTable, sort_roughly
+from streamer.engine.evicted import Evicted
+from streamer.engine.keys import sort_roughly
+from streamer.engine.slots import Slots
 from streamer.engine.snapshots import Frozen, Totals
 from streamer.engine.timers import Timers, dues_of
 from streamer.forecast.counters import blank_unrisen
@@ -30,6 +30,7 @@ from streamer.time.now import Now
 from streamer.windows.rows import NEVER, count_open
 
 _SAVED, _SAVING, _CHANGED = 0, 1, 2
+_FILTER_SHARE = 0.1  # of the RAM that a shard has when keys first leave it
 _FETCHED_KEYS, _FETCHED_FLOATS = 1024, 1 << 19  # at once, as reading makes several copies of rows
 
 
@@ -51,15 +52,11 @@ class Shard:
 
     def __init__(self, totals: Totals, cold: ColdRows | None = None) -> None:
         """`cold` finds the rows that are not in RAM; `totals` counts those too."""
-        self._keys = KeyTable()
-        self._arena = Arena(totals.shared)
-        self._arena.heap.keys[0] = totals.key_count
+        self._slots = Slots(totals)
+        self._arena = self._slots.arena
         self._status = np.zeros(0, np.uint8)
-        self._last_used = np.zeros(0, np.float32)  # a batch number; rounding does no harm
-        self._batches = 0
         self._cold = cold
-        self._frozen: WeakSet[Frozen] = WeakSet()
-        self._lock = threading.Lock()  # against the threads that read frozen rows
+        self._evicted: Evicted | None = None  # if every stored key has been here
         self.tally = tally.Tally(totals.tally)
         self.ledger = Ledger(totals.budget)
         self.timers = Timers()
@@ -87,12 +84,17 @@ class Shard:
 
     @property
     def resident(self) -> int:
-        return len(self._keys)
+        return len(self._slots)
 
     @property
     def nbytes(self) -> int:
-        arrays = self._keys, self._arena, self._status, self._last_used, self.timers.dues
-        return sum(it.nbytes for it in arrays)
+        arrays = self._slots, self._status, self.timers.dues, self._evicted
+        return sum(it.nbytes for it in arrays if it is not None)
+
+    @property
+    def row_bytes(self) -> int:
+        """The part of `nbytes` that swapping can free."""
+        return self._arena.heap.data.nbytes
 
     @property
     def has_cold_rows(self) -> bool:
@@ -111,27 +113,24 @@ class Shard:
 
     def bring(self, keys: Texts) -> Ints:
         """Return the keys' slots, with any stored rows in them."""
-        with self._lock:
-            known = len(self._keys)
-            slots = self._slots(keys)
-        if self._cold and len(self._keys) > known:
-            self._fetch(self._cold, np.arange(known, len(self._keys)))
+        known, slots = self.resident, self._add(keys)
+        if self._cold and self.resident > known:
+            self._fetch(self._cold, np.arange(known, self.resident))
         return slots
 
     @contextmanager
     def changing(self, slots: Ints, briefly: bool = False) -> Iterator[Arena]:
         """Lend the arena, for these rows to be changed. Growth may be only `briefly`."""
         used = self._arena.heap.used.tolist()
-        with self._lock:
-            self._preserve(slots)
-            yield self._arena
+        with self._slots.changing(slots) as arena:
+            yield arena
         if used != self._arena.heap.used.tolist() and not briefly:
             self._note_lengths(slots)
         self._status[slots] = _CHANGED
         self._changed |= len(slots) > 0
 
     def keys_at(self, slots: Ints) -> Texts:
-        return self._keys.texts(slots)
+        return self._slots.keys.texts(slots)
 
     def row_at(self, slot: int) -> Floats:
         return self._arena.read(np.array([slot])).data
@@ -141,6 +140,7 @@ class Shard:
         timers = self.timers
         while not len(slots := timers.due(now)) and self._cold and timers.earliest_stored <= now:
             self.bring(timers.due_in_store(self._cold.timers(number), now, limit))
+        self._slots.swap_in(slots[:limit])
         return slots[:limit]
 
     def adopt(self, totals: Totals) -> None:
@@ -154,18 +154,16 @@ class Shard:
 
     def install(self, keys: Texts, rows: Rows) -> None:
         """Put rows in RAM as they were saved. Of two for one key, the later stands."""
-        with self._lock:
-            slots = self._slots(keys)
-            self._preserve(slots)
-            self._arena.write(slots, rows)
+        with self._slots.changing(slots := self._add(keys)) as arena:
+            arena.write(slots, rows)
         self.timers.set(slots, dues_of(rows))
         self._note_lengths(slots)
 
     def find(self, keys: Texts) -> tuple[Ints, Rows]:
         """Return the indices of the keys that are in RAM, and their rows, which may be empty."""
-        slots = self._keys.find(keys)
+        slots = self._slots.keys.find(keys)
         found = np.flatnonzero(slots >= 0)
-        return found, self._arena.read(slots[found])
+        return found, self._slots.read(slots[found])
 
     def freeze_resident(self, folder: Path | None = None) -> Frozen:
         """Freeze every row that `cold` would not give as it now is.
@@ -173,14 +171,14 @@ class Shard:
         Those that change before they are read wait in `folder`, or else the temporary one.
         """
         unsaved = self._status[: self.resident] != _SAVED
-        return self._freeze(unsaved | (self._cold is None), folder)
+        return self._slots.freeze(unsaved | (self._cold is None), self.totals, folder)
 
     def freeze(self, again: bool = False, folder: Path | None = None) -> Frozen:
         """Freeze the rows that have changed. Call `saved` once they are stored."""
         status = self._status[: self.resident]
         wanted = status >= (_SAVING if again else _CHANGED)
         status[wanted] = _SAVING
-        self._changed, frozen = False, self._freeze(wanted, folder)
+        self._changed, frozen = False, self._slots.freeze(wanted, self.totals, folder)
         frozen.incidents = self.ledger.freeze(again)
         return frozen
 
@@ -189,14 +187,23 @@ class Shard:
         self.ledger.saved()
         self.drop_deleted()
 
+    def swap_out(self, share: float, folder: Path | None) -> None:
+        """Move about this share of the rows to a nameless file. Their keys stay in RAM."""
+        self._slots.swap_out(share, folder)
+
+    def swapped_heard_before(self, time: float) -> list[Texts]:
+        return self._slots.swapped_heard_before(time)
+
     def evict(self, share: float, cold: ColdRows) -> None:
-        """Drop about this share of the rows from RAM: the saved ones that are longest unused."""
+        """Drop about this share of the keys from RAM: the saved ones that are longest unused."""
+        if self._cold is None:
+            self._evicted = Evicted(int(_FILTER_SHARE * self.nbytes))
         self._cold = cold
         saved = np.flatnonzero(self._status[: self.resident] == _SAVED)
-        if (count := int(np.ceil(share * self.resident))) < len(saved):
-            saved = saved[np.argpartition(self._last_used[saved], count)[:count]]
         keep = np.ones(self.resident, np.bool_)
-        keep[saved] = False
+        keep[self._slots.coldest(saved, int(np.ceil(share * self.resident)))] = False
+        if self._evicted:
+            self._evicted.add(self._slots.keys.view().take(~keep))
         self._keep(keep)
 
     def delete(self, keys: Texts) -> int:
@@ -205,10 +212,11 @@ class Shard:
         self.ledger.forget(keys.to_strings())
         for slot in slots.tolist() if len(self.timers.dues) else ():
             self.ledger.budget[Budget.open_windows] -= count_open(self.row_at(slot))
+        self._slots.scrub()
         return self.erase(slots)
 
     def expire(self, fading: Fading, keys: Texts | None = None) -> int:
-        """Delete whichever of these keys, or else of those in RAM, have been silent too long."""
+        """Delete whichever of these keys, or else of those in the arena, are silent too long."""
         slots = np.arange(self.resident) if keys is None else self.bring(keys)
         expired, after = np.empty(len(slots), np.bool_), fading.expire_after
         _expired(self._arena.heap, slots, self.now.time, after, fading.pauses, expired)
@@ -220,7 +228,7 @@ class Shard:
 
     def end_incidents(self, slots: Ints, after: float) -> None:
         """These keys are about to be deleted, so long after their clocks last moved."""
-        keys = self._keys.texts(slots).to_strings() if self.ledger.open else []
+        keys = self._slots.keys.texts(slots).to_strings() if self.ledger.open else []
         for slot, key in zip(slots.tolist(), keys, strict=False):
             if key in self.ledger.open:
                 row = self.row_at(slot)
@@ -231,7 +239,7 @@ class Shard:
         """Give up deleted keys' slots once there are many. If `stored`, only those it knows of."""
         if self._deleted > self.resident // 4:
             unsaved = stored & (self._status[: self.resident] != _SAVED)
-            empty = self._arena.heap.spans[: self.resident, 1] == 0
+            empty = self._slots.empty
             self._deleted = int(np.count_nonzero(empty & unsaved))
             self._keep(~empty | unsaved)
 
@@ -243,14 +251,10 @@ class Shard:
         self._deleted += len(slots)
         return before - int(self._arena.heap.keys[0])
 
-    def _slots(self, keys: Texts) -> Ints:
-        slots = self._keys.add(keys)
-        if len(self._keys) > len(self._status):
-            self._arena.reserve_slots(len(self._keys))
-            for array in (self._status, self._last_used):
-                array.resize(len(self._arena.heap.spans), refcheck=False)
-        self._batches += 1
-        self._last_used[slots] = self._batches
+    def _add(self, keys: Texts) -> Ints:
+        slots = self._slots.add(keys)
+        if self.resident > len(self._status):
+            self._status.resize(len(self._arena.heap.spans), refcheck=False)
         return slots
 
     def _note_lengths(self, slots: Ints) -> None:
@@ -258,36 +262,20 @@ class Shard:
         self.longest_row = int(lengths.max(initial=self.longest_row))
 
     def _fetch(self, cold: ColdRows, slots: Ints) -> None:
-        sort_roughly(self._keys.view(), slots)  # neighbours on disk are read together
+        if self._evicted:
+            slots = slots[self._evicted.may_hold(self._slots.keys.view().take(slots))]
+        sort_roughly(self._slots.keys.view(), slots)  # neighbours on disk are read together
         count = min(_FETCHED_KEYS, 1 + _FETCHED_FLOATS // (1 + self.longest_row))
         for start in range(0, len(slots), count):
             some = slots[start : start + count]
-            found, rows = cold(self._keys.texts(some))  # a checkpoint goes on meanwhile
-            with self._lock:
-                self._arena.write(some[found], rows)
+            found, rows = cold(self._slots.keys.texts(some))  # a checkpoint goes on meanwhile
+            with self._slots.changing(some) as arena:
+                arena.write(some[found], rows)
             self.timers.set(some[found], dues_of(rows))
 
-    def _freeze(self, wanted: Bools, folder: Path | None) -> Frozen:
-        with self._lock:
-            frozen = Frozen(self._keys, self._arena, self._lock, wanted, self.totals, folder)
-            self._frozen.add(frozen)
-        return frozen
-
-    def _preserve(self, slots: Ints) -> None:
-        for frozen in self._frozen:
-            frozen.preserve(slots)
-
     def _keep(self, wanted: Bools) -> None:
-        if wanted.all():
-            return
-        slots = np.flatnonzero(wanted)
-        keys = self._keys.texts(slots)
-        with self._lock:
-            if self._frozen:  # slots are about to be numbered anew
-                self._preserve(np.arange(self.resident))
-            self._frozen.clear()
-            self._arena.keep_only(slots)
-        self.timers.keep_only(slots, self.resident)
-        self._keys = KeyTable()
-        self._keys.add(keys)
-        self._status, self._last_used = self._status[slots], self._last_used[slots]
+        if not wanted.all():
+            slots = np.flatnonzero(wanted)
+            self.timers.keep_only(slots, self.resident)
+            self._slots.keep_only(slots)
+            self._status = self._status[slots]

@@ -15,6 +15,7 @@ from streamer.engine import tally
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.engine.sizes import runs_within
 from streamer.engine.spill import Spill
+from streamer.errors import StreamerError
 from streamer.forecast.family import Family
 from streamer.state.rows import Arena, Rows
 from streamer.time.now import Now
@@ -51,7 +52,7 @@ class Snapshot(NamedTuple):
         """Yield every row, roughly in key order, so that an index's pages are each met once."""
         order = np.arange(self.keys.size)
         sort_roughly(self.keys, order)
-        for part in _split(order, self.rows.lengths):
+        for part in in_chunks(order, self.rows.lengths):
             yield self.keys.take(part), self.rows.take(part)
 
 
@@ -65,17 +66,24 @@ class Frozen:
         self,
         keys: KeyTable,
         arena: Arena,
+        spill: Spill,
         lock: threading.Lock,
         wanted: Bools,
         totals: Totals,
         folder: Path | None,
     ) -> None:
-        """`lock` is held by whoever changes `keys` or `arena`. `wanted` is by slot."""
+        """`lock` is held by whoever changes `keys` or `arena`. `wanted` is by slot.
+
+        `spill` has the rows that are not in the arena, and takes those that change.
+        """
         self.totals, self.incidents = totals, IncidentChanges()
-        self._keys, self._arena, self._lock = keys, arena, lock
-        self._wanted, self._in_place = wanted, wanted.copy()
-        self._spill = Spill(len(wanted), folder)
+        self._keys, self._arena, self._spill, self._lock = keys, arena, spill, lock
+        self._folder = folder
+        self._failure: StreamerError | None = None
         self._lengths = arena.heap.spans[: len(wanted), 1].astype(np.int32)
+        self._lengths[: len(spill.lengths)] += spill.lengths
+        self._wanted, self._in_place = wanted, wanted.copy()
+        self._in_place[: len(spill.lengths)] &= spill.lengths == 0
 
     def preserve(self, slots: Ints) -> None:
         """With the lock held: these rows are about to change."""
@@ -83,16 +91,22 @@ class Frozen:
         slots = np.sort(slots[self._in_place[slots]])
         slots = slots[np.diff(slots, prepend=-1) > 0]
         self._in_place[slots] = False
-        for part in _split(slots, self._lengths):
-            self._spill.write(part, self._arena.read(part))
+        try:
+            for part in in_chunks(slots, self._lengths):
+                self._spill.cover(len(self._in_place))
+                self._spill.write(part, self._arena.read(part), self._folder)
+        except StreamerError as error:  # it is the reader's, so that learning goes on
+            self._failure = error.with_traceback(None)
 
     def chunks(self) -> Iterator[tuple[Texts, Rows]]:
         """As `Snapshot.chunks`, on any thread."""
         order = np.flatnonzero(self._wanted)
         with self._lock:
             sort_roughly(self._keys.view(), order)
-        for part in _split(order, self._lengths):
+        for part in in_chunks(order, self._lengths):
             with self._lock:
+                if self._failure:
+                    raise self._failure
                 in_place, keys = self._in_place[part], self._keys.texts(part)
                 self._in_place[part] = False
                 rows = self._arena.read(part[in_place])
@@ -103,7 +117,7 @@ class Frozen:
         del self._spill
 
     def copy(self) -> Snapshot:
-        """Copy every row now. Nothing may have been learned since they were frozen."""
+        """Copy every row now. None may be swapped out, or have changed since it was frozen."""
         with self._lock:
             assert (self._in_place == self._wanted).all()
             self._in_place[:] = False
@@ -112,7 +126,7 @@ class Frozen:
             return Snapshot(keys, rows, self.totals, self.incidents)
 
 
-def _split(order: Ints, lengths: NDArray[Any]) -> Iterator[Ints]:
+def in_chunks(order: Ints, lengths: NDArray[Any]) -> Iterator[Ints]:
     """`lengths` are by slot. A few long rows among many short ones must not fall in one chunk."""
     for start in range(0, len(order), _CHUNK_ROWS):
         part = order[start : start + _CHUNK_ROWS]

@@ -59,3 +59,41 @@ def test_with_no_place_for_changed_rows_the_reader_fails_and_learning_goes_on(tm
     assert shard.feed(family, *event, True)["n"] == [1]
     with pytest.raises(StreamerError, match=r"cannot keep a temporary file in .*gone"):
         list(scan.chunks())
+
+
+def test_swapped_rows_are_learned_found_and_saved_as_if_they_had_stayed(tmp_path):
+    family = load(None, {}, {"family": "gmm"}).definitions[0].family
+    staying, swapping, random = Shard(Totals.new(family)), Shard(Totals.new(family)), numpy_rng()
+    everyone, pending = Texts.of(f"k{i}" for i in range(2000)), []
+    for turn in range(12):  # enough for the file to be replaced under the frozen rows
+        keys = everyone.take(random.integers(500 + 100 * turn, size=1500))
+        seen = Observations(random.normal(size=(1500, 1)), (), np.full(1500, np.nan))
+        for shard in (staying, swapping):
+            shard.feed(family, shard.bring(keys), seen, True)
+        swapping.swap_out(0.5, tmp_path)
+        pending.append((by_key(staying.freeze().chunks()), swapping.freeze()))
+        swapping.swap_out(0.5, tmp_path)
+
+    assert swapping.row_bytes < staying.row_bytes / 2
+    assert all(by_key(frozen.chunks()) == then for then, frozen in pending)
+    for ours, theirs in zip(swapping.find(everyone)[1], staying.find(everyone)[1], strict=True):
+        assert ours.tobytes() == theirs.tobytes()
+    with pytest.raises(StreamerError, match=r"cannot keep a temporary file in .*gone"):
+        staying.swap_out(1.0, tmp_path / "gone")
+    assert by_key(staying.freeze_resident().chunks()) == by_key(swapping.freeze_resident().chunks())
+
+
+def test_the_store_is_asked_for_every_evicted_key_and_few_others():
+    family = load(None, {}, {"family": "normal"}).definitions[0].family
+    shard, asked = Shard(Totals.new(family)), set()
+    old, new = ([f"{age}{i}" for i in range(KEYS)] for age in ("old", "new"))
+
+    def cold(keys):
+        asked.update(keys.to_strings())
+        return Shard(Totals.new(family)).find(keys)
+
+    shard.bring(Texts.of(old))
+    shard.evict(1.0, cold)
+    shard.bring(Texts.of(old + new))
+    assert asked >= set(old)
+    assert len(asked) < 1.05 * KEYS
