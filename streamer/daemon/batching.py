@@ -5,7 +5,6 @@ of probabilities. Each family bounds those, so the cut is made before anything i
 never depend on it.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
@@ -21,6 +20,7 @@ from streamer.forecast.loop import sections_length
 
 _KEY_BYTES = 64  # a key's place in the key table and the heap, apart from its text
 _OPENED_FLOATS = 48
+_AIM = 0.9  # of the allowance, so that a piece sized like the last one mostly fits at the first try
 _ROW_COPIES = 1.5  # a row that grows leaves its old place behind, until the heap is compacted
 
 
@@ -44,20 +44,16 @@ def pieces(
     if sum(demand.if_all_keys_differ() for demand in demands) <= allowance():
         yield batch
         return
+    count = size
     while start < size:
-        end = _furthest_end(demands, start, size, allowance())
-        yield batch.cut(start, end)
-        start = end
-
-
-def _furthest_end(demands: list["_Demand"], start: int, size: int, allowance: float) -> int:
-    """To within a factor of two: each try costs a pass over the records."""
-    ends = [min(start + (1 << power), size) for power in range((size - start).bit_length() + 1)]
-
-    def too_much(end: int) -> bool:
-        return sum(demand.of(slice(start, end)) for demand in demands) > allowance
-
-    return ends[max(bisect_left(ends, True, key=too_much) - 1, 0)] if too_much(size) else size
+        end, allowed = min(start + count, size), allowance()
+        needed = sum(demand.of(slice(start, end)) for demand in demands)
+        fitting = int(_AIM * allowed / max(needed, 1) * (end - start))
+        if needed > allowed and end - start > 1:
+            count = max(fitting, 1)
+        else:
+            yield batch.cut(start, end)
+            start, count = end, max(min(fitting, 2 * count), count)
 
 
 class _Demand:

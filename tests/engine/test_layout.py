@@ -11,6 +11,7 @@ from streamer.jit import kernel
 from streamer.state.layout import Array, Byte, Float, Layout, Part, fingerprint, length_of
 from streamer.state.rows import Header, Rows
 from streamer.store.encoding import DamagedRowError, decode_rows, encode_rows
+from tests.seeds import numpy_rng
 
 
 class Pair(Layout):
@@ -53,6 +54,17 @@ def test_a_fingerprint_tells_apart_layouts_of_one_length():
         count = Float()
 
     assert fingerprint([Pair]) != fingerprint([Swapped])
+
+
+def test_stored_rows_leave_out_zeros_and_come_back_bit_for_bit():
+    family, random = Model("normal")._model.family, numpy_rng()
+    lengths = np.arange(5, 200)
+    floats = random.choice([0.0, 0.0, 0.0, 0.0, -0.0, np.nan, 1.5], lengths.sum())
+    rows = Rows.from_lengths(floats, lengths)
+    stored = encode_rows(family, rows)
+    assert stored.lengths.sum() < 0.6 * floats.nbytes
+    for ours, theirs in zip(decode_rows(family, stored), rows, strict=True):
+        assert ours.tobytes() == theirs.tobytes()
 
 
 def test_state_is_never_read_by_another_layout(monkeypatch):
