@@ -95,7 +95,7 @@ def pack(parcel: Parcel) -> Iterator[bytes]:
         yield from pack(parcel.take(which))
 
 
-def unpack(value: bytes) -> Parcel | Forget | Votes:
+def unpack(value: bytes | memoryview) -> Parcel | Forget | Votes:
     try:
         block: _Block | Forget | Votes = _decode(value)
         if isinstance(block, Forget | Votes):

@@ -137,7 +137,9 @@ class Work:
         self._headway.note(backlog)
 
     def _receive(self, taken: Taken) -> None:
-        for index, block in enumerate(map(unpack, taken.records.values.to_bytes())):
+        data, starts, ends = taken.records.values
+        for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            block = unpack(data[start:end].data)
             shard = taken.partitions[taken.records.origins[index]].partition
             if isinstance(block, Forget):
                 self._advance(taken.offsets_before(index))

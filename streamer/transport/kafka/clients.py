@@ -22,8 +22,8 @@ _DEFAULTS = {
     "retry_backoff_ms": 20,
     "metadata_max_age_ms": 10_000,  # so that a topic's new partitions are soon written to
     "fetch_max_wait_ms": 250,
-    "fetch_max_bytes": 16 * _MIB,
-    "max_request_size": 8 * _MIB,
+    "fetch_max_bytes": 7 * _MIB,  # a buffer for this or the next fits a block of cli/allocator.py
+    "max_request_size": 7 * _MIB,
     "delivery_timeout_ms": 300_000,
 }
 # The guarantees rest on these, so `client` may not set them.

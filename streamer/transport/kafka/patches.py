@@ -2,13 +2,14 @@
 
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.producer.transaction_manager import EndTxnHandler
+from kafka.protocol.frame import KafkaBytes
 
 _FAILOVER_SECONDS = 30.0  # by default, a dead broker's partitions get new leaders after nine
 _FIRST_PAUSE_MS = 1
@@ -37,7 +38,8 @@ def mend_producer(producer: KafkaProducer) -> None:
 def mend_connection(connection: Any) -> None:
     """The library reads 4 kB at a time, giving up the interpreter's lock for each.
 
-    It also drops bytes that it reads together with a hang-up, such as a login's refusal.
+    It also drops bytes that it reads together with a hang-up, such as a login's refusal, and
+    copies each response twice before it decodes it.
     """
     connection_made = connection.connection_made
 
@@ -56,8 +58,21 @@ def mend_connection(connection: Any) -> None:
     def made(transport: Any) -> None:
         transport._sock_recv = partial(receive, transport)
         connection_made(transport)
+        parser = connection.parser
+        parser._process_response = partial(in_place, parser._process_response)
+
+    def in_place(process: Callable[[KafkaBytes], Any], frame: KafkaBytes) -> Any:
+        frame.__class__ = _Frame
+        return process(frame)
 
     connection.connection_made = made
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    """A response that lends the rest of its bytes."""
+
+    def read(self, nbytes: int | None = None) -> Any:
+        return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
 
 
 def look_up_coordinators(admin: KafkaAdminClient) -> None:
