@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 
 import numpy as np
+from kafka import TopicPartition
 
 from benchmarks.processes import STREAMER
 from streamer.codecs.encode import encode_lines
@@ -27,7 +28,7 @@ from streamer.columns import Texts
 from streamer.jit.cache import cache_folder
 from streamer.transport.kafka.clients import new_admin
 from streamer.transport.kafka.sink import KafkaSink
-from streamer.transport.kafka.topics import await_topics, end_offsets
+from streamer.transport.kafka.topics import end_offsets
 from testbed.kafka.broker import Broker, class_path, run
 from testbed.kafka.helpers import Topics, wait_until
 
@@ -36,11 +37,16 @@ PARTITIONS = 4
 COMPARED = 15_000
 QUIX = "quixstreams==3.28.1"
 NORMAL = {"family": "normal"}
+DEFAULT, ROUTED = {"partitioned_by_key": None}, {"partitioned_by_key": False}
 MODES = {
     "streamer, one instance": ("at least once", {}),
-    "streamer, cluster, partitioned_by_key": ("exactly once", {"partitioned_by_key": True}),
-    "streamer, cluster, routed": ("exactly once", {"partitioned_by_key": False}),
+    "streamer, cluster": ("exactly once", DEFAULT),
+    "streamer, cluster, routed": ("exactly once", ROUTED),
 }
+
+
+def partitions_in(topic: str) -> list[TopicPartition]:
+    return [TopicPartition(topic, number) for number in range(PARTITIONS)]
 
 
 class Bench:
@@ -114,8 +120,7 @@ class Bench:
                 process.kill()
 
     def written(self, output: str) -> int:
-        partitions = await_topics(self.admin, [output])[output].partitions
-        return sum(end_offsets(self.admin, partitions, settled=False).values())
+        return sum(end_offsets(self.admin, partitions_in(output), settled=False).values())
 
     def rates(
         self, command: list, output: str, warm_up: int, events: int, progress=None
@@ -148,8 +153,7 @@ class Bench:
         """Compare a program's predictions, where it has got furthest, with the first program's."""
         if not self.reference:
             self.reference = [self.first_predictions(output, n) for n in range(PARTITIONS)]
-        partitions = await_topics(self.admin, [output])[output].partitions
-        ends = end_offsets(self.admin, partitions, settled=True)
+        ends = end_offsets(self.admin, partitions_in(output), settled=True)
         partition = max(ends, key=ends.get).partition
         predictions = self.first_predictions(output, partition)
         for ours, theirs in zip(self.reference[partition], predictions, strict=True):
@@ -220,7 +224,7 @@ def throughput(bench: Bench, events: int, peers: bool) -> None:
         print(f"| {name} | {guarantee} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
     # Untimed, since the broker's JVM would otherwise warm up during the first row.
-    bench.rates(bench.streamer(source, spare := bench.new_topic(), {}), spare, 1, events)
+    bench.rates(bench.streamer(source, spare := bench.new_topic(), ROUTED), spare, 1, events)
     bench.topics.delete(spare)
     for name, (guarantee, settings) in MODES.items():
         row(name, guarantee, bench.streamer, settings)

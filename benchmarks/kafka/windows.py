@@ -10,7 +10,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 
-from benchmarks.kafka.speed import Bench, benching
+from benchmarks.kafka.speed import DEFAULT, ROUTED, Bench, benching
 from streamer.columns import Texts
 from streamer.transport.kafka.sink import KafkaSink
 
@@ -76,9 +76,8 @@ def main() -> None:
             for name, job in [("DSL", "WindowedAggregate"), ("Processor API", "WindowedByHand")]:
                 row(f"Kafka Streams, {name}", bench.kafka_streams, "exactly once", 2, job)
         if options.only != "peers":
-            for name, direct in [("partitioned_by_key", True), ("routed", False)]:
-                settings = {"partitioned_by_key": direct}
-                row(f"streamer, {name}", bench.streamer, settings, MODEL, time="time")
+            for name, settings in [("streamer", DEFAULT), ("streamer, routed", ROUTED)]:
+                row(name, bench.streamer, settings, MODEL, time="time")
 
 
 if __name__ == "__main__":

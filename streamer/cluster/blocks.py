@@ -39,7 +39,11 @@ class Parcel(NamedTuple):
 
 
 class _Integers(msgspec.Struct, array_like=True, tag=0):
-    values: memoryview  # little-endian int64
+    """Frame-of-reference coding: neighbours such as offsets and times differ by little."""
+
+    values: memoryview  # little-endian and unsigned, each to be added to `least`
+    least: int = 0
+    width: int = 8
 
 
 class _Strings(msgspec.Struct, array_like=True, tag=1):
@@ -55,9 +59,10 @@ class _Block(msgspec.Struct, array_like=True, tag=0):
     model: str
     events: PackedEvents
     origin: dict[str, _Packed]
-    slowest: memoryview | None = None  # little-endian float64
     partitions: frozenset[str] = frozenset()
     records: _Strings | None = None
+    # The bits of floats: the events' times and fronts, which `events` then lacks, and `slowest`.
+    clocks: tuple[_Integers | None, _Integers | None, _Integers | None] = (None, None, None)
 
 
 class Forget(msgspec.Struct, array_like=True, tag=1):
@@ -81,11 +86,13 @@ _decode = msgspec.msgpack.Decoder(_Block | Forget | Votes).decode
 
 def pack(parcel: Parcel) -> Iterator[bytes]:
     origin = {name: _pack_column(column) for name, column in parcel.origin.items()}
-    events = PackedEvents.of(parcel.events)
-    slowest = None if parcel.slowest is None else parcel.slowest.astype("<f8", copy=False).data
+    keys, seen = parcel.events
+    events = PackedEvents.of(Events(keys, seen._replace(times=seen.times[:0], fronts=None)))
+    times = None if np.isnan(seen.times).all() else seen.times
+    clocks = _pack_times(times), _pack_times(seen.fronts), _pack_times(parcel.slowest)
     records = None if parcel.records is None else _pack_texts(parcel.records)
     block = msgspec.msgpack.encode(
-        _Block(parcel.model, events, origin, slowest, parcel.partitions, records)
+        _Block(parcel.model, events, origin, parcel.partitions, records, clocks)
     )
     pieces = min(parcel.size, len(block) // _LARGEST_BLOCK + 1)
     if pieces <= 1:
@@ -101,12 +108,12 @@ def unpack(value: bytes | memoryview) -> Parcel | Forget | Votes:
         if isinstance(block, Forget | Votes):
             return block
         origin = {name: _unpack_column(column) for name, column in block.origin.items()}
-        slowest = None if block.slowest is None else np.frombuffer(block.slowest, "<f8")
+        times, fronts, slowest = map(_unpack_times, block.clocks)
+        keys, seen = block.events.unpack()
+        seen = seen._replace(times=seen.times if times is None else times, fronts=fronts)
         records = None if block.records is None else _unpack_texts(block.records)
-        return Parcel(
-            block.model, block.events.unpack(), origin, slowest, block.partitions, records
-        )
-    except (msgspec.DecodeError, ValueError):
+        return Parcel(block.model, Events(keys, seen), origin, slowest, block.partitions, records)
+    except (msgspec.DecodeError, ValueError, TypeError):
         raise StreamerError(
             "the repartition topic holds a record that this streamer did not write; "
             "the topic must be streamer's alone"
@@ -120,15 +127,35 @@ def _pack_column(column: Column) -> _Packed:
         return _pack_texts(column.texts, is_json=True)
     if isinstance(column, Texts):
         return _pack_texts(column)
-    return _Integers(np.ascontiguousarray(column, "<i8").data)
+    return _pack_integers(np.asarray(column, np.int64))
 
 
 def _unpack_column(packed: _Packed) -> Column:
     if isinstance(packed, str):
         return packed
     if isinstance(packed, _Integers):
-        return np.frombuffer(packed.values, "<i8").copy()
+        return _unpack_integers(packed)
     return Json(_unpack_texts(packed)) if packed.is_json else _unpack_texts(packed)
+
+
+def _pack_integers(values: Ints) -> _Integers:
+    least = int(values.min())
+    width = np.min_scalar_type(int(values.max()) - least).itemsize
+    return _Integers((values - least).astype(f"<u{width}").data, least, width)
+
+
+def _unpack_integers(packed: _Integers) -> Ints:
+    values = np.frombuffer(packed.values, f"<u{packed.width}").astype(np.int64)
+    values += packed.least
+    return values
+
+
+def _pack_times(times: Floats | None) -> _Integers | None:
+    return None if times is None else _pack_integers(times.view(np.int64))
+
+
+def _unpack_times(packed: _Integers | None) -> Floats | None:
+    return None if packed is None else _unpack_integers(packed).view(np.float64)
 
 
 def _pack_texts(texts: Texts, is_json: bool = False) -> _Strings:

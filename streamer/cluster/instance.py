@@ -89,7 +89,7 @@ class Instance:
         self._survey = stack.enter_context(
             closing(Survey(links, self._intake.find_inputs, self._replica.votes))
         )
-        self.activity.progress = self._intake.progress
+        self.activity.progress = lambda: {"lag": self._intake.lag}
         self._stoppage = StoppageWatch(
             config, self._replica, self._intake, lambda: self._survey.input_read, stack
         )

@@ -62,8 +62,9 @@ class Intake:
     def trouble(self) -> str | None:
         return self._watch.trouble
 
-    def progress(self) -> dict[str, float]:
-        return {"lag": self._reader.lag(self._watch.ends)}
+    @property
+    def lag(self) -> int:
+        return self._reader.lag(self._watch.ends)
 
     def release(self) -> None:
         self._reader.release()
@@ -80,7 +81,8 @@ class Intake:
         self._recorded = ledger.progress.copy()
         self._reader.resume(self._topics, ledger.positions(), self._settings.accept_gaps)
         self.offsets = self._reader.offsets
-        if self._settings.partitioned_by_key:  # or a key's new events overtake its routed ones
+        # Or a key's new events would overtake its routed ones.
+        if self._settings.partitioned_by_key is not False:
             routed = [name for name in self.offsets if name.topic == self._repartition.name]
             self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
 

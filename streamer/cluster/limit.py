@@ -8,6 +8,7 @@ _MOST_DOUBLINGS = 4
 # Frequent commits write a busy key's row again and again, so they are for light traffic alone.
 _LIGHT_BYTES_PER_SECOND = 2 << 20
 _SOONEST = 0.1  # of `commit_every`
+_LONGEST_SECONDS, _LONGEST_SHARE = 1.0, 0.1  # in a backlog; the share is of the timeout
 
 
 class TransactionLimit:
@@ -21,6 +22,7 @@ class TransactionLimit:
     def __init__(self, timeout: float, commit_every: float) -> None:
         self.early_after = commit_every * _SOONEST  # when one may end if no input is waiting
         self._timeout, self._commit_every = timeout, commit_every
+        self._longest = max(commit_every, min(_LONGEST_SECONDS, timeout * _LONGEST_SHARE))
         self._target = commit_every + (timeout - commit_every) / _MARGIN
         self._bytes, self._event_bytes = float(_FIRST_BYTES), _FIRST_EVENT_BYTES
         self._timeouts = 0  # since a transaction was last quick
@@ -41,6 +43,13 @@ class TransactionLimit:
     def timeout(self) -> float:
         """One time-out may be a mere stall, so it takes two to lengthen this."""
         return self._timeout * 2.0 ** min(max(0, self._timeouts - 1), _MOST_DOUBLINGS)
+
+    def interval(self, read: int, unread: int) -> float:
+        """Return how long one may stay open, given the records in it and those that are waiting.
+
+        While more wait than it has read, the backlog delays them more than the commit does.
+        """
+        return self._longest if unread > read else self._commit_every
 
     def committed(self, events: int, size: int, seconds: float) -> None:
         self.early_after = max(self._commit_every * _SOONEST, size / _LIGHT_BYTES_PER_SECOND)

@@ -33,7 +33,6 @@ from streamer.daemon.output_queue import OutputQueue
 from streamer.daemon.rejections import Rejections
 from streamer.engine.engine import Outcome
 from streamer.errors import StreamerError
-from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.transport.kafka.encode import group
 from streamer.transport.kafka.sink import TopicSink
@@ -70,7 +69,7 @@ class Outbox:
         # Each commit that has succeeded, with the changelog offsets that it reached.
         self.committed: deque[tuple[Commit, dict[int, int]]] = deque()
         self.has_committed = Event()
-        self.limit = TransactionLimit(transaction_timeout(settings), seconds(settings.commit_every))
+        self.limit = TransactionLimit(transaction_timeout(settings), settings.commit_seconds)
         self._config, self._settings, self._links = config, settings, links
         self._config_for_parcels = msgspec.structs.replace(config, time=None, keep=[])
         self._rejections, self._activity, self._stopping = rejections, activity, stopping

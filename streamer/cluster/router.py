@@ -17,7 +17,7 @@ from streamer.codecs.batch import Batch
 from streamer.codecs.derive import Formulas
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
-from streamer.columns import Ints, Texts, take
+from streamer.columns import Bools, Ints, Texts, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.daemon.batching import pieces
@@ -48,7 +48,6 @@ class Router:
     def __init__(self, config: Config, settings: KafkaSettings, replica: Replica) -> None:
         self._config, self._replica, self._shards = config, replica, replica.shard_count
         self._allowance = config.budget.batch
-        self._direct = settings.partitioned_by_key
         self._settings, self._decoder = settings, RecordDecoder(settings, config)
         self._spelling = Spelling.of(config)
         self._models: frozenset[str] = frozenset()
@@ -56,6 +55,8 @@ class Router:
     def begin(self, names: frozenset[str], pacing: Pacing) -> None:
         """Start on a share, for these models, whether or not this instance's config has them."""
         models, self._pacing = [self._replica.model(name) for name in sorted(names)], pacing
+        self._owned = np.isin(np.arange(self._shards), list(self._replica.offsets))
+        self._scattered: set[str] = set()  # models with an event outside its shard's partition
         for model in models:
             model.partitions = PartitionTimes()
         if names != self._models:
@@ -119,34 +120,39 @@ class Router:
         records, (names, origins, _) = reading.records, batch.backlog
         partitions = np.asarray(batch.place["partition"])[: len(reading.times)]
         shards = partitions_of(reading.events.keys, self._shards)
-        stays = self._stays(shards, partitions[records])
-        leaves = np.delete(np.arange(len(records)), stays)
+        is_home = shards == partitions[records]
+        staying: dict[int, Ints] = {}
+        leaves: Ints | slice = slice(None)
+        if direct := self._is_direct(model.name, is_home):
+            stays = is_home & self._owned[shards]
+            leaves, here = np.flatnonzero(~stays), np.flatnonzero(stays)
+            staying = {shard: here[which] for shard, which in group(shards[here], self._shards)}
+        leaving = records[leaves]
         slowest = reading.slowest if isinstance(reading.slowest, np.ndarray) else None
-        staying = {shard: stays[which] for shard, which in group(shards[stays], self._shards)}
         if slowest is None:  # no record has a time
             yield from ((shard, reading.take(which)) for shard, which in staying.items())
         else:
             # With nothing unread we vouch for no later time than we have heard, since a shard may
             # have heard later ones by then.
             slowest = np.minimum(slowest, model.partitions.latest)
-            read, routing = origins[: len(slowest)], origins[records[leaves]]
+            read, routing = origins[: len(slowest)], origins[leaving]
             heard = (compress(names, np.bincount(it)) for it in (read, routing))
             self._pacing.note(model.name, *heard)
-            if self._direct:
-                direct = frozenset(names) - self._pacing.routing[model.name]
+            if direct:
+                unrouted = frozenset(names) - self._pacing.routing[model.name]
                 paced = reading._replace(slowest=slowest)
-                yield from self._timed(model.name, paced, partitions, staying, direct)
-        if len(leaves):
-            origin = origin_of(batch, self._config.time, self._config.keep)
-            origin = {field: take(column, records[leaves]) for field, column in origin.items()}
+                yield from self._timed(model.name, paced, partitions, staying, unrouted)
+        if len(leaving):
+            origin = batch.place  # a window's line copies nothing from its events
+            if not model.windowing:
+                origin = origin_of(batch, self._config.time, self._config.keep)
+            origin = {field: take(column, leaving) for field, column in origin.items()}
             parcel = Parcel(model.name, reading.events.take(leaves), origin)
             if slowest is not None:
-                parcel = parcel._replace(
-                    slowest=slowest[records[leaves]], partitions=frozenset(names)
-                )
+                parcel = parcel._replace(slowest=slowest[leaving], partitions=frozenset(names))
                 if model.windowing:
-                    raw = batch.table.raw.take(records[leaves])
-                    parcel = parcel._replace(records=_if_late(model, parcel, raw))
+                    late = _if_late(model, parcel, batch.table.raw, leaving)
+                    parcel = parcel._replace(records=late)
             parcels.append((parcel, shards[leaves]))
 
     def _timed(
@@ -169,22 +175,27 @@ class Router:
                 events = reading.take(staying.get(shard, own[:0]))
                 yield shard, events._replace(times=times, slowest=slowest)
 
-    def _stays(self, shards: Ints, partitions: Ints) -> Ints:
-        """Events from one partition for one key always go the same way, which keeps their order."""
-        if not self._direct:
-            return np.zeros(0, np.int64)
-        owned = np.zeros(self._shards, np.bool_)
-        owned[list(self._replica.offsets)] = True
-        return np.flatnonzero((shards == partitions) & owned[shards])
+    def _is_direct(self, model: str, is_home: Bools) -> bool:
+        """Whether events that are in their shard's partition are learned without being routed.
+
+        Those would overtake their key's events from other partitions, so by default the first
+        sign of such events ends it. That keeps each partition's order; the reverse would not.
+        """
+        if self._settings.partitioned_by_key is not None:
+            return self._settings.partitioned_by_key
+        if not is_home.all():
+            self._scattered.add(model)
+        return model not in self._scattered
 
 
-def _if_late(model: ShardedModel, parcel: Parcel, records: Texts) -> Texts | None:
+def _if_late(model: ShardedModel, parcel: Parcel, raw: Texts, which: Ints) -> Texts | None:
     """Keep the records of events that their shards may find late. Only a shard can be sure."""
     assert parcel.slowest is not None
     # Half of the lateness, since another instance's shards may be a little further on.
     times = parcel.events.observations.times + model.family.settings.allowed_lateness / 2
     if not (late := times < np.maximum(parcel.slowest, model.now)).any():
         return None
+    records = raw.take(which)
     ends = np.minimum(records.ends, records.starts + LONGEST_KEPT)
     return records._replace(ends=np.where(late, ends, records.starts))
 

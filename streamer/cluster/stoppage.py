@@ -117,7 +117,7 @@ class StoppageWatch:
                     self._stoppage.heard(self._endless and self._is_live())
                 elif noticed_at == math.inf and self._in_charge and self._endless:
                     trouble = self._intake.trouble
-                    if trouble or not self._intake.progress()["lag"]:
+                    if trouble or not self._intake.lag:
                         self._stoppage.idle(trouble)
 
     def _is_live(self) -> bool:

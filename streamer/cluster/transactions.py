@@ -12,7 +12,6 @@ from streamer.cluster.group import Membership
 from streamer.columns import Ints, Texts
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import ConfigError
-from streamer.forecast.settings import seconds
 from streamer.transport.kafka import internals
 from streamer.transport.kafka.clients import (
     KafkaTroubleError,
@@ -42,10 +41,10 @@ class TimedOutError(KafkaTroubleError):
 
 def transaction_timeout(settings: KafkaSettings) -> float:
     timeout = int(client_options(settings).get(_SETTING, _TIMEOUT_MS)) / 1000
-    if timeout <= seconds(settings.commit_every):
+    if timeout <= settings.commit_seconds:
         raise ConfigError(
             f"kafka.client.{_SETTING} would end every transaction before its commit; "
-            f"make it well over commit_every ({settings.commit_every})"
+            f"make it well over commit_every ({settings.commit_seconds:g} s)"
         )
     return timeout
 

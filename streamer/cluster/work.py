@@ -20,7 +20,6 @@ from streamer.config.daemon import Config
 from streamer.daemon.rejections import describe
 from streamer.engine.engine import NO_RECORDS, Outcome
 from streamer.engine.render import rejected_records
-from streamer.forecast.settings import seconds
 from streamer.query.activity import Activity
 from streamer.transport.kafka.reader import Taken
 
@@ -43,9 +42,10 @@ class Work:
         self._config, self._activity = config, activity
         self._intake, self._replica, self._outbox = intake, replica, outbox
         self._router = Router(config, config.kafka, replica)
-        self._commit_every = seconds(config.kafka.commit_every)
+        self._commit_every = config.kafka.commit_seconds
+        self._may_stretch = config.kafka.commit_every is None
         self._batch_records = config.batch_records
-        self._events = 0  # in the open transaction
+        self._events = self._records = 0  # in the open transaction; the records are of input
         self._awaited = False  # whether it has lines, or events that soon will have
         self._commits_pending = self._bytes_committed = 0
 
@@ -56,7 +56,7 @@ class Work:
         self._headway = Headway(map(self._replica.model, membership.terms.models))
 
     def step(self, timeout: float) -> None:
-        due = self._committed_at + self._commit_every
+        due = self._committed_at + self._interval
         early = min(due, self._committed_at + self._outbox.limit.early_after)
         if self.uncommitted:
             left = (early if self._awaited else due) - time.monotonic()
@@ -90,7 +90,13 @@ class Work:
         self._collect()
         self._replica.discard()
         self.uncommitted, self.stopped_at, self.arrivals = False, None, None
-        self._events = self._commits_pending = 0
+        self._events = self._records = self._commits_pending = 0
+
+    @property
+    def _interval(self) -> float:
+        if not self._may_stretch:
+            return self._commit_every
+        return self._outbox.limit.interval(self._records, self._intake.lag)
 
     @property
     def _room(self) -> int:
@@ -125,6 +131,7 @@ class Work:
             outcome, parcels, stop = self._router.route(batch)
             self._outbox.write(outcome, parcels)
             self._activity.events += outcome.handled
+            self._records += outcome.handled
             self._awaited |= bool(outcome.scored) or not all(map(self._is_windowed, parcels))
             self._events += outcome.handled * len(self._membership.terms.models)
             if stop:
@@ -204,7 +211,7 @@ class Work:
                 self._outbox.broadcast(votes)
             moved, owned = self._intake.collect(partial(self._pacing.with_times, models))
             self._bytes_committed = self._replica.engine.nbytes
-            events, self._events = self._events, 0
+            events, self._events, self._records = self._events, 0, 0
             arrivals, self.arrivals = self.arrivals, None
             if changes or moved or arrivals:
                 self._outbox.commit(

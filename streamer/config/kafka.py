@@ -80,9 +80,10 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
     client: dict[str, Any] = field(default_factory=dict)
 
     changelog_topic: str | None = None  # turns scale-out on; the settings below belong to it
-    partitioned_by_key: bool = False  # each model key's events already share an input partition
+    # Each model key's events are already in its shard's partition; by default, until one is not.
+    partitioned_by_key: bool | None = None
     shards: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # by default, as the input has
-    commit_every: str = "200ms"
+    commit_every: str | None = None
 
     def __post_init__(self) -> None:
         if not all(map(_SERVER.fullmatch, self.bootstrap_servers)):
@@ -96,7 +97,7 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
                 raise ValueError(f"topic {name!r} is named twice; each use needs its own topic")
         if self.start not in ("earliest", "latest"):
             self.start_milliseconds()
-        if seconds(self.commit_every) > 5:
+        if self.commit_seconds > 5:
             raise ValueError("`commit_every` may be at most 5s")
 
     @property
@@ -104,6 +105,10 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
         """The topics that users make for streamer to write to."""
         named = self.output_topic, self.dead_letter_topic, self.incident_topic
         return [name for name in named if name is not None]
+
+    @property
+    def commit_seconds(self) -> float:
+        return seconds(self.commit_every or "200ms")
 
     def start_milliseconds(self) -> int:
         try:

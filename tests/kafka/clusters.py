@@ -32,6 +32,7 @@ class Cluster:
             "output_topic": self.output,
             "changelog_topic": topics.name("state"),
             "commit_every": "20ms",
+            "partitioned_by_key": False,
         }
         self.configure()
 

@@ -100,6 +100,12 @@ def test_transactions_come_to_fit_a_cluster_of_any_speed(bytes_per_second, event
     assert bytes_per_second / 2 < max(sizes[-5:]) <= 64 << 20
 
 
+def test_a_transaction_stays_open_longer_only_in_a_backlog_and_well_within_its_timeout():
+    limit = TransactionLimit(timeout=15, commit_every=0.2)
+    assert [limit.interval(read=1000, unread=it) for it in (0, 1000, 1001)] == [0.2, 0.2, 1]
+    assert [TransactionLimit(it, 0.2).interval(1, 1000) for it in (5, 1)] == [0.5, 0.2]
+
+
 def test_a_block_that_cannot_be_cut_gets_the_time_that_it_needs():
     limit, timeouts = TransactionLimit(timeout=15, commit_every=0.2), []
     for _ in range(4):

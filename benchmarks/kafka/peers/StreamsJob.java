@@ -40,7 +40,7 @@ public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
     settings.put("state.dir", arguments[4]);
     settings.put("default.key.serde", Serdes.ByteArraySerde.class);
     settings.put("default.value.serde", Serdes.ByteArraySerde.class);
-    settings.put("commit.interval.ms", arguments[3].equals("at_least_once") ? 5000 : 200);
+    settings.put("commit.interval.ms", arguments[3].equals("at_least_once") ? 5000 : 1000);
     settings.put("num.stream.threads", Integer.getInteger("threads", 1));
     settings.put("statestore.cache.max.bytes", 256 << 20);
     settings.put("buffered.records.per.partition", 20_000);

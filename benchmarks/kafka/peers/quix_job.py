@@ -42,7 +42,7 @@ if __name__ == "__main__":
         consumer_group=output,
         auto_offset_reset="earliest",
         processing_guarantee=guarantee,
-        commit_interval=5.0 if guarantee == "at-least-once" else 0.2,
+        commit_interval=5.0 if guarantee == "at-least-once" else 1.0,
         state_dir=folder,
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10},

@@ -68,7 +68,7 @@ class RecordDecoder:
 
     def _decode(self, taken: Taken) -> tuple[Table, dict[str, Column]]:
         records, origins = taken.records, taken.records.origins
-        topics = Texts.of(partition.topic for partition in taken.partitions).take(origins)
+        topics = Texts.of(partition.topic for partition in taken.partitions)
         if self._registry:
             table = self._by_schemas.decode_records(records)
         else:
@@ -76,11 +76,11 @@ class RecordDecoder:
             absent = records.tombstones if self._is_protobuf else records.values.lengths == 0
             table = self._decoder.decode(records.values, extra={KEY: records.keys}, absent=absent)
         if "$topic" in self._decoder.fields:
-            table.cells["$topic"] = text_cells(topics)
+            table.cells["$topic"] = text_cells(topics.take(origins))
         table.timestamps = np.where(records.timestamps < 0, np.nan, records.timestamps / 1000)
         numbers = np.array([partition.partition for partition in taken.partitions], np.int64)
         return table, {
-            "topic": topics if len(self._topics) > 1 else self._topics[0],
+            "topic": topics.take(origins) if len(self._topics) > 1 else self._topics[0],
             "partition": numbers[origins],
             "offset": records.offsets,
         }
