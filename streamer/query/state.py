@@ -109,11 +109,8 @@ class State:
         parts: list[tuple[Ints, Rows, int]] = []
         missing = np.ones(len(keys), np.bool_)
         with self.engine.lock:
-            totals, shards, now = (
-                self.totals(model),
-                self.model(model).shards,
-                self.model(model).now,
-            )
+            shards, now = self.model(model).shards, self.model(model).now
+            totals = self.totals(model)
             for number, shard in shards.items():
                 if shard.resident:
                     indices, rows = shard.find(texts)

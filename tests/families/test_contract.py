@@ -227,15 +227,13 @@ def test_an_old_key_has_an_interval_if_it_has_an_estimate(stream, half_life):
 
 
 def test_a_half_life_in_events_or_in_time_forgets(stream):
-    def late_log_prob(half_life):
-        predictions = stream.feed(stream.model(half_life))
-        name = "log_prob" if stream.case.outcomes else "predicted"
-        return np.nan_to_num(predictions[name][-stream.size // 4 :])
+    def fading(half_life):
+        return stream.case.fading(model := stream.model(half_life), stream.feed(model))
 
-    remembered = late_log_prob(None)
+    remembered = fading(None)
     for brief, endless in ((20, 1e100), ("1h", f"{10**30}w")):
-        assert not np.allclose(late_log_prob(brief), remembered, rtol=1e-4)
-        assert np.median(abs(late_log_prob(endless) - remembered)) < 0.02
+        assert not np.allclose(fading(brief), remembered, rtol=1e-4)
+        assert np.median(abs(fading(endless) - remembered)) < 0.02
 
 
 def test_a_silent_key_ages_and_a_copy_of_it_is_what_changes(stream):

@@ -9,7 +9,7 @@ from scipy import stats
 import streamer
 from streamer.detect import wording
 from streamer.detect.transitions import ACCEPTED, RECOVERED, latest_episode
-from streamer.families.traffic.rows import Seasonal, Sparse
+from streamer.families.traffic.rows import Flat, Seasonal
 from streamer.state.layout import length_of
 from streamer.state.rows import Header
 from testbed.driving import Driver, joined
@@ -150,8 +150,8 @@ def test_a_run_of_empty_windows_teaches_much_what_they_would_one_by_one():
 def test_a_key_that_came_once_stays_small_and_never_alerts():
     model = counter()
     got = model.feed([3, 0], times=[MONDAY, MONDAY + 6e8], spans=np.array([1, 1e7]))
-    assert not got["alert"].any() and own_length(model) == length_of(Sparse) < 80
-    assert 8 * (length_of(Seasonal) - length_of(Sparse)) < 2500
+    assert not got["alert"].any() and own_length(model) == length_of(Flat) < 80
+    assert 8 * (length_of(Seasonal) - length_of(Flat)) < 2500
 
 
 @pytest.mark.parametrize("factor", [0, 0.5])
@@ -233,7 +233,7 @@ def test_any_counts_leave_a_finite_row():
         spans = np.where(counts == 0, random.choice([1.0, 1, 1, 500], len(counts)), 1)
         got = model.feed(counts, times=MONDAY - 1e9 + 600 * spans.cumsum(), spans=spans)
         assert np.isfinite([got[name][1:] for name in ("predicted", "p_value", "score")]).all()
-        assert np.isfinite(model.row()[length_of(Header) : length_of(Sparse)]).all()
+        assert np.isfinite(model.row()[length_of(Header) : length_of(Flat)]).all()
 
 
 @pytest.mark.parametrize("setting", [{"prior": "pooled"}, {"transform": "log"}])

@@ -14,7 +14,7 @@ from streamer.detect.transitions import ALERTING, last_alert
 from streamer.errors import StreamerError
 from streamer.families.auto import AutoSettings
 from streamer.families.traffic import steps
-from streamer.families.traffic.rows import Calendar, Call, Finding, Outlook, Run, Seasonal, Sparse
+from streamer.families.traffic.rows import Call, Cycles, Finding, Flat, Run, Seasonal, SeasonalTerm
 from streamer.forecast.family import Family
 from streamer.forecast.inputs import Number, Observations
 from streamer.forecast.panels import Panel
@@ -41,7 +41,7 @@ class Traffic(Family[AutoSettings]):
     threaded = True
     settings_type = AutoSettings
     loop = steps.LOOP
-    row_length = length_of(Sparse)
+    row_length = length_of(Flat)
 
     def __init__(self, settings: AutoSettings) -> None:
         super().__init__(settings)
@@ -51,7 +51,7 @@ class Traffic(Family[AutoSettings]):
         window, seasonal = settings.window, settings.season != "none"
         slots = int(DAY // max(window, HOUR)) if seasonal else 0
         zone = 1.0 + zlib.crc32(settings.timezone.encode())
-        self._calendar = Calendar(window, slots, settings.season != "day", zone)
+        self._cycles = Cycles(window, slots, settings.season != "day", zone)
 
     def screen(self, observations: Observations) -> Iterator[tuple[Bools, str]]:
         return counts.screen(observations.numbers[:, 0], "a count")
@@ -80,7 +80,7 @@ class Traffic(Family[AutoSettings]):
 
     def _call(self, values: Floats, times: Floats, spans: Floats | None = None) -> Call:
         return Call(
-            self._calendar,
+            self._cycles,
             self.policy.threshold / SCORE_PER_NAT,
             values,
             np.ones(len(values)) if spans is None else spans,
@@ -95,7 +95,7 @@ class Traffic(Family[AutoSettings]):
 
     def why(self, value: float, usual: float, reason: float) -> str:
         """`reason` is the seconds for which the key has been silent."""
-        return wording.traffic(value, usual, self._calendar.window, reason)
+        return wording.traffic(value, usual, self._cycles.window, reason)
 
     def beliefs(self, rows: Rows, shared: Floats) -> GammaBelief:
         """Of the mean count, from Jeffreys's prior. Batch means tell what each event is worth."""
@@ -122,7 +122,7 @@ class Traffic(Family[AutoSettings]):
         }
 
     def describe(self, row: Floats, shared: Floats, level: float) -> dict[str, Any]:
-        belief, totals = self.belief(row, shared), Sparse(row).totals
+        belief, totals = self.belief(row, shared), Flat(row).totals
         tails = (1 - level) / 2, (1 + level) / 2
         return {
             "posterior": {"shape": belief.shape, "rate": belief.rate},
@@ -140,7 +140,7 @@ class Traffic(Family[AutoSettings]):
 
     def _laws(self, row: Floats, times: Floats) -> list[Counts]:
         """Return the law of the window at each time, or of the next one for NaN."""
-        if not Sparse(row).state.scale:
+        if not Flat(row).state.scale:
             return [Counts(math.nan, math.nan, math.inf)] * len(times)
         means, variances = np.empty((2, len(times)))
         own = row[: len(row) - int(Header(row).tail)].copy()
@@ -176,14 +176,14 @@ class Traffic(Family[AutoSettings]):
 
 
 def _scratch() -> dict[str, Any]:
-    layouts = {"draft": Seasonal, "outlook": Outlook, "finding": Finding, "trial": Run}
+    layouts = {"draft": Seasonal, "term": SeasonalTerm, "finding": Finding, "trial": Run}
     return {name: np.zeros(length_of(layout)) for name, layout in layouts.items()}
 
 
 def _parts(rows: Rows) -> Any:
     """Return the start of every row, as a structured array."""
-    floats = rows.data[rows.starts[:, None] + np.arange(length_of(Sparse))]
-    return floats.view(Sparse.dtype).ravel()
+    floats = rows.data[rows.starts[:, None] + np.arange(length_of(Flat))]
+    return floats.view(Flat.dtype).ravel()
 
 
 def _quantile(law: Counts, probability: float) -> float:

@@ -1,8 +1,8 @@
 """The rate's drift about its seasons, and the noise of counts about the rate.
 
 The drift is an autoregression in logs, filtered as a dynamic Poisson model (West, Harrison and
-Migon 1985). Its pace and the noise, which follows Taylor's power law, are fitted by recursive
-maximum likelihood.
+Migon 1985). Its diffusion and the noise, which follows Taylor's power law, are fitted by
+recursive maximum likelihood.
 """
 
 import math
@@ -20,7 +20,8 @@ _FARTHEST = 40.0  # in logs, which keeps every product finite
 def start(state: State, time: float, count: float) -> None:
     state.born = state.time = state.last_event = time
     state.scale, state.novelty = max(count, 0.5), NEW_HOUR
-    state.drift.variance, state.pace, state.spread = c.FIRST_SPREAD, c.FIRST_PACE, c.FIRST_SPREAD
+    state.drift.variance = state.spread = c.FIRST_SPREAD
+    state.diffusion = c.FIRST_DIFFUSION
     state.noise.power, state.noise.log_typical = 0.5, math.log(state.scale)
 
 
@@ -38,14 +39,14 @@ def advance(state: State, seconds: float) -> None:
 
     At a time never seen, the drift stands for the season too, and has no level to return to.
     """
-    pace = max(state.pace, c.FIRST_PACE) if state.novelty == NEW_HOUR else state.pace
-    gained = pace * seconds / HOUR
+    diffusion = max(state.diffusion, c.FIRST_DIFFUSION * (state.novelty == NEW_HOUR))
+    gained = diffusion * seconds / HOUR
     keep, most = 1.0, _WIDEST
     if state.novelty == KNOWN:
         keep = math.exp(-min(gained / (2 * state.spread), seconds / c.QUICKEST_RETURN))
         most = state.spread
         for run in (state.low, state.high):  # the errors of known hours do not pile up
-            run.doubt *= c.QUICKEST_RETURN / (c.QUICKEST_RETURN + seconds)
+            run.bias *= c.QUICKEST_RETURN / (c.QUICKEST_RETURN + seconds)
     share = -math.expm1(-gained / most)
     if state.time % DAY < seconds:
         state.record, state.highest = max(c.RECORD_FADE * state.record, state.highest), 0.0
@@ -56,7 +57,7 @@ def advance(state: State, seconds: float) -> None:
 
 
 @kernel
-def rejoin(state: State, fall: float) -> None:
+def reset_drift(state: State, fall: float) -> None:
     """The profile, which falls by so much, now holds what the drift stood for."""
     for drift in (state.drift, state.low.drift, state.high.drift):
         drift.mean, drift.variance = 0.0, min(drift.variance + (drift.mean + fall) ** 2, _WIDEST)
@@ -73,7 +74,7 @@ def follow(drift: Drift, seen: float, expected: float, dispersion: float) -> Non
 
 
 @inline_kernel
-def settle(state: State, seconds: float) -> None:
+def learn_level(state: State, seconds: float) -> None:
     """Learn the level about which the drift moves, and how far it goes."""
     days, drift = seconds / DAY, state.drift
     state.days = min(state.days + days, c.SPREAD_MEMORY)
@@ -128,7 +129,7 @@ def _learn_block(state: State, noise: Noise) -> None:
 
     # Misses that lean the way of earlier ones say that the drift is followed too slowly.
     miss, gain = min(max(miss, -3.0), 3.0), drifting / whole
-    state.pace_weight = min(state.pace_weight + state.sensitivity**2, c.PACE_MEMORY)
-    state.pace *= math.exp(miss * state.sensitivity / (state.pace_weight + 1))
-    state.pace = min(max(state.pace, c.LEAST_PACE), _WIDEST)
+    state.diffusion_weight = min(state.diffusion_weight + state.sensitivity**2, c.DIFFUSION_MEMORY)
+    state.diffusion *= math.exp(miss * state.sensitivity / (state.diffusion_weight + 1))
+    state.diffusion = min(max(state.diffusion, c.LEAST_DIFFUSION), _WIDEST)
     state.sensitivity += gain * (miss / 2 - state.sensitivity)

@@ -29,9 +29,9 @@ class Run(Layout):
     expected = Float()
     noise = Float()  # the variance of `seen`, were the rate known
     error = Float()  # the rate's relative variance, summed over the expected events
-    doubt = Float()  # how far the seasons may have misled it since its start
+    bias = Float()  # how wrong the seasons may have been since its start, in logs
     routine = Float()  # the departure that is usual at these hours
-    leap = Float()  # the size of a step that may have begun it, at a time never seen before
+    jump = Float()  # the size of a step that may have begun it, at a time never seen before
     excess = Float()  # of this side's evidence over the start of its tail, less the 1 of theory
     excesses = Float()
 
@@ -63,9 +63,9 @@ class State(Layout):
     novelty = Float()
     drift = Part(Drift)
     recent = Float()  # the drift's mean over the last hour or so
-    pace = Float()  # the variance that the drift gains in an hour
-    pace_weight = Float()
-    sensitivity = Float()  # of the drift's mean to the log of the pace
+    diffusion = Float()  # the variance that the drift gains in an hour
+    diffusion_weight = Float()
+    sensitivity = Float()  # of the drift's mean to the log of the diffusion
     spread = Float()  # the variance about which the drift settles
     days = Float()  # over which that was learned
     record = Float()  # the highest rate before today, and today's
@@ -93,7 +93,7 @@ class Totals(Layout):
     squares = Float()
 
 
-class Visit(Layout):
+class CurrentSlot(Layout):
     """The slot that a key is in: what the profile says of it, and what has come so far."""
 
     zone = Float()  # a checksum of the time zone's name
@@ -110,25 +110,25 @@ class Visit(Layout):
     tallies = Array(2, 3)  # outside excursions, and with those that may recur: see `tally`
 
 
-class Sparse(Header):
+class Flat(Header):
     """The row of a key with few events, or with no seasons."""
 
     totals = Part(Totals)
     state = Part(State)
 
 
-class Seasonal(Sparse):
+class Seasonal(Flat):
     """The row of any other key."""
 
-    visit = Part(Visit)
+    current = Part(CurrentSlot)
     contrasts = Array(2)  # the relative variance between the slots of a day, and between weekdays
     overnight = Float()  # the variance of the step at midnight
     rates = Array(ANY_SLOT + 1, dtype=np.float32)  # as multiples of the scale
-    visits = Array(ANY_SLOT + 1, dtype=np.uint8)
-    peaks = Array(ANY_SLOT + 1, 2, 3, dtype=np.uint8)  # by side, of the last three visits
+    samples = Array(ANY_SLOT + 1, dtype=np.uint8)
+    peaks = Array(ANY_SLOT + 1, 2, 3, dtype=np.uint8)  # by side, of the last three samples
 
 
-class Calendar(NamedTuple):
+class Cycles(NamedTuple):
     """A model's windows and seasons."""
 
     window: float
@@ -137,15 +137,15 @@ class Calendar(NamedTuple):
     zone: float
 
 
-class Outlook(Layout):
+class SeasonalTerm(Layout):
     """What the seasons say of one stretch of windows."""
 
     profile = Float()
     shape = Float()  # the rate, as a multiple of its slot's
     error = Float()
-    doubt = Float()  # that it adds to a forecast made before it
+    bias = Float()  # that it may add to a forecast made before it
     routines = Array(2)
-    leaps = Array(2)
+    jumps = Array(2)
 
 
 class Stretch(NamedTuple):
@@ -174,7 +174,7 @@ class Finding(Layout):
 class Call(NamedTuple):
     """One batch, as this family's kernels see it: settings, inputs, outputs and scratch."""
 
-    calendar: Calendar
+    cycles: Cycles
     threshold: float  # in nats
     counts: Floats
     spans: Floats
@@ -185,6 +185,6 @@ class Call(NamedTuple):
     p_value: Floats
     score: Floats
     draft: Floats  # the row as it will be once the observation is learned
-    outlook: Floats
+    term: Floats
     finding: Floats
     trial: Floats  # a run

@@ -8,7 +8,7 @@ the tail, a generalised Pareto.
 import math
 
 from streamer.families.traffic import constants as c
-from streamer.families.traffic.rows import KNOWN, Outlook, Run, State, Stretch
+from streamer.families.traffic.rows import KNOWN, Run, SeasonalTerm, State, Stretch
 from streamer.jit import inline_kernel, kernel
 from streamer.time.zones import DAY, HOUR
 
@@ -49,12 +49,12 @@ def _variances(run: Run) -> tuple[float, float]:
 
 
 @inline_kernel
-def evidence(run: Run, side: float, power: float, routine: float, doubt: float) -> float:
+def evidence(run: Run, side: float, power: float, routine: float, bias: float) -> float:
     """Return a run's evidence beyond a routine departure, which may well be half as large again."""
     ratio = math.exp(side * routine) if routine else 1.0
     if not (run.expected > 0 and (run.seen - ratio * run.expected) * side > 0):
         return 0.0
-    error = sum(_variances(run)) + doubt**2 + (min(routine, 1.0) / 2) ** 2
+    error = sum(_variances(run)) + bias**2 + (min(routine, 1.0) / 2) ** 2
     return departure(run.seen, ratio * run.expected, ratio * run.noise, error, power)
 
 
@@ -62,33 +62,31 @@ def evidence(run: Run, side: float, power: float, routine: float, doubt: float) 
 def restart(run: Run, mean: float, variance: float, time: float) -> None:
     run.drift.mean, run.drift.variance = mean, variance
     run.start = time
-    run.seen = run.expected = run.noise = run.error = run.doubt = run.routine = run.leap = 0.0
+    run.seen = run.expected = run.noise = run.error = run.bias = run.routine = run.jump = 0.0
 
 
 @inline_kernel
-def extend(run: Run, at: Outlook, side: float, it: Stretch) -> None:
+def extend(run: Run, at: SeasonalTerm, side: float, it: Stretch) -> None:
     expected, which = it.plain * math.exp(run.drift.mean), int(side > 0)
     run.seen, run.expected = run.seen + it.seen, run.expected + expected
     run.noise += expected * it.dispersion
-    run.doubt = min(run.doubt + at.doubt, c.MOST_DOUBT)
+    run.bias = min(run.bias + at.bias, c.MOST_BIAS)
     apart = min(2 * HOUR / (HOUR + it.start - run.start), 1.0)  # slots' errors average out
-    variance = run.drift.variance + run.doubt**2 + at.error * apart + c.LEAST_ERROR
+    variance = run.drift.variance + run.bias**2 + at.error * apart + c.LEAST_ERROR
     run.error += expected * variance
     run.first_variance = variance if it.start == run.start else run.first_variance
     run.routine = max(run.routine, at.routines[which])
-    run.leap = max(run.leap, at.leaps[which])
+    run.jump = max(run.jump, at.jumps[which])
 
 
 @inline_kernel
-def peak(run: Run, side: float, doubtful: bool) -> float:
+def peak(run: Run, side: float, with_bias: bool) -> float:
     """Return the part of a run's departure, in logs, that chance does not explain."""
     if not run.expected > 0:
         return 0.0
-    error = run.error / run.expected if doubtful else run.drift.variance
+    error = run.error / run.expected if with_bias else run.drift.variance
     chance = c.CHANCE**2 * (run.noise + error * run.expected * min(run.seen, run.expected))
-    if (
-        side * (run.seen - run.expected) < math.sqrt(chance) / 1.5
-    ):  # spares most windows a logarithm
+    if side * (run.seen - run.expected) < math.sqrt(chance) / 1.5:  # spares most a logarithm
         return 0.0
     deviations = math.sqrt(2 * departure(run.seen, run.expected, run.noise, error, 1.0))
     size = abs(math.log((run.seen + 0.5) / (run.expected + 0.5)))
@@ -120,12 +118,12 @@ def calibrated(state: State, run: Run, evidence: float) -> float:
 
 
 @inline_kernel
-def slide(state: State, run: Run, at: Outlook, side: float) -> float:
+def drift_evidence(state: State, run: Run, at: SeasonalTerm, side: float) -> float:
     """Return the evidence in how far the drift has gone, for a change too slow to make a run."""
     gap = side * state.drift.mean - at.routines[int(side > 0)]
     if state.novelty != KNOWN or gap <= 0:
         return 0.0
-    spread = max(state.spread, state.drift.variance)  # a drift in doubt swings with each window
+    spread = max(state.spread, state.drift.variance)  # an uncertain drift swings with each window
     return _tail(state, run, gap**2 / 2 / (spread + at.error), 1.0)
 
 
@@ -146,7 +144,7 @@ def begin_excursion(state: State, run: Run, side: float) -> None:
     job = side > 0 and run.routine > 0  # after which the key will be where it was just before
     state.drift.mean = min(state.drift.mean, run.drift.mean) if job else run.drift.mean
     state.recent = min(state.recent, state.drift.mean) if job else state.drift.mean
-    state.drift.variance = run.drift.variance + run.doubt**2
+    state.drift.variance = run.drift.variance + run.bias**2
     (state.low if side > 0 else state.high).expected = 0.0
 
 

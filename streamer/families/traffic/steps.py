@@ -26,9 +26,9 @@ from streamer.families.traffic.rows import (
     KNOWN,
     Call,
     Finding,
-    Outlook,
+    Flat,
     Seasonal,
-    Sparse,
+    SeasonalTerm,
     Totals,
 )
 from streamer.forecast.loop import compile_loop
@@ -38,22 +38,22 @@ from streamer.maths.counts import Counts
 from streamer.state.layout import length_of
 from streamer.time.zones import HOUR
 
-_STATE = Sparse.state
+_STATE = Flat.state
 _BATCHES = 16  # a batch is this part of all windows so far, so it outgrows any cycle
 _MOST_STEPS = 24 * 7 * 8  # for a run of empty windows: eight weeks of hours
 
 
 @inline_kernel
 def room(call: Call, i: int, row: Floats) -> int:
-    if len(row) < length_of(Sparse) or call.calendar.slots == 0:
-        return length_of(Sparse)
-    grows = Sparse(row).state.events >= c.SEASONAL_FROM
+    if len(row) < length_of(Flat) or call.cycles.slots == 0:
+        return length_of(Flat)
+    grows = Flat(row).state.events >= c.SEASONAL_FROM
     return length_of(Seasonal) if grows else len(row)
 
 
 @inline_kernel
 def fade(row: Floats, keep: float) -> None:
-    totals = Sparse(row).totals
+    totals = Flat(row).totals
     totals.windows, totals.events = keep * totals.windows, keep * totals.events
     totals.batched, totals.squares = keep * totals.batched, keep * totals.squares
 
@@ -66,10 +66,10 @@ def law_of(usual: float, variance: float) -> Counts:
 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> Evidence:
-    draft, finding, window = call.draft[: len(row)], Finding(call.finding), call.calendar.window
+    draft, finding, window = call.draft[: len(row)], Finding(call.finding), call.cycles.window
     copy(row, _STATE, len(row), draft, _STATE)
     call.finding[:] = 0.0
-    state, seen, left = Sparse(draft).state, call.counts[i], call.spans[i]
+    state, seen, left = Flat(draft).state, call.counts[i], call.spans[i]
     start, is_new = state.time, state.scale == 0
     if not math.isnan(call.times[i]):
         start, state.offset = call.times[i] - (left - 1) * window, call.offsets[i]
@@ -77,7 +77,7 @@ def predict(call: Call, i: int, row: Floats) -> Evidence:
         rate.start(state, start, seen)
     if start > state.time + window / 2:  # windows were left out, which need not have been empty
         state.last_event = start
-    if state.alerted and Sparse(row).phase == QUIET:
+    if state.alerted and Flat(row).phase == QUIET:
         stretches.end_excursion(state)
     seasonal = len(row) == length_of(Seasonal)
     fewest = np.ceil(left / _MOST_STEPS) if seasonal else 1.0
@@ -114,9 +114,9 @@ def _add(totals: Totals, seen: float, windows: float) -> None:
 @inline_kernel
 def learn(call: Call, i: int, row: Floats) -> None:
     copy(call.draft, _STATE, len(row), row, _STATE)
-    state = Sparse(row).state
-    _add(Sparse(row).totals, call.counts[i], call.spans[i])
-    if Sparse(row).phase == ACCEPTING and state.side:
+    state = Flat(row).state
+    _add(Flat(row).totals, call.counts[i], call.spans[i])
+    if Flat(row).phase == ACCEPTING and state.side:
         state.scale *= math.exp(state.drift.mean) * (state.seen + 0.5) / (state.expected + 0.5)
         state.scale = min(max(state.scale, c.LEAST_RATE), counts.LARGEST_COUNT)
         state.drift.mean = state.recent = 0.0
@@ -126,7 +126,7 @@ def learn(call: Call, i: int, row: Floats) -> None:
 
 @inline_kernel
 def calm(call: Call, i: int, row: Floats) -> float:
-    return STILL_AWAY if Sparse(row).state.alerted else RECOVERED_NOW
+    return STILL_AWAY if Flat(row).state.alerted else RECOVERED_NOW
 
 
 @inline_kernel
@@ -140,8 +140,8 @@ def glimpse(call: Call, i: int, row: Floats) -> Glimpse:
 
 @inline_kernel
 def backing(call: Call, i: int, row: Floats) -> tuple[float, float]:
-    state = Sparse(call.draft).state
-    return 0.0, max(state.time - call.calendar.window - state.since, 0.0)
+    state = Flat(call.draft).state
+    return 0.0, max(state.time - call.cycles.window - state.since, 0.0)
 
 
 @inline_kernel
@@ -157,12 +157,12 @@ LOOP = compile_loop(
 @kernel
 def project(call: Call, row: Floats, means: Floats, variances: Floats) -> None:
     """Forecast the window at each of the call's times, which rise, on a row that may be spoiled."""
-    state, at, doubt = Sparse(row).state, Outlook(call.outlook), 0.0
+    state, at, bias = Flat(row).state, SeasonalTerm(call.term), 0.0
     for i in range(len(means)):
         start = state.time if math.isnan(call.times[i]) else call.times[i]
         state.offset = state.offset if math.isnan(call.times[i]) else call.offsets[i]
-        plain, dispersion = stretches.look(call, row, start, 1.0)
-        doubt = min(doubt * (state.novelty != KNOWN) + at.doubt, c.MOST_DOUBT)
+        plain, dispersion = stretches.forecast(call, row, start, 1.0)
+        bias = min(bias * (state.novelty != KNOWN) + at.bias, c.MOST_BIAS)
         means[i] = plain * math.exp(state.drift.mean)
-        error = state.drift.variance + at.error + doubt**2 + c.LEAST_ERROR
+        error = state.drift.variance + at.error + bias**2 + c.LEAST_ERROR
         variances[i] = means[i] * (dispersion + error * means[i])

@@ -14,10 +14,10 @@ from streamer.families.traffic.rows import (
     NEW_HOUR,
     Call,
     Finding,
-    Outlook,
+    Flat,
     Run,
     Seasonal,
-    Sparse,
+    SeasonalTerm,
     State,
     Stretch,
 )
@@ -27,32 +27,32 @@ from streamer.time.zones import DAY, HOUR
 
 
 @kernel
-def look(call: Call, row: Floats, start: float, windows: float) -> tuple[float, float]:
+def forecast(call: Call, row: Floats, start: float, windows: float) -> tuple[float, float]:
     """Move a row on to some windows. Return the count with no drift, and its dispersion."""
-    state, at, calendar = Sparse(row).state, Outlook(call.outlook), call.calendar
-    end = start + windows * calendar.window
-    seconds = max(end - state.time, calendar.window)
-    call.outlook[:] = 0.0
+    state, at, cycles = Flat(row).state, SeasonalTerm(call.term), call.cycles
+    end = start + windows * cycles.window
+    seconds = max(end - state.time, cycles.window)
+    call.term[:] = 0.0
     if len(row) == length_of(Seasonal):
-        seasons.read(Seasonal(row), calendar, (start + end) / 2 + state.offset, seconds, at)
+        seasons.read(Seasonal(row), cycles, (start + end) / 2 + state.offset, seconds, at)
     elif state.novelty and end - state.born > DAY:
         fall = 0.0 if state.events < c.SEASONAL_FROM else state.drift.mean
         state.scale, state.novelty = state.scale * math.exp(fall), KNOWN
         state.drift.variance = min(state.drift.variance, state.spread)
-        rate.rejoin(state, -state.drift.mean)
+        rate.reset_drift(state, -state.drift.mean)
     if state.events < c.SEASONAL_FROM:
         at.error = 1 / max(state.events, 0.5)
     if state.novelty != KNOWN:
-        at.leaps[1] = c.LEAP
+        at.jumps[1] = c.ANY_JUMP
     if state.novelty == NEW_HOUR:
-        at.doubt += c.FIRST_DAY_SLOPE * seconds / HOUR
-        brief = start - state.born < c.BRIEF * calendar.window and state.events < c.LIGHT
-        at.leaps[0] = c.LEAP if brief else max(at.leaps[0], min(at.routines[0], c.MOST_DOUBT))
+        at.bias += c.FIRST_DAY_SLOPE * seconds / HOUR
+        brief = start - state.born < c.BRIEF * cycles.window and state.events < c.LIGHT
+        at.jumps[0] = c.ANY_JUMP if brief else max(at.jumps[0], min(at.routines[0], c.MOST_BIAS))
         if start - state.born < c.FIRST_BURST:
-            at.leaps[0] = max(at.leaps[0], c.STEP)
+            at.jumps[0] = max(at.jumps[0], c.WEEKEND_JUMP)
     if state.alerted:  # what began an episode does not change
-        at.leaps[int(state.side > 0)] = _run(state, state.side).leap
-    state.time, state.profile, at.doubt = end, at.profile, min(at.doubt, c.MOST_DOUBT)
+        at.jumps[int(state.side > 0)] = _run(state, state.side).jump
+    state.time, state.profile, at.bias = end, at.profile, min(at.bias, c.MOST_BIAS)
     rate.advance(state, seconds)
     plain = max(state.scale * math.exp(at.profile), c.LEAST_RATE)
     return plain * windows, rate.dispersion(state.noise, plain * math.exp(state.drift.mean))
@@ -61,7 +61,7 @@ def look(call: Call, row: Floats, start: float, windows: float) -> tuple[float, 
 @inline_kernel
 def _test(call: Call, state: State, it: Stretch, side: float) -> float:
     """Add a stretch to one side's run, or start the run there. Return its raw evidence."""
-    run, at, found = _run(state, side), Outlook(call.outlook), 0.0
+    run, at, found = _run(state, side), SeasonalTerm(call.term), 0.0
     if run.expected > 0:
         runs.extend(run, at, side, it)
         found = runs.evidence(run, side, it.power, run.routine, 0.0)
@@ -86,24 +86,24 @@ def _test(call: Call, state: State, it: Stretch, side: float) -> float:
 
 
 @inline_kernel
-def _judge(call: Call, state: State, it: Stretch, side: float, found: float) -> None:
+def _weigh_run(call: Call, state: State, it: Stretch, side: float, found: float) -> None:
     """For the side to which a stretch leans: note its evidence, and perhaps begin an excursion."""
-    run, at, finding = _run(state, side), Outlook(call.outlook), Finding(call.finding)
+    run, at, finding = _run(state, side), SeasonalTerm(call.term), Finding(call.finding)
     bare = runs.evidence(run, side, it.power, 0.0, 0.0) if run.routine else found
     nats, bare = runs.calibrated(state, run, found), runs.calibrated(state, run, bare)
-    leap = max(run.leap, run.doubt * (state.novelty != KNOWN))
-    cost = c.NEWS if side < 0 and leap == c.LEAP else c.LEAP_COST
-    if leap and nats > cost:
-        nats = min(nats, cost + runs.evidence(run, side, it.power, run.routine, leap))
+    jump = max(run.jump, run.bias * (state.novelty != KNOWN))
+    cost = c.JUST_AN_ALERT if side < 0 and jump == c.ANY_JUMP else c.JUMP_COST
+    if jump and nats > cost:
+        nats = min(nats, cost + runs.evidence(run, side, it.power, run.routine, jump))
     hold = min(call.threshold, c.HOLD)
     if state.side == 0 and not finding.recovered:
-        slid = runs.slide(state, run, at, side)
+        drifted = runs.drift_evidence(state, run, at, side)
         if side > 0 and rate.breaks_record(state, it.expected / it.windows) and not run.routine:
-            slid = max(slid, c.NEWS)
-        if slid > max(hold, bare):
+            drifted = max(drifted, c.JUST_AN_ALERT)
+        if drifted > max(hold, bare):
             runs.restart(run, 0.0, state.spread, it.start)
             runs.extend(run, at, side, it)
-            run.first_variance, nats, bare = 0.0, slid, slid
+            run.first_variance, nats, bare = 0.0, drifted, drifted
         if bare > hold:
             runs.begin_excursion(state, run, side)
             finding.restored = it.plain * math.exp(state.drift.mean) - it.expected
@@ -114,30 +114,30 @@ def _judge(call: Call, state: State, it: Stretch, side: float, found: float) -> 
 
 
 @inline_kernel
-def _note(call: Call, key: Seasonal, it: Stretch, side: float) -> None:
-    """Add a stretch to the visit. An incident teaches no rate, unless its time is new."""
-    state, visit, run = key.state, key.visit, _run(key.state, side)
+def _add_to_slot(call: Call, key: Seasonal, it: Stretch, side: float) -> None:
+    """Add a stretch to the current slot. An incident teaches no rate, unless its time is new."""
+    state, current, run = key.state, key.current, _run(key.state, side)
     began = state.since if state.side else run.start
     if it.start - began < DAY:  # so that one long outage is no routine
         peak = runs.peak(run, side, state.novelty == NEW_HOUR and not state.alerted)
-        visit.peaks[int(side > 0)] = max(visit.peaks[int(side > 0)], peak)
-        if side > 0 and (began + state.offset) * call.calendar.slots >= visit.slot * DAY:
-            visit.burst = max(visit.burst, peak)
-    new = state.novelty != KNOWN and _run(state, state.side).leap >= c.STEP and it.seen > 0
+        current.peaks[int(side > 0)] = max(current.peaks[int(side > 0)], peak)
+        if side > 0 and (began + state.offset) * call.cycles.slots >= current.slot * DAY:
+            current.burst = max(current.burst, peak)
+    new = state.novelty != KNOWN and _run(state, state.side).jump >= c.WEEKEND_JUMP and it.seen > 0
     suspect = state.alerted or (it.seen == 0 and Finding(call.finding).evidence > c.HOLD / 2)
     for j in range(int(state.side != 0), 2 * int(new or not suspect)):
-        seasons.tally(visit.tallies[j], it.seen, it.windows * Outlook(call.outlook).shape)
+        seasons.tally(current.tallies[j], it.seen, it.windows * SeasonalTerm(call.term).shape)
 
 
 @kernel
 def step(call: Call, row: Floats, start: float, windows: float, seen: float) -> None:
     """Forecast, judge and learn some windows that lie in one slot."""
-    state, at, finding = Sparse(row).state, Outlook(call.outlook), Finding(call.finding)
-    plain, dispersion = look(call, row, start, windows)
-    expected, seconds = plain * math.exp(state.drift.mean), windows * call.calendar.window
+    state, at, finding = Flat(row).state, SeasonalTerm(call.term), Finding(call.finding)
+    plain, dispersion = forecast(call, row, start, windows)
+    expected, seconds = plain * math.exp(state.drift.mean), windows * call.cycles.window
     power = state.noise.power * expected / (expected + dispersion * windows)
     it = Stretch(start, windows, seen, plain, expected, dispersion, power)
-    error = state.drift.variance + at.error + at.doubt**2 + c.LEAST_ERROR
+    error = state.drift.variance + at.error + at.bias**2 + c.LEAST_ERROR
     finding.usual += expected
     finding.variance += expected * (dispersion + error * finding.usual)
 
@@ -148,11 +148,11 @@ def step(call: Call, row: Floats, start: float, windows: float, seen: float) -> 
     for side in (-1.0, 1.0):
         found, run = _test(call, state, it, side), _run(state, side)
         if side == leaning:
-            _judge(call, state, it, side, found)
+            _weigh_run(call, state, it, side, found)
         if state.side == 0:
             runs.learn_tail(run, found, seconds / (state.time - min(run.start, start)))
     if len(row) == length_of(Seasonal):
-        _note(call, Seasonal(row), it, leaning)
+        _add_to_slot(call, Seasonal(row), it, leaning)
 
     _learn(call, state, it, error, calmness)
 
@@ -161,15 +161,15 @@ def step(call: Call, row: Floats, start: float, windows: float, seen: float) -> 
 def _learn(call: Call, state: State, it: Stretch, error: float, calmness: float) -> None:
     """A stretch teaches the key's usual self or, in an excursion, whether that is over."""
     _, windows, seen, _, expected, dispersion, _ = it
-    at, finding = Outlook(call.outlook), Finding(call.finding)
-    seconds = windows * call.calendar.window
+    at, finding = SeasonalTerm(call.term), Finding(call.finding)
+    seconds = windows * call.cycles.window
     silent = seen == 0 and state.time - state.last_event > DAY and state.noise.blocks > c.FEW
     if silent and state.side == 0 and finding.evidence > c.HOLD / 2:
         return  # or a slow silence would teach the noise that hides it
     long = state.time - state.since > max(HOUR, c.FEWEST_CALM * seconds)
-    state.drift.variance += at.doubt * (at.doubt + c.TRACKED)
+    state.drift.variance += at.bias * (at.bias + c.TRACKED)
     if state.events < c.SEASONAL_FROM and state.side == 0:  # too few for more than their mean
-        lived = (state.time - state.born) / call.calendar.window
+        lived = (state.time - state.born) / call.cycles.window
         state.scale = max(state.events + seen, 0.5) / lived
     state.events += seen
     if state.side == 0:
@@ -177,7 +177,7 @@ def _learn(call: Call, state: State, it: Stretch, error: float, calmness: float)
         most = expected + math.sqrt(c.CLIP * expected * (dispersion + error * expected))
         rate.follow(state.drift, min(seen, max(most, c.BLOCK)), expected, dispersion)
         if state.novelty == KNOWN:
-            rate.settle(state, seconds)
+            rate.learn_level(state, seconds)
     elif runs.has_returned(state, it, calmness, seconds):
         finding.recovered, finding.evidence = state.alerted, 0.0
         runs.learn_tail(_run(state, state.side), math.inf, state.alerted)

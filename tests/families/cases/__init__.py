@@ -23,6 +23,11 @@ class Case:
     def outcomes_for(self, model):
         return self.outcomes()
 
+    def fading(self, model, predictions):
+        """Return the figures that a half-life must change."""
+        name = "log_prob" if self.outcomes else "predicted"
+        return np.nan_to_num(predictions[name][-self.count // 4 :])
+
     def doubt(self, model):
         """Return the width of a posterior interval for each key."""
         _, lower, upper = model.estimates()

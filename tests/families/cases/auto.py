@@ -3,6 +3,7 @@ import numpy as np
 from streamer.families.auto.conjugates import Young
 from tests.families.cases import Case, real_line
 from tests.families.cases.normal import bell, positive, troubled
+from tests.families.cases.poisson import any_count, counts
 
 
 def around_100():
@@ -15,6 +16,12 @@ class Narrow(Case):
         centres = 100, 1e9, Young(model.row()).values.last
         points = np.unique([real_line(centre, 1e-5, 8001, 60)[0] for centre in centres])
         return points, np.gradient(points)
+
+
+class Traffic(Case):
+    def fading(self, model, predictions):
+        """Its forecast has memories of its own."""
+        return model.estimates().mean
 
 
 def two_modes(random, count):
@@ -30,4 +37,5 @@ CASES = [
     Case("modes", {"season": "none"}, two_modes, around_100, tolerance=1e-6),
     Case("pooled", {"prior": "pooled"}, skewed, around_100, tolerance=1e-6),
     Case("log", {"transform": "log"}, lambda random, n: random.lognormal(size=n), positive, 1e-6),
+    Traffic("traffic", {"measure": "count", "every": "1m"}, counts, any_count, 1e-6),
 ]
