@@ -146,10 +146,8 @@ def _enter(key: Seasonal, cycles: Cycles, slot: float) -> None:
     current.middle, current.error, current.weekday = _estimate(key, cycles, slot)
     current.slot, current.steepest = slot, _beyond_chance(current, current.steepest)
     current.error += current.bend**2
-    if current.slope:
-        current.middle -= math.log(
-            2 * math.sinh(current.slope / 2) / current.slope
-        )  # keeps the slot's total
+    if current.slope:  # keep the slot's total
+        current.middle -= math.log(2 * math.sinh(current.slope / 2) / current.slope)
     for side in range(2):
         routine = max(_routine(key, hour, side), _routine(key, weekday, side))
         current.routines[side] = max(routine, _routine(key, ANY_SLOT, side))

@@ -169,7 +169,7 @@ def _learn(call: Call, state: State, it: Stretch, error: float, calmness: float)
     long = state.time - state.since > max(HOUR, c.FEWEST_CALM * seconds)
     state.drift.variance += at.bias * (at.bias + c.TRACKED)
     if state.events < c.SEASONAL_FROM and state.side == 0:  # too few for more than their mean
-        lived = (state.time - state.born) / call.cycles.window
+        lived = max((state.time - state.born) / call.cycles.window, 1.0)
         state.scale = max(state.events + seen, 0.5) / lived
     state.events += seen
     if state.side == 0:
