@@ -36,7 +36,7 @@ def requests(count, routes=50, seed=0):
 def contents(state):
     """Return all that was learned, bit for bit."""
     models = [name for (name,) in sql(state, "SELECT name FROM models ORDER BY name")]
-    rows = {m: sql(state, f"SELECT key, n, _row FROM state_{m} ORDER BY key") for m in models}
+    rows = {m: sql(state, f"SELECT key, _row FROM state_{m} ORDER BY key") for m in models}
     return rows, sql(state, "SELECT * FROM shards ORDER BY model")
 
 

@@ -12,6 +12,7 @@ from streamer.jit import inline_kernel, kernel, prefetch
 
 _MAX_LOAD = 0.6
 _GROWTH = 1.0625
+_SORTED_BYTES = 12
 _LOOK_AHEAD = 12
 _SEED = secrets.randbits(63) | 1  # so that no stream can be made to collide
 _TAG_SEED = 0x2545F4914F6CDD1D  # any odd number with well mixed bits
@@ -128,7 +129,7 @@ def _rehash(old: Hashes, new: Hashes) -> None:
 
 
 @kernel
-def _add_prefixes(keys: Texts, indices: Ints, index_bits: int) -> None:
+def _add_prefixes(keys: Texts, indices: Ints, ranks: Ints, index_bits: int) -> None:
     """Put above each index the bytes that follow what all these keys start with."""
     data, starts, ends = keys
     first = starts[indices[0]]
@@ -139,18 +140,26 @@ def _add_prefixes(keys: Texts, indices: Ints, index_bits: int) -> None:
             if data[starts[i] + at] != data[first + at]:
                 common = at
                 break
+    for i in indices:  # a byte counts by its rank among those that occur, so that more of them fit
+        for at in range(starts[i] + common, min(ends[i], starts[i] + common + _SORTED_BYTES)):
+            ranks[byte_at(data, at)] = 1
+    base = 1
+    for byte in range(len(ranks)):
+        base += ranks[byte]
+        ranks[byte] = base - 1
+    digits = min(int((62 - index_bits) / np.log2(base + 0.5)), _SORTED_BYTES)
     for place, i in enumerate(indices):
         prefix = 0
-        for at in range(starts[i] + common, starts[i] + common + 9):
-            prefix = prefix << 7 | (min(byte_at(data, at), 127) if at < ends[i] else 0)
-        indices[place] = prefix >> index_bits << index_bits | i
+        for at in range(starts[i] + common, starts[i] + common + digits):
+            prefix = prefix * base + (ranks[byte_at(data, at)] if at < ends[i] else 0)
+        indices[place] = prefix << index_bits | i
 
 
 def sort_roughly(keys: Texts, indices: Ints) -> None:
     """Sort indices, in place, by the first few bytes in which their keys differ."""
     if len(indices):
         index_bits = keys.size.bit_length()
-        _add_prefixes(keys, indices, index_bits)
+        _add_prefixes(keys, indices, np.zeros(256, np.int64), index_bits)
         indices.sort()
         indices &= (1 << index_bits) - 1
 

@@ -22,6 +22,7 @@ from streamer.errors import NotFoundError, StreamerError
 from streamer.forecast.family import Family
 from streamer.state.rows import Rows
 from streamer.store import database, fetch, incidents
+from streamer.store.cutting import as_sortable, from_sortable
 from streamer.store.encoding import DamagedRowError, decode_totals
 
 _KEYS_AT_ONCE = 4096
@@ -115,13 +116,15 @@ class CheckpointReader:
         # Two searches, as SQLite would read all of a due time's rows to compare a pair.
         tied = f"SELECT _due, rowid, key {place} AND _due = ? AND rowid > ? ORDER BY 2 LIMIT ?"
         later = f"SELECT _due, rowid, key {place} AND _due > ? AND _due <= ? ORDER BY 1, 2 LIMIT ?"
-        found = self._select(tied, shard, *after, limit) if after[0] <= now else []
-        found = found or self._select(later, shard, after[0], now, limit)
+        since, until = as_sortable(after[0]), as_sortable(now)
+        found = self._select(tied, shard, since, after[1], limit) if after[0] <= now else []
+        found = found or self._select(later, shard, since, until, limit)
         if found:
-            return Texts.of(key for _, _, key in found), found[-1][:2], found[-1][0]
+            due = from_sortable(found[-1][0])
+            return Texts.of(key for _, _, key in found), (due, found[-1][1]), due
         edge = ">=" if after[0] > now else ">"
-        [(coming,)] = self._select(f"SELECT min(_due) {place} AND _due {edge} ?", shard, after[0])
-        return Texts.of([]), after, math.inf if coming is None else coming
+        [(coming,)] = self._select(f"SELECT min(_due) {place} AND _due {edge} ?", shard, since)
+        return Texts.of([]), after, math.inf if coming is None else from_sortable(coming)
 
     def cold_rows(self, model: str) -> ColdRows:
         return _Cold(self, model)
@@ -145,7 +148,7 @@ class CheckpointReader:
         query = f"""SELECT rowid, key FROM state_{model}
             WHERE rowid > ? AND _shard = ? AND _seen < ? ORDER BY rowid LIMIT {_KEYS_AT_ONCE}"""
         last = 0
-        while found := self._select(query, last, shard, time):
+        while found := self._select(query, last, shard, as_sortable(time)):
             last = found[-1][0]
             yield Texts.of(key for _, key in found)
 

@@ -1,45 +1,47 @@
 """One model's table of rows, and the view that shows its posteriors to SQL."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamer.codecs.encode import as_texts
+from streamer.codecs.encode import encode_lines
 from streamer.columns import Floats, Texts
 from streamer.engine.snapshots import Frozen, Snapshot, Totals
 from streamer.engine.timers import dues_of
 from streamer.forecast.family import Family
-from streamer.state.nested import Nested
 from streamer.state.rows import Header, Rows
 from streamer.store import fetch
+from streamer.store.cutting import as_sortable, cuts, sortable
 from streamer.store.encoding import encode_rows
 from streamer.windows.rows import NEVER
 
-_FIXED_COLUMNS = ("key", "n", "_shard", "_seen", "_row")
-_ROWS_PER_STATEMENT = 512
+_KEYS_PER_STATEMENT = 512
+_FORMS = {  # of the columns that are not stored as the blobs that they are cut as
+    "key": "CAST({} AS TEXT)",
+    "_shown": "CAST({} AS TEXT)",
+    "_due": f"nullif({{}}, x'{as_sortable(NEVER).hex()}')",
+}
 
-_Statements: TypeAlias = list[tuple[str, list[Any]]]
+_Statements: TypeAlias = list[tuple[str, list[str] | dict[str, Any]]]
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
-    names = [_quoted(name) for name in family.parameters(Rows.empty(), family.new_shared())]
-    timer = "_due REAL, " * bool(family.settings.every)
+    """`_shown` is a JSON object of the view's columns. `_seen` and `_due` are `sortable`."""
+    timer = "_due BLOB, " * bool(family.settings.every)
     connection.execute(
-        f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, n INTEGER NOT NULL,
-        _shard INTEGER NOT NULL, _seen REAL, {timer}{"".join(f"{name}, " for name in names)}
-        _row BLOB NOT NULL)"""
+        f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, _shard INTEGER, _seen BLOB,
+        {timer}_shown TEXT, _row BLOB NOT NULL)"""
     )
     if timer:
         connection.execute(
             f"CREATE INDEX timers_{model} ON state_{model} (_shard, _due) WHERE _due IS NOT NULL"
         )
-    connection.execute(
-        f"CREATE VIEW posterior_{model} AS SELECT {', '.join(['key', 'n', *names])}"
-        f" FROM state_{model}"
-    )
+    names = "n", *family.parameters(Rows.empty(), family.new_shared())
+    shown = ", ".join(f"json_extract(_shown, '$.{name}') AS \"{name}\"" for name in names)
+    connection.execute(f"CREATE VIEW posterior_{model} AS SELECT key, {shown} FROM state_{model}")
 
 
 def drop(connection: sqlite3.Connection, model: str) -> None:
@@ -67,7 +69,7 @@ def _one_ahead(chunks: Iterator[_Statements]) -> Iterator[_Statements]:
     """SQLite lets go of the interpreter, so a chunk can be made while it stores the last."""
     with ThreadPoolExecutor(1, "rows") as thread:
         coming = thread.submit(next, chunks, None)
-        while statements := coming.result():
+        while (statements := coming.result()) is not None:
             coming = thread.submit(next, chunks, None)
             yield statements
 
@@ -76,60 +78,32 @@ def _statements(
     model: str, family: Family[Any], shard: int, shared: Floats, keys: Texts, rows: Rows
 ) -> _Statements:
     """Many rows to a statement, so that SQLite works long stretches without the interpreter."""
-    deletions = []
+    statements: _Statements = []
     if (gone := rows.lengths == 0).any():
-        deletions = [
-            (f"DELETE FROM state_{model} WHERE key IN ({','.join('?' * len(part))})", part)
-            for part in _slices(keys.take(gone).to_strings(), _ROWS_PER_STATEMENT)
-        ]
+        names = keys.take(gone).to_strings()
+        for start in range(0, len(names), _KEYS_PER_STATEMENT):
+            marks = ",".join("?" * len(part := names[start : start + _KEYS_PER_STATEMENT]))
+            statements.append((f"DELETE FROM state_{model} WHERE key IN ({marks})", part))
         keys, rows = keys.take(~gone), rows.take(~gone)
-    parameters = dict(family.parameters(rows, shared))
+    if not rows.size:
+        return statements
+    shown = {"n": rows.field(Header.n).astype(np.int64), **family.parameters(rows, shared)}
+    columns = {
+        "key": keys,
+        "_seen": sortable(rows.field(Header.heard)),
+        "_shown": encode_lines(shown, rows.size),
+        "_row": encode_rows(family, rows),
+    }
     if family.settings.every:
-        parameters["_due"] = np.where((dues := dues_of(rows)) < NEVER, dues, np.nan)
-    columns = [
-        keys.to_strings(),
-        rows.field(Header.n).astype(np.int64).tolist(),
-        [shard] * rows.size,
-        rows.field(Header.heard).tolist(),
-        _blobs(encode_rows(family, rows)),
-        *map(_sql_values, parameters.values()),
-    ]
-    values: list[Any] = [None] * (rows.size * len(columns))
-    for i, column in enumerate(columns):
-        values[i :: len(columns)] = column
-    names = [_quoted(name) for name in (*_FIXED_COLUMNS, *parameters)]
-    updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
-    row_marks = f"({','.join('?' * len(names))})"
-    return deletions + [
-        (
-            f"INSERT OR FAIL INTO state_{model} ({', '.join(names)})"
-            f" VALUES {','.join([row_marks] * (len(part) // len(names)))}"
-            f" ON CONFLICT (key) DO UPDATE SET {updates}",
-            part,
-        )
-        for part in _slices(values, _ROWS_PER_STATEMENT * len(names))
-    ]
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _blobs(stored: Texts) -> list[bytearray]:
-    """sqlite3 binds a bytearray at once, but looks for an adapter for each `bytes`."""
-    data = bytearray(stored.data.data)
-    spans = zip(stored.starts.tolist(), stored.ends.tolist(), strict=True)
-    return [data[start:end] for start, end in spans]
-
-
-def _sql_values(column: Floats | Nested) -> list[Any]:
-    if isinstance(column, np.ndarray):
-        return list(column.tolist())  # SQLite stores NaN as NULL
-    return as_texts(column).to_strings()
-
-
-def _slices(items: list[Any], size: int) -> Iterable[list[Any]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+        columns["_due"] = sortable(np.minimum(dues_of(rows), NEVER))
+    updates = ", ".join(f"{name} = excluded.{name}" for name in [*columns, "_shard"][1:])
+    for values, source, bound in cuts(columns):
+        selected = (_FORMS.get(name, "{}").format(it) for name, it in values.items())
+        statement = f"""INSERT OR FAIL INTO state_{model} ({", ".join(columns)}, _shard)
+            SELECT {", ".join(selected)}, :shard FROM {source}
+            WHERE true ON CONFLICT (key) DO UPDATE SET {updates}"""
+        statements.append((statement, bound | {"shard": shard}))
+    return statements
 
 
 def rewrite(

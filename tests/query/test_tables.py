@@ -139,7 +139,7 @@ def test_a_scan_passes_gaps_and_stretches_too_long_to_join():
     with closing(sqlite3.connect("state.db", isolation_level=None)) as connection:
         connection.execute("DELETE FROM state_categorical WHERE rowid BETWEEN 30 AND 400")
         connection.execute("UPDATE state_categorical SET rowid = rowid << 40 WHERE rowid % 7 = 0")
-        stored = dict(connection.execute("SELECT key, n FROM state_categorical"))
+        stored = dict(connection.execute("SELECT key, n FROM posterior_categorical"))
         for longest in (1 << 30, 1000):
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
             found = [
