@@ -60,6 +60,7 @@ class Run:
     def evict(self, share=0.7):
         self.save()
         self.shard.evict(share, self.writer.reader.cold_rows("m"))
+        self.shard.swap_out(share, self.writer.reader.folder)
 
     def restart(self):
         self.save()

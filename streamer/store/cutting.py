@@ -51,6 +51,12 @@ def cuts(columns: Mapping[str, Texts]) -> Iterator[Cut]:
     yield Cut({name: values[name] for name in columns}, "json_each(:packed)", bound)
 
 
+def is_among(keys: Texts) -> tuple[str, dict[str, Any]]:
+    """Return a condition on a table's `key`, and what to bind to it."""
+    [(values, source, bound)] = cuts({"keys": keys})
+    return f"key IN (SELECT CAST({values['keys']} AS TEXT) FROM {source})", bound
+
+
 def _interleaved(columns: Sequence[Texts]) -> Texts:
     offsets = np.cumsum([0, *(len(column.data) for column in columns[:-1])])
     starts = np.column_stack([column.starts for column in columns]) + offsets

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from streamer.errors import StreamerError
@@ -110,8 +111,7 @@ def copy_to(source: sqlite3.Connection, target: Path) -> None:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    if sqlite3.sqlite_version_info < (3, 32):  # it takes too few values in a statement
-        raise StreamerError(f"this Python has SQLite {sqlite3.sqlite_version}; 3.32 is needed")
+    _check_sqlite()
     with explained(path):
         return sqlite3.connect(
             f"{path.resolve().as_uri()}?{mode}",
@@ -119,8 +119,17 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
             timeout=10,
             isolation_level=None,
             check_same_thread=False,
-            cached_statements=16,  # those for many rows are large
         )
+
+
+@cache
+def _check_sqlite() -> None:
+    with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.OperationalError):
+        if sqlite3.sqlite_version_info >= (3, 32) and connection.execute("SELECT json(1)"):
+            return
+    raise StreamerError(
+        f"this Python has SQLite {sqlite3.sqlite_version}; 3.32 is needed, with its JSON functions"
+    )
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:

@@ -70,7 +70,7 @@ def _unpack(words: Words, starts: Ints, ends: Ints, out: Words, lengths: Ints) -
     for i in range(len(starts)):
         at, lengths[i] = starts[i], 0
         while at < ends[i]:
-            leader = np.int64(words[at])
+            leader = int(np.int64(words[at]))
             count, kept = leader >> _GROUP & 0xFF, leader & (1 << _GROUP) - 1
             lengths[i] += count
             source, at = at + 1, at + 1 + set_bits(kept)

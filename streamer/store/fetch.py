@@ -16,6 +16,7 @@ from streamer.columns import Ints, Texts
 from streamer.engine.keys import KeyTable, sort_roughly
 from streamer.forecast.family import Family
 from streamer.state.rows import Rows
+from streamer.store.cutting import is_among
 from streamer.store.encoding import DamagedRowError, decode_rows
 
 _KEY_END = 0xFF  # no UTF-8 holds this byte
@@ -30,14 +31,12 @@ def find(
     connection: sqlite3.Connection, model: str, family: Family[Any], keys: Texts
 ) -> tuple[Ints, Ints, Rows]:
     """Return the indices of the keys that are stored, their shards, and their rows."""
-    order = np.arange(keys.size)
+    order, parts = np.arange(keys.size), []
     sort_roughly(keys, order)  # so that neighbours in the index are read together
-    names, parts = keys.take(order).to_strings(), []
-    for start in range(0, len(names), _KEYS_AT_ONCE):
-        some = names[start : start + _KEYS_AT_ONCE]
-        query = f"""SELECT {_joined()}, group_concat(_shard) FROM state_{model}
-            WHERE key IN ({",".join("?" * len(some))})"""
-        parts += [part for part in connection.execute(query, some) if part[-1]]
+    for start in range(0, keys.size, _KEYS_AT_ONCE):
+        condition, bound = is_among(keys.take(order[start : start + _KEYS_AT_ONCE]).packed())
+        query = f"SELECT {_joined()}, group_concat(_shard) FROM state_{model} WHERE {condition}"
+        parts += [part for part in connection.execute(query, bound) if part[-1]]
     if not parts:
         return order[:0], order[:0], Rows.empty()
     texts, blobs, lengths, shards = zip(*parts, strict=True)

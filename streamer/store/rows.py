@@ -14,18 +14,17 @@ from streamer.engine.timers import dues_of
 from streamer.forecast.family import Family
 from streamer.state.rows import Header, Rows
 from streamer.store import fetch
-from streamer.store.cutting import as_sortable, cuts, sortable
+from streamer.store.cutting import as_sortable, cuts, is_among, sortable
 from streamer.store.encoding import encode_rows
 from streamer.windows.rows import NEVER
 
-_KEYS_PER_STATEMENT = 512
 _FORMS = {  # of the columns that are not stored as the blobs that they are cut as
     "key": "CAST({} AS TEXT)",
     "_shown": "CAST({} AS TEXT)",
     "_due": f"nullif({{}}, x'{as_sortable(NEVER).hex()}')",
 }
 
-_Statements: TypeAlias = list[tuple[str, list[str] | dict[str, Any]]]
+_Statements: TypeAlias = list[tuple[str, dict[str, Any]]]
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
@@ -69,7 +68,7 @@ def _one_ahead(chunks: Iterator[_Statements]) -> Iterator[_Statements]:
     """SQLite lets go of the interpreter, so a chunk can be made while it stores the last."""
     with ThreadPoolExecutor(1, "rows") as thread:
         coming = thread.submit(next, chunks, None)
-        while (statements := coming.result()) is not None:
+        while statements := coming.result():
             coming = thread.submit(next, chunks, None)
             yield statements
 
@@ -80,10 +79,8 @@ def _statements(
     """Many rows to a statement, so that SQLite works long stretches without the interpreter."""
     statements: _Statements = []
     if (gone := rows.lengths == 0).any():
-        names = keys.take(gone).to_strings()
-        for start in range(0, len(names), _KEYS_PER_STATEMENT):
-            marks = ",".join("?" * len(part := names[start : start + _KEYS_PER_STATEMENT]))
-            statements.append((f"DELETE FROM state_{model} WHERE key IN ({marks})", part))
+        condition, bound = is_among(keys.take(gone))
+        statements.append((f"DELETE FROM state_{model} WHERE {condition}", bound))
         keys, rows = keys.take(~gone), rows.take(~gone)
     if not rows.size:
         return statements

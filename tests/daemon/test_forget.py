@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from streamer import Model
 from streamer.config.daemon import load
+from streamer.daemon.expiry import Expiry
 from streamer.engine.engine import Engine
 from streamer.errors import StreamerError
 from streamer.store.deleting import Mailbox, Request, carry_out, forget
@@ -74,6 +76,15 @@ def test_forgetting_a_model_while_its_file_is_followed():
             ("b", 1, 0),
             ("b", 2, 1),
         ]
+
+
+def test_a_swapped_row_expires():
+    model = Model("normal", time="ts", expire_after="1h")
+    model.update(range(200), [1] * 200, ts=[1_700_000_000 + 9000 * (i >= 50) for i in range(200)])
+    shard = model._model.shards[0]
+    shard.swap_out(1.0, None)
+    Expiry(model._state.engine).sweep(None, lambda: None)
+    assert shard.totals.key_count == 150
 
 
 def test_keys_expire_with_no_state_too():
