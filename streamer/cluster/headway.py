@@ -24,14 +24,21 @@ class Headway:
         self._model = min(windowed, key=lambda it: it.family.settings.window, default=None)
         self._clock, self._asked_at = clock, clock()
         self._reached = self._allowed = -math.inf
+        self._stride = math.inf  # how far the last batch went
 
     def note(self, backlog: Backlog) -> None:
         """Go by our slowest partition, which other instances may be waiting for."""
         if self._model:
-            partitions = self._model.partitions
+            partitions, before = self._model.partitions, self._reached
             self._reached = min(partitions.slowest(backlog.known()), partitions.latest)
+            self._stride = self._reached - before
             if self._allowed == -math.inf:
                 self._allowed = self._reached + _MOST_WINDOWS * self._model.family.settings.window
+
+    @property
+    def has_room_for_two(self) -> bool:
+        """Whether the next batch may be read before this one has shown how far it goes."""
+        return not self._model or self._reached + 2 * self._stride < self._allowed
 
     def is_too_far(self) -> bool:
         if not self._model:

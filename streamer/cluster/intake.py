@@ -1,18 +1,34 @@
 """Reading the partitions that the group has given this instance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple, TypeAlias
 
 from kafka import TopicPartition, errors
 
 from streamer.cluster.group import Group
 from streamer.cluster.ledger import Progress
 from streamer.cluster.links import Links
+from streamer.codecs.batch import Batch
 from streamer.config.kafka import KafkaSettings
 from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained
 from streamer.transport.kafka.reader import Taken, TopicReader
+from streamer.transport.kafka.records import Records
 from streamer.transport.kafka.topics import Topic, await_topics, end_offsets
 from streamer.transport.kafka.watch import TopicWatcher
+
+
+class Arrival(NamedTuple):
+    """Routed blocks, or input with its batches."""
+
+    taken: Taken
+    backlog: Backlog | None = None  # only of input
+    batches: Iterable[Batch] = ()
+    is_decoded: bool = True  # or else its later batches still need the decoder
+
+
+Decode: TypeAlias = Callable[[Taken, Backlog], Arrival]
 
 
 class Intake:
@@ -29,8 +45,11 @@ class Intake:
         self._watch = TopicWatcher(links.admin, self._topics, self._trim)
         self._input_ends = end_offsets(links.admin, self.find_inputs(), settled=True)
         self._routed_ends: dict[TopicPartition, int] | None = None
+        self._thread = ThreadPoolExecutor(1, "input")
+        self._coming: Future[Arrival | None] | None = None
 
     def close(self) -> None:
+        self._thread.shutdown()
         self._watch.close()
 
     @property
@@ -48,12 +67,6 @@ class Intake:
         topics = self._watch.look_at_topics()
         return [name for topic in self._settings.topics for name in topics[topic].partitions]
 
-    def backlog(self, taken: Taken) -> Backlog:
-        ends = self._watch.ends
-        if doubt := self._reader.is_past(ends) or self.topics_changed:
-            self._watch.hurry()
-        return self._reader.backlog(taken, ends, doubt)
-
     @property
     def topics_changed(self) -> bool:
         return self._watch.topics != self._topics
@@ -67,6 +80,8 @@ class Intake:
         return self._reader.lag(self._watch.ends)
 
     def release(self) -> None:
+        wait([self._coming] if self._coming else [])
+        self._coming = None
         self._reader.release()
         self.offsets, self._recorded = {}, {}
 
@@ -86,16 +101,35 @@ class Intake:
             routed = [name for name in self.offsets if name.topic == self._repartition.name]
             self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
 
-    def read(self, timeout: float, most_records: int, only_routed: bool) -> Taken | None:
+    def read(
+        self, timeout: float, most_records: int, only_routed: bool, decode: Decode
+    ) -> Arrival | None:
+        """Return what has been read ahead, if anything was asked for."""
+        coming, self._coming = self._coming, None
+        return coming.result() if coming else self._read(timeout, most_records, only_routed, decode)
+
+    def read_ahead(self, timeout: float, most_records: int, decode: Decode) -> None:
+        """Do the next `read` on another thread. `offsets` move only as records are handled."""
+        self._coming = self._thread.submit(self._read, timeout, most_records, False, decode)
+
+    def _read(
+        self, timeout: float, most_records: int, only_routed: bool, decode: Decode
+    ) -> Arrival | None:
         self._reader.only_urgent = only_routed
         with explained("read from Kafka"):
             try:
-                return self._reader.read(timeout, most_records)
+                taken = self._reader.read(timeout, most_records)
             except errors.LogTruncationError as error:
                 if self._watch.look_at_topics() != self._topics:
                     raise
-                self.offsets |= self._reader.rewind(error, self._settings.accept_gaps)
-                return None
+                offsets = self._reader.rewind(error, self._settings.accept_gaps)
+                taken = Taken(Records.none(), [], offsets, urgent=True)
+        if not taken or taken.urgent:
+            return taken and Arrival(taken)
+        ends = self._watch.ends
+        if doubt := self._reader.is_past(ends) or self.topics_changed:
+            self._watch.hurry()
+        return decode(taken, self._reader.backlog(taken, ends, doubt))
 
     def collect(
         self, with_times: Callable[[TopicPartition, Progress], Progress]

@@ -1,23 +1,24 @@
 """Send each event to its key's shard, and learn those that arrive for ours."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from streamer.cluster.blocks import Parcel, Votes
+from streamer.cluster.intake import Arrival
 from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
 from streamer.codecs.batch import Batch
 from streamer.codecs.derive import Formulas
 from streamer.codecs.spelling import Spelling
 from streamer.codecs.table import CellTable
-from streamer.columns import Bools, Ints, Texts, take
+from streamer.columns import Bools, Floats, Ints, Texts, take
 from streamer.config.daemon import Config
 from streamer.config.kafka import KafkaSettings
 from streamer.daemon.batching import pieces
@@ -67,10 +68,24 @@ class Router:
                 model.warm_up()
             self._models = names
 
-    def decode(self, taken: Taken, backlog: Backlog) -> Iterator[Batch]:
-        """Yield input records in pieces that fit in memory, here or where they are routed to."""
-        for start, end, table, place in self._decoder.parts(taken):
-            batch = Batch(table, place, models=self._models, backlog=backlog.cut(start, end))
+    def decode(self, taken: Taken, backlog: Backlog) -> Arrival:
+        """Decode as many input records as fit in memory at once. It needs no state."""
+        if not taken.records.size:
+            return Arrival(taken, backlog)
+        batches = (
+            Batch(table, place, models=self._models, backlog=backlog.cut(start, end))
+            for start, end, table, place in self._decoder.parts(taken)
+        )
+        first = next(batches)
+        for name in self._models:
+            for _, wanted in self._replica.model(name).selector.parts:
+                first.table.extract(wanted)  # which the table keeps
+        is_decoded = first.table.raw.size == taken.records.size
+        return Arrival(taken, backlog, chain([first], batches), is_decoded)
+
+    def pieces(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yield them in pieces that fit in memory, here or where they are routed to."""
+        for batch in batches:
             yield from pieces(batch, self._replica.engine.models.values(), lambda: self._allowance)
 
     def route(self, batch: Batch) -> Routed:
@@ -140,8 +155,7 @@ class Router:
             self._pacing.note(model.name, *heard)
             if direct:
                 unrouted = frozenset(names) - self._pacing.routing[model.name]
-                paced = reading._replace(slowest=slowest)
-                yield from self._timed(model.name, paced, partitions, staying, unrouted)
+                yield from self._timed(model, reading, slowest, partitions, staying, unrouted)
         if len(leaving):
             origin = batch.place  # a window's line copies nothing from its events
             if not model.windowing:
@@ -157,8 +171,9 @@ class Router:
 
     def _timed(
         self,
-        model: str,
+        model: ShardedModel,
         reading: Reading,
+        slowest: Floats,
         partitions: Ints,
         staying: Mapping[int, Ints],
         direct: frozenset[str],
@@ -167,13 +182,19 @@ class Router:
 
         `direct` names our partitions that have routed nothing. Any other may have events under way.
         """
+        ranks = np.empty(len(partitions), np.int64)  # of each record among its partition's
         for shard, own in group(partitions, int(partitions.max()) + 1):
             if shard in self._replica.offsets:
-                times = np.full(len(partitions), np.nan)
-                times[own] = reading.times[own]
-                slowest = np.minimum(reading.slowest, self._pacing.slowest(model, shard, direct))
-                events = reading.take(staying.get(shard, own[:0]))
-                yield shard, events._replace(times=times, slowest=slowest)
+                others = self._pacing.slowest(model.name, shard, direct)
+                part, ranks[own] = reading.take(staying.get(shard, own[:0])), np.arange(len(own))
+                heard = part._replace(
+                    records=ranks[part.records],
+                    keys=reading.keys.take(own),
+                    times=reading.times[own],
+                    slowest=np.minimum(slowest[own], others),
+                )
+                yield shard, part._replace(events=model.stamp(heard, True, shard))
+                model.hear(min(slowest[-1], others), shard)
 
     def _is_direct(self, model: str, is_home: Bools) -> bool:
         """Whether events that are in their shard's partition are learned without being routed.

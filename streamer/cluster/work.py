@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from kafka import TopicPartition
@@ -10,11 +10,12 @@ from kafka import TopicPartition
 from streamer.cluster.blocks import Forget, Parcel, Votes, unpack
 from streamer.cluster.group import Membership
 from streamer.cluster.headway import Headway
-from streamer.cluster.intake import Intake
+from streamer.cluster.intake import Arrival, Intake
 from streamer.cluster.outbox import Commit, Outbox
 from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
 from streamer.cluster.router import Router
+from streamer.codecs.batch import Batch
 from streamer.columns import Ints
 from streamer.config.daemon import Config
 from streamer.daemon.rejections import describe
@@ -44,7 +45,7 @@ class Work:
         self._router = Router(config, config.kafka, replica)
         self._commit_every = config.kafka.commit_seconds
         self._may_stretch = config.kafka.commit_every is None
-        self._batch_records = config.batch_records
+        self._batch_records, self._reads_ahead = config.batch_records, config.reads_ahead
         self._events = self._records = 0  # in the open transaction; the records are of input
         self._awaited = False  # whether it has lines, or events that soon will have
         self._commits_pending = self._bytes_committed = 0
@@ -61,17 +62,16 @@ class Work:
         if self.uncommitted:
             left = (early if self._awaited else due) - time.monotonic()
             timeout = min(timeout, max(left, _GLANCE * self._commits_pending))
-        most_records = self._room // len(self._membership.terms.models) + 1
-        most_records, taken = min(most_records, self._batch_records), None
+        arrival = None
         if self._commits_pending > 1:  # or a rebalance would wait for a long queue of them
             self._await_commit()
-        elif taken := self._intake.read(timeout, most_records, self._headway.is_too_far()):
-            self._handle(taken)
+        elif arrival := self._read(timeout):
+            self._handle(arrival)
         self._outbox.check()
         self.make_room()
         self._collect()
         # Behind a slow commit it is better to go on learning: busy keys' rows are written once.
-        is_due = time.monotonic() >= (early if self._awaited and not taken else due)
+        is_due = time.monotonic() >= (early if self._awaited and not arrival else due)
         if (is_due and not self._commits_pending) or self._room <= 0 or self._has_grown:
             self.commit(wait=False)
 
@@ -109,20 +109,33 @@ class Work:
         grown = self._replica.engine.nbytes - self._bytes_committed
         return grown > self._config.budget.batch / _COMMIT_COPIES
 
-    def _handle(self, taken: Taken) -> None:
+    def _read(self, timeout: float) -> Arrival | None:
+        """In a backlog, the next records are read and decoded while these are handled."""
+        intake, decode = self._intake, self._router.decode
+        room = self._room // len(self._membership.terms.models) + 1
+        most_records = min(room, self._batch_records)
+        arrival = intake.read(timeout, most_records, self._headway.is_too_far(), decode)
+        if arrival and arrival.is_decoded and self._reads_ahead and self._headway.has_room_for_two:
+            size = arrival.taken.records.size
+            if size < min(intake.lag, room // 2):
+                intake.read_ahead(timeout, min(most_records, room - size), decode)
+        return arrival
+
+    def _handle(self, arrival: Arrival) -> None:
         began = time.monotonic()
-        if taken.urgent:
-            self._receive(taken)
+        if arrival.backlog:
+            self._route(arrival.taken, arrival.batches)
+            self._headway.note(arrival.backlog)
         else:
-            self._route(taken)
+            self._receive(arrival.taken)
         self._follow_up()
         if self._outbox.limit.early_after >= self._commit_every:  # or it all goes with the commit
             self._outbox.send()
         self._activity.batch_took(time.monotonic() - began)
 
-    def _route(self, taken: Taken) -> None:
-        offsets, done, backlog = taken.offsets, 0, self._intake.backlog(taken)
-        for batch in self._router.decode(taken, backlog) if taken.records.size else ():
+    def _route(self, taken: Taken, batches: Iterable[Batch]) -> None:
+        offsets, done = taken.offsets, 0
+        for batch in self._router.pieces(batches):
             if done and self._has_grown:
                 self._advance(taken.offsets_before(done))
                 self._follow_up()
@@ -141,7 +154,6 @@ class Work:
                 break
             done += outcome.handled
         self._advance(offsets)
-        self._headway.note(backlog)
 
     def _receive(self, taken: Taken) -> None:
         data, starts, ends = taken.records.values

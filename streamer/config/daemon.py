@@ -73,10 +73,10 @@ class Config(InputSettings, frozen=True, kw_only=True):
 
     @property
     def reads_ahead(self) -> bool:
-        """Whether files are decoded on another core. A line for each event keeps one busy."""
+        """Whether input is decoded on another core. A line for each event keeps one busy."""
         windowed = all(each.family.settings.every for each in self.definitions)
         busy = 1 + (self.emit == "all" and not windowed)
-        return self._is_roomy and not self.kafka and (self.threads or CORES) > busy
+        return self._is_roomy and (self.threads or CORES) > busy
 
     @property
     def _is_roomy(self) -> bool:

@@ -206,7 +206,7 @@ class Daemon:
         config, writer = self.config, self._writer
         positions = writer.reader.positions() if writer else None
         source = open_source(config, files, positions)
-        ahead = source.replayable and config.reads_ahead
+        ahead = source.replayable and config.reads_ahead and not config.kafka
         self._source = ReadAhead(source, self._engine) if ahead else source
         self._stack.callback(self._source.close)
         self._want()

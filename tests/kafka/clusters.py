@@ -40,9 +40,10 @@ class Cluster:
         config = {"kafka": self.kafka | dict(kafka), "models": {"m": NORMAL}} | settings
         Path("c.yaml").write_text(json.dumps(config))
 
-    def send_by_key(self, events):
+    def send_by_key(self, events, **producer):
         self.sent += events
-        self.topics.fill(self.input, [{"value": json.dumps(it), "key": it["key"]} for it in events])
+        records = [{"value": json.dumps(it), "key": it["key"]} for it in events]
+        self.topics.fill(self.input, records, self.topics.producer(**producer))
 
     def send(self, events):
         """Events keep their order, on a partition that is not their key's shard as a rule."""

@@ -1,6 +1,7 @@
 """Windows on Kafka equal a group-by, however the events are spread."""
 
 import json
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamer.cluster.headway import Headway
 from streamer.config.daemon import load
 from streamer.engine.model import ShardedModel
 from streamer.time.partitions import Backlog
+from testbed.kafka.helpers import wait_until
 from tests.kafka.clusters import MODES, NORMAL, Cluster, ticking
 from tests.seeds import python_rng
 
@@ -58,6 +60,29 @@ def test_only_an_event_that_is_really_late_is_rejected(topics, mode):
     assert [(it["reason"], it["record"]) for it in letters] == [("late", late)]
 
 
+def test_what_was_read_ahead_of_a_failed_commit_is_dropped_and_read_again(topics):
+    """The instance wakes up fenced, to a backlog of many small fetches."""
+    cluster = Cluster(topics)
+    client = {"group_instance_id": "a", "max_partition_fetch_bytes": 4000}
+    cluster.configure({"partitioned_by_key": None, "client": client}, threads=2, **MEANS)
+    cluster.send_by_key(ticking(range(10), keys=30))
+
+    def has_read_all():
+        return sum(topics.committed(cluster.input) or ()) == len(cluster.sent)
+
+    with cluster.instance("one.db") as instance:
+        wait_until(has_read_all)
+        instance.process.send_signal(signal.SIGSTOP)
+        topics.producer(transactional_id=topics.name("state-a")).init_transactions(60)
+        cluster.send_by_key(ticking(range(10, 200), keys=30), batch_num_messages=20)
+        instance.process.send_signal(signal.SIGCONT)
+        wait_until(has_read_all)
+        assert instance.stop() == 0
+    assert "going back to the last commit" in instance.log
+    cluster.run()
+    assert_equal_a_group_by(cluster, lambda it: it["at"] < cluster.sent[-1]["at"] - 600)
+
+
 @pytest.mark.parametrize("direct", [False, True])
 def test_a_shard_whose_keys_all_fall_silent_still_counts_their_silence(topics, direct):
     """Most keys stop, so that only a long run of the others' events shows that time goes on."""
@@ -87,7 +112,11 @@ def test_reading_waits_for_a_now_that_is_far_behind_but_never_stops():
         headway.note(backlog)
         return headway.is_too_far()
 
-    assert [read_to(window) for window in (0, 0, 4000, 5000)] == [False, False, False, True]
+    assert [read_to(window) for window in (0, 0, 1000)] == [False, False, False]
+    assert headway.has_room_for_two
+    assert not read_to(4000)
+    assert not headway.has_room_for_two
+    assert read_to(5000)
     model.hear(1e9 + 300 * 1000, votes=(np.tile(tags, 2), np.full(6, 1.1e9)))
     assert [read_to(window) for window in (5000, 6000)] == [False, True]
     clock.seconds += 20
