@@ -14,7 +14,8 @@ _CRAWL = 64.0  # windows a second, so that a now which is stuck never stops read
 class Headway:
     """Backpressure in event time, for one share of the partitions.
 
-    Now trails the other instances by a second or two, in which a backlog may yield months.
+    Now waits for the slowest partition, and trails the other instances by a second or two, in which
+    a backlog may yield months. So a partition that is too far ahead waits: watermark alignment.
     """
 
     def __init__(
@@ -24,29 +25,30 @@ class Headway:
         self._model = min(windowed, key=lambda it: it.family.settings.window, default=None)
         self._clock, self._asked_at = clock, clock()
         self._reached = self._allowed = -math.inf
-        self._stride = math.inf  # how far the last batch went
+        self._latest, self._stride = -math.inf, math.inf  # the stride is that of the last batch
 
     def note(self, backlog: Backlog) -> None:
-        """Go by our slowest partition, which other instances may be waiting for."""
         if self._model:
-            partitions, before = self._model.partitions, self._reached
+            partitions = self._model.partitions
             self._reached = min(partitions.slowest(backlog.known()), partitions.latest)
-            self._stride = self._reached - before
+            self._latest, self._stride = partitions.latest, partitions.latest - self._latest
             if self._allowed == -math.inf:
                 self._allowed = self._reached + _MOST_WINDOWS * self._model.family.settings.window
 
     @property
     def has_room_for_two(self) -> bool:
         """Whether the next batch may be read before this one has shown how far it goes."""
-        return not self._model or self._reached + 2 * self._stride < self._allowed
+        return not self._model or self._latest + 2 * self._stride < self._allowed
 
-    def is_too_far(self) -> bool:
+    def too_far(self) -> frozenset[str]:
+        """Return the partitions that must wait. Only if even our slowest does may now be stuck."""
         if not self._model:
-            return False
+            return frozenset()
         window, before = self._model.family.settings.window, self._asked_at
         self._asked_at = self._clock()
         if self._reached > self._allowed:
             self._allowed += _CRAWL * window * (self._asked_at - before)
         now = min((shard.now.time for shard in self._model.shards.values()), default=math.inf)
         self._allowed = max(self._allowed, now + _MOST_WINDOWS * window)
-        return self._reached > self._allowed
+        nows = self._model.partitions.nows.items()
+        return frozenset(name for name, it in nows if it.time > self._allowed > -math.inf)

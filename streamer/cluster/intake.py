@@ -102,20 +102,20 @@ class Intake:
             self._reader.hold_until(end_offsets(self._links.admin, routed, settled=False))
 
     def read(
-        self, timeout: float, most_records: int, only_routed: bool, decode: Decode
+        self, timeout: float, most_records: int, paused: frozenset[str], decode: Decode
     ) -> Arrival | None:
         """Return what has been read ahead, if anything was asked for."""
         coming, self._coming = self._coming, None
-        return coming.result() if coming else self._read(timeout, most_records, only_routed, decode)
+        return coming.result() if coming else self._read(timeout, most_records, paused, decode)
 
     def read_ahead(self, timeout: float, most_records: int, decode: Decode) -> None:
         """Do the next `read` on another thread. `offsets` move only as records are handled."""
-        self._coming = self._thread.submit(self._read, timeout, most_records, False, decode)
+        self._coming = self._thread.submit(self._read, timeout, most_records, frozenset(), decode)
 
     def _read(
-        self, timeout: float, most_records: int, only_routed: bool, decode: Decode
+        self, timeout: float, most_records: int, paused: frozenset[str], decode: Decode
     ) -> Arrival | None:
-        self._reader.only_urgent = only_routed
+        self._reader.paused = paused
         with explained("read from Kafka"):
             try:
                 taken = self._reader.read(timeout, most_records)

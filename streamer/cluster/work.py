@@ -114,7 +114,7 @@ class Work:
         intake, decode = self._intake, self._router.decode
         room = self._room // len(self._membership.terms.models) + 1
         most_records = min(room, self._batch_records)
-        arrival = intake.read(timeout, most_records, self._headway.is_too_far(), decode)
+        arrival = intake.read(timeout, most_records, self._headway.too_far(), decode)
         if arrival and arrival.is_decoded and self._reads_ahead and self._headway.has_room_for_two:
             size = arrival.taken.records.size
             if size < min(intake.lag, room // 2):

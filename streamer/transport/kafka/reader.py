@@ -1,7 +1,7 @@
 """Hold each partition's fetched records, and hand them out merged by timestamp."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +90,7 @@ class TopicReader:
         self, consumer: KafkaConsumer, urgent_topic: str | None = None, batch_share: float = 1.0
     ) -> None:
         """An urgent topic's records go before all others, in batches of their own."""
-        self.only_urgent = False  # while set, other records wait
+        self.paused: frozenset[str] = frozenset()  # labels of partitions whose records wait
         self._consumer = consumer
         self._urgent_topic = urgent_topic
         self._batch_records = int(BATCH_RECORDS * batch_share)
@@ -212,15 +212,16 @@ class TopicReader:
         if taken := _merge(urgent, share, _FOR_EVER):
             return taken._replace(urgent=True)
         held = (self._queues[name].taken_to < end for name, end in self._held_until.items())
-        if self.only_urgent or any(held):
+        if any(held):
             return None
         others = {name: queue for name, queue in self._queues.items() if name not in urgent}
         room = _BATCH_BYTES // max(1, sum(it.records.size > 0 for it in others.values()))
         share = min(
             [share, *(it.records.count_within(room) for it in others.values() if it.nbytes > room)]
         )
-        horizon = _horizon(others.values(), share)
-        return None if horizon is None else _merge(others, share, horizon)
+        paused = {name for name in others if label(name) in self.paused}
+        horizon = _horizon((queue for name, queue in others.items() if name not in paused), share)
+        return None if horizon is None else _merge(others, share, horizon, paused)
 
 
 def _horizon(queues: Iterable[_Queue], share: int) -> int | None:
@@ -234,10 +235,15 @@ def _horizon(queues: Iterable[_Queue], share: int) -> int | None:
     return horizon
 
 
-def _merge(queues: Mapping[TopicPartition, _Queue], share: int, horizon: int) -> Taken | None:
+def _merge(
+    queues: Mapping[TopicPartition, _Queue],
+    share: int,
+    horizon: int,
+    paused: Container[TopicPartition] = (),
+) -> Taken | None:
     parts, times, offsets = [], [], {}
     for origin, (partition, queue) in enumerate(queues.items()):
-        if queue.records.size:
+        if queue.records.size and partition not in paused:
             part, ranks = queue.pop(int(queue.times[:share].searchsorted(horizon, "right")))
             part.table[ORIGIN] = origin
             parts.append(part)
