@@ -76,10 +76,14 @@ class Context(NamedTuple):
 
 
 @inline_kernel
-def _has_lasted(policy: Policy, key: Header, episode: Episode, value: float) -> bool:
+def _has_lasted(policy: Policy, key: Header, episode: Episode, value: float, away: bool) -> bool:
     if key.clock_state == UNSET:  # other families say for themselves when a change has lasted
         return policy.pointwise and key.n - episode.n >= _UNTIMED_SPAN
     wait = policy.accept_nothing_after if value == 0 else policy.accept_after
+    # Evidence lingers after a return. But young seasons may only have learned the change.
+    learned = away and (value - episode.usual) * episode.direction > episode.least / 2
+    if episode.back and episode.lately > _SELDOM and not learned:
+        wait *= 2
     return key.n - episode.n >= _FEWEST_TO_ACCEPT and key.clock - episode.start >= wait
 
 
@@ -245,11 +249,8 @@ def weigh(
             news = AMENDED
     if news or kind != WENT_ON:
         record(log, i, row, kind, news)
-    # A key that is on its way back may yet recover, so a change is accepted only while it shows.
-    shows, seldom = episode.presence >= episode.lately, episode.lately <= _SELDOM
-    ripe = away or ((shows or seldom) and not policy.silences)
-    if ripe and _has_lasted(policy, key, episode, value):
-        close(log, i, row, RECOVERED if seldom else ACCEPTED)
+    if (away or not policy.silences) and _has_lasted(policy, key, episode, value, away):
+        close(log, i, row, ACCEPTED if episode.lately > _SELDOM else RECOVERED)
         key.phase = ACCEPTING
     return STILL_AWAY if away or present else 1.001 / _CALM_EVENTS
 

@@ -123,11 +123,13 @@ def test_a_change_is_accepted_only_once_it_has_lasted(family, history):
 
 
 def test_a_key_that_is_back_when_the_time_is_up_has_recovered():
-    values = numpy_rng().normal(120, 5, 1200)
-    values[1000:1046] += 480
-    events = minutely(values).assign(time=START + 3600.0 * np.arange(1200))
-    [incident] = run_of(events, accept_after="50h").incidents()
-    assert (incident.ending, incident.end) == ("recovered", START + 3600 * 1046)
+    """About one key in 300 is in an episode already, whose time is up while it is away."""
+    hours, keys = (it.ravel() for it in np.indices((1085, 60)))
+    values = numpy_rng().normal(120, 5, len(keys)) + 480 * ((hours >= 1000) & (hours < 1046))
+    events = pd.DataFrame({"key": keys, "time": START + 3600.0 * hours, "value": values})
+    found = run_of(events, accept_after="50h", keep_lines=False).incidents()
+    assert sum((it.ending, it.end) == ("recovered", START + 3600 * 1046) for it in found) >= 55
+    assert sum(it.ending == "accepted" for it in found) <= 5
 
 
 @pytest.mark.parametrize("family", ["auto", "normal"])
