@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.processes import STREAMER
-from streamer.evaluation.incidents import Outcome, Truth
+from streamer.evaluation.incidents import Detections, Truth
 from testbed.kafka.broker import class_path
 
 FOREST = Path(__file__).with_name("forest")
@@ -74,7 +74,7 @@ def outcomes(table, alerts):
 
 
 def cell(found):
-    summary = Outcome(*np.sum(found, axis=0).tolist()).summary() if found else None
+    summary = Detections(*np.sum(found, axis=0).tolist()).summary() if found else None
     return "{f1:.2f} ({recall:.2f}, {precision:.2f})".format(**summary) if summary else ""
 
 

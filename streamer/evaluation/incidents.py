@@ -18,7 +18,7 @@ EARLY, LATE = 2, 5
 QUIET_EVENTS, QUIET_SECONDS = 3, 1800.0
 
 
-class Outcome(NamedTuple):
+class Detections(NamedTuple):
     """How many incidents there were and were caught, and how many false alarms were raised."""
 
     incidents: int
@@ -54,11 +54,11 @@ class Truth:
         self._counted = numbers[scored[order][marks[firsts]]]
         self.normal = scored[order] & ~inside  # by key, and then in the stream's order
 
-    def score(self, alerts: Bools) -> Outcome:
+    def score(self, alerts: Bools) -> Detections:
         alerts = alerts[self._order]
         caught = int(np.isin(self._counted, self._incident[alerts]).sum())
         false = _false_alarms(np.flatnonzero(alerts & self.normal), self._keys, self._times)
-        return Outcome(len(self._counted), caught, false)
+        return Detections(len(self._counted), caught, false)
 
 
 @kernel
