@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from streamer.cli.evaluate import _print_tables, evaluate
 from streamer.errors import StreamerError
 from streamer.evaluation.incidents import Truth
+from streamer.evaluation.replay import Run
 from testbed.driving import Driver
 from testbed.running import jsonl
 from tests.seeds import numpy_rng
@@ -104,8 +105,16 @@ def test_a_terminal_gets_a_table(capsys):
     assert "0.0001 1 2 1.00 0.33 0.50 as set" in lines and "1e-08 1 0 1.00 1.00 1.00 best" in lines
 
 
-def test_a_field_that_marks_nothing_is_named():
-    with pytest.raises(StreamerError, match="'bad' is never true"):
-        run(wave({}))
+def test_a_field_that_marks_nothing_is_named_before_any_replay(monkeypatch):
     with pytest.raises(StreamerError, match="'bad' of record 8 is not true/false"):
         run(wave({7: {"bad": "anomaly"}}))
+    with pytest.raises(StreamerError, match="'bad' is never true in a record that the model reads"):
+        run(wave({7: {"bad": 1, "value": 9}}), "--where", "value<5")
+    monkeypatch.delattr(Run, "take")
+    with pytest.raises(StreamerError, match=r"'bad' is never true.*fields: value, Bad"):
+        run(wave({7: {"Bad": 1}}))
+
+
+def test_the_first_mark_may_come_after_many_batches():
+    events = [event | {"note": "x" * 20_000} for event in wave({300: {"bad": 1}})]
+    assert run(events) == run(wave({300: {"bad": 1}}))

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from streamer.codecs.batch import Wanted
+from streamer.codecs.batch import Table, Wanted
 from streamer.codecs.conditions import spelled
 from streamer.columns import Bools, Floats, Ints
 from streamer.config.models import Definition
@@ -17,7 +17,7 @@ from streamer.errors import StreamerError
 from streamer.evaluation.lineup import COUNTERS, without_unfit_guesses
 from streamer.evaluation.plugins import plug_ins
 from streamer.evaluation.replay import Run, Sample, Scores
-from streamer.evaluation.thresholds import Sweep
+from streamer.evaluation.thresholds import Sweep, checked_for_marks
 
 LEVELS = (0.1, 0.01, 0.001, 0.0001)
 
@@ -34,15 +34,15 @@ def report(
     runs = [Run(each, keys) for each in definitions]
     sweeps = {each.name: Sweep(each, truth) for each in definitions if truth}
     records, fields = 0, ""
-    for whole in sample({it.model.name: it.model.wanted for it in runs}, [truth] if truth else []):
-        table = whole.take(slice(limit - records)) if records + whole.raw.size > limit else whole
+    wanted = {run.model.name: run.model.wanted for run in runs}
+    tables = _first(sample(wanted, [truth] if truth else []), limit)
+    for table in checked_for_marks(tables, truth) if truth else tables:
         fields = fields or ", ".join(table.field_names())
         for run in runs:
             run.take(table, records)
         for sweep in sweeps.values():
             sweep.take(table, records)
-        if (records := records + table.raw.size) == limit:
-            break
+        records += table.raw.size
 
     groups: dict[str, list[Run]] = {}
     for run in without_unfit_guesses(runs) if guessed else runs:
@@ -63,6 +63,13 @@ def report(
         if model["model"] in sweeps:
             model["truth"] = sweeps[model["model"]].report()
     return {"records": records, "comparisons": comparisons}
+
+
+def _first(tables: Iterator[Table], records: int) -> Iterator[Table]:
+    for table in tables:
+        yield table.take(slice(records)) if table.raw.size > records else table
+        if (records := records - table.raw.size) <= 0:
+            return
 
 
 def _subject(run: Run, arrange: Callable[[list[str]], list[str]]) -> str:

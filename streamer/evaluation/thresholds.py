@@ -1,6 +1,8 @@
 """`--truth`: a model's alerts at each of several thresholds, against the user's own incidents."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,26 +39,21 @@ class Sweep:
         # A record whose value is missing or rejected can still be part of an incident.
         events = table.extract(replace(self._runs[self._own].model.wanted, inputs=[]))
         records = np.flatnonzero(events.usable)
-        flags, numbers = (
-            table.extract(Wanted([], [kind(self._field)], {}, None, False))
-            for kind in (Flag, Number)
-        )
-        if len(bad := records[~(flags.usable | flags.skipped | numbers.usable)[records]]):
+        labels = _labels(table, self._field)
+        if len(bad := records[np.isnan(labels[records])]):
             raise StreamerError(
                 f"--truth: field {self._field!r} of record {first + bad[0] + 1:,} is not"
                 " true/false, yes/no or a number"
             )
-        labels = np.select(
-            [flags.usable, numbers.usable],
-            [flags.observations.numbers[:, 0], numbers.observations.numbers[:, 0]],
-        )
         keys, times = self._keys.add(events.keys.take(records)), events.observations.times
         self._parts.append((first + records, keys, times[records], labels[records]))
 
     def report(self) -> dict[str, Any]:
         records, keys, times, labels = map(np.concatenate, zip(*self._parts, strict=True))
         if not (labels > 0).any():
-            raise StreamerError(f"--truth: field {self._field!r} is never true, or above zero")
+            raise StreamerError(
+                f"--truth: field {self._field!r} is never true in a record that the model reads"
+            )
         if (own := self._runs[self._own]).model.windowing:
             places = window_places(own.model.family.settings, keys, times)
             records, keys, times, labels = _by_window(own, places, labels)
@@ -68,6 +65,31 @@ class Sweep:
         # Of equally good thresholds, the model's own needs no change, and then the strictest.
         best = max(outcomes, key=lambda at: (outcomes[at]["f1"], at == self._own, -at))
         return outcomes[self._own] | {"best_alert_below": best, "thresholds": [*outcomes.values()]}
+
+
+def checked_for_marks(tables: Iterator[Table], field: str) -> Iterator[Table]:
+    """Read as far as the first mark, so that a misnamed field is told before the slow replays."""
+    held = []
+    for table in tables:
+        held.append(table)
+        if not (_labels(table, field) <= 0).all():
+            return chain(held, tables)
+    names = ", ".join(held[0].field_names()) if held else "none"
+    raise StreamerError(
+        f"--truth: field {field!r} is never true, or above zero. The sample's fields: {names}"
+    )
+
+
+def _labels(table: Table, field: str) -> Floats:
+    """They are 0 where the field is absent, and NaN where it is neither a flag nor a number."""
+    flags, numbers = (
+        table.extract(Wanted([], [kind(field)], {}, None, False)) for kind in (Flag, Number)
+    )
+    unreadable = np.any([problem.records for problem in flags.problems], axis=0)
+    return np.select(
+        [flags.usable, numbers.usable, unreadable],
+        [flags.observations.numbers[:, 0], numbers.observations.numbers[:, 0], np.nan],
+    )
 
 
 def _by_window(run: Run, places: Ints, labels: Floats) -> tuple[Ints, Ints, Floats, Floats]:
