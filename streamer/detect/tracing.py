@@ -7,7 +7,7 @@ from streamer.detect import trace
 from streamer.detect.episodes import Policy
 from streamer.detect.evidence import Evidence
 from streamer.detect.transitions import is_candidate
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel
 from streamer.state.rows import Header, Heap
 from streamer.state.sections import TRACE, row_at, section, widen_slot
 from streamer.time import clock
@@ -30,7 +30,7 @@ def is_traced(policy: Policy, key: Header, before: float) -> bool:
     return math.floor(key.clock * (1 / _TRACED_EVERY)) != math.floor(before * (1 / _TRACED_EVERY))
 
 
-@kernel
+@inline_kernel
 def add_point(
     heap: Heap, slot: int, policy: Policy, evidence: Evidence, seen: Glimpse, value: float
 ) -> None:

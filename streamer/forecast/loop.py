@@ -27,6 +27,7 @@ from streamer.state.sections import (
 )
 from streamer.time import clock
 from streamer.time.now import NEAR
+from streamer.time.zones import WEEK
 
 # What `room` may return in place of a length.
 REFUSED = -1  # the event does not fit its key's row; it is then its `n` too
@@ -34,7 +35,7 @@ OUTPUT_FULL = -2  # the call's outputs must grow first
 
 
 _SURPRISE_RATE = 0.25  # so that it tells of a key's last few events
-_USUAL_TOLERANCE = 7 * 86400.0  # for a clock that only tells the season
+_USUAL_TOLERANCE = WEEK  # for a clock that only tells the season
 
 
 class Fading(NamedTuple):
@@ -159,13 +160,16 @@ def compile_loop(
         expire_after = math.inf if policy.window else fading.expire_after  # timers see to windows
         sections, wait = sections_length(policy), lapses.patience(policy, fading.expire_after)
         coming, hot, traced = 0, 0, False  # a later event's row, and how much of it will be read
+        foreseen = -1  # its slot
         for turn in range(max(first, 0), len(events)):
             i = max(events[turn], 0)  # which spares each index a test of its sign
             if turn + 2 * LOOK_AHEAD < len(events):
                 prefetch(spans, 2 * slots[max(events[turn + 2 * LOOK_AHEAD], 0)])
                 soon = max(events[turn + LOOK_AHEAD], 0)
-                coming, length = prefetch_tail(heap, slots[soon], traced)
-                hot = foresee(call, soon, data, coming, length)
+                hot, fetched, foreseen = 0, foreseen, slots[soon]
+                if foreseen != fetched:
+                    coming, length = prefetch_tail(heap, foreseen, traced)
+                    hot = foresee(call, soon, data, coming, length)
             prefetch_third(data, coming, hot, 0)
             learning = may_learn and teaches(call, i) and not (len(paused) and paused[i])
             slot, start, length = slots[i], spans[slots[i], 0], spans[slots[i], 1]

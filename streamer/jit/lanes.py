@@ -1,9 +1,9 @@
 """Short vectors of floats that a kernel holds in registers, and works on as numpy would.
 
 They take arithmetic, comparisons, `&`, `abs`, an index to read, and numpy's `sqrt`, `floor`,
-`minimum`, `maximum`, `where`, `any`, `min` and `sum`; a number stands for a vector of it. Nothing
-is fused or reordered, so every processor gives the same bits. As with Python's `min` and `max`, a
-NaN is kept only if it comes first. A `Lanes` field of a layout is such a vector.
+`minimum`, `maximum`, `where`, `any`, `count_nonzero`, `min` and `sum`; a number stands for a vector
+of it. Nothing is fused or reordered, so every processor gives the same bits. As with Python's `min`
+and `max`, a NaN is kept only if it comes first. A `Lanes` field of a layout is such a vector.
 """
 
 import operator
@@ -118,8 +118,16 @@ def _reduce(combine: Callable[..., Any], builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, cgutils.int32_t(0))
 
 
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.bitcast(flags, ir.IntType(flags.type.count))
+
+
 def _any(builder: Any, flags: Any) -> Any:
-    return cgutils.is_true(builder, builder.bitcast(flags, ir.IntType(flags.type.count)))
+    return cgutils.is_true(builder, _bits(builder, flags))
+
+
+def _count(builder: Any, flags: Any) -> Any:
+    return builder.ctpop(builder.zext(_bits(builder, flags), cgutils.intp_t))
 
 
 for _name, _emit in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
@@ -136,6 +144,7 @@ _define(np.minimum, "FF", "F", partial(_choose, "<"))
 _define(np.maximum, "FF", "F", partial(_choose, ">"))
 _define(np.where, "BFF", "F", ir.IRBuilder.select)
 _define(np.any, "B", "b", _any)
+_define(np.count_nonzero, "B", "i", _count)
 _define(np.sum, "F", "f", partial(_reduce, ir.IRBuilder.fadd))
 _define(np.min, "F", "f", partial(_reduce, partial(_choose, "<")))
 

@@ -164,18 +164,38 @@ def _erfc(z: float) -> float:
     return float(low + s * s * (c[4] + h * c[5] + s * (c[6] + h * c[7] + s * c[8])))
 
 
+@inline_kernel
+def _student_log_density(log_spread: float, dof: float) -> float:
+    return student_log_peak(dof) - 0.5 * (dof + 1) * log_spread
+
+
+@inline_kernel
+def _hill_tail(log_spread: float, dof: float) -> float:
+    """Return a Student-t's two-sided tail, by Hill's (1970) transform to a Gaussian."""
+    a = dof - 0.5
+    b, y = 48 * a * a, a * log_spread
+    below = 0.8 * y * y + 100 + b
+    above = (y + 3) * below - (((0.4 * y + 3.3) * y + 24) * y + 85.5)
+    return _erfc(math.sqrt(0.5 * y) * (1 + above / (below * b)))
+
+
+@inline_kernel
+def quick_student_score(t: float, dof: float) -> tuple[float, float]:
+    """As `student_score`, with a tail that is good to six digits."""
+    if not (dof >= 7 and t * t < dof):
+        return student_score(t, dof)
+    log_spread = _log_spread(t, dof)
+    return _student_log_density(log_spread, dof), _hill_tail(log_spread, dof)
+
+
 @kernel
 def student_score(t: float, dof: float) -> tuple[float, float]:
     """Return the standard Student-t's log density at t, and P(|T| >= |t|)."""
     t = abs(t)
     square, log_spread = t * t, _log_spread(t, dof)
-    log_density = student_log_peak(dof) - 0.5 * (dof + 1) * log_spread
-    if dof >= 100 and square < 0.1 * dof:  # Hill's (1970) transform to a Gaussian
-        a = dof - 0.5
-        b, y = 48 * a * a, a * log_spread
-        below = 0.8 * y * y + 100 + b
-        above = (y + 3) * below - (((0.4 * y + 3.3) * y + 24) * y + 85.5)
-        return log_density, _erfc(math.sqrt(0.5 * y) * (1 + above / (below * b)))
+    log_density = _student_log_density(log_spread, dof)
+    if dof >= 100 and square < 0.1 * dof:
+        return log_density, _hill_tail(log_spread, dof)
     if square < min(dof, 10.0):  # the mass inside, which leaves over 1e-3 outside
         y, half = square / (dof + square), 0.5 * (dof + 1)
         total = term = 1.0

@@ -13,6 +13,7 @@ from streamer.forecast import pooling
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import gaussian
 from streamer.maths.gaussian import Moments, Nig
+from streamer.maths.special import quick_student_score
 from streamer.maths.transform import LARGEST_LOG
 from streamer.state.layout import Array, Layout, Part, length_of
 from streamer.state.rows import Header
@@ -56,12 +57,12 @@ def _score(row: Floats, k: int, prior: Nig, value: float, log_value: float, it: 
     own, jacobian = (log_value, log_value) if k == LOG_NORMAL else (value, 0.0)
     it.log_densities[k], it.p_values[k] = -math.inf, 0.0
     if scale > 0 and not math.isnan(own):
-        log_density, it.p_values[k] = gaussian.density_and_tail(own - centre, scale, dof)
-        it.log_densities[k] = log_density - jacobian
+        log_density, it.p_values[k] = quick_student_score((own - centre) / scale, dof)
+        it.log_densities[k] = log_density - math.log(scale) - jacobian
     return scale > 0
 
 
-@kernel
+@inline_kernel
 def average(
     row: Floats,
     priors: tuple[Nig, Nig],

@@ -74,7 +74,7 @@ def _routine(it: Facts) -> float:
 
 
 @inline_kernel
-def _measure(tests: Detectors, it: Facts, found: Findings) -> None:
+def measure(tests: Detectors, it: Facts, found: Findings) -> None:
     past, charts, spread = tests.records, found.charts, _spread(tests, it)
     found.jump = it.error / it.error_spread
     found.miss = it.miss / max(tests.miss_spread * _routine(it), it.step / math.sqrt(12))
@@ -129,14 +129,13 @@ def assess(
     tests: Detectors, it: Facts, found: Findings, fit: Regression, improbable: float
 ) -> tuple[float, float, int]:
     """Return the strongest evidence, its direction and reason. `improbable` is the p-value's."""
-    _measure(tests, it, found)
     # A surprise that brings the key back towards its usual is a recovery.
     outward = it.gap * it.error > it.error**2 / 2
     best, side, reason = 0.0, math.copysign(1.0, it.gap), IMPROBABLE
     spike, habit = tails.surprise(tests.errors, found.jump)
-    if found.miss > 0:  # logs understate a rise, most of all at busy times
-        spike = max(spike, tails.surprise(tests.misses, found.miss)[0])
-    spike = _with_hurdle(fit, spike) if outward else 0.0
+    # Logs understate a rise, most of all at busy times.
+    spike = max(spike, tails.surprise(tests.misses, max(found.miss, 0.0))[0])
+    spike = _with_hurdle(fit, spike if outward else 0.0)
     fine = it.move > c.CLIP * it.step  # a density says little of one step more on a coarse scale
     if fine and abs(it.gap) >= abs(it.gap - it.error):
         best = max(min(improbable, habit), 0.0)

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from streamer.columns import Floats
 from streamer.families.auto import constants as c
 from streamer.jit import inline_kernel
 from streamer.jit.lanes import lanes
@@ -23,8 +22,9 @@ _FIRST_VARIANCES = lanes(1.0, 2.0, 12.0, 0.0, 0.3, 0.3, 0.3, 0.3)  # in squared 
 _IDLE = 0.003  # a mode's weight
 _LIGHTEST = 1e-6  # of a part, and of the Cauchy that keeps every value possible
 _KNOTS, _KNOT_STEP = 16, 0.4  # nats; the last, at p = 0.0025, still has ten events beyond it
-_PART, _SURPRISES = lanes(*range(PARTS)), _KNOT_STEP * lanes(*range(_KNOTS))
-_FIRST_BEYOND = np.exp(-_SURPRISES)
+_PART, _FIRST_BEYOND = lanes(*range(PARTS)), np.exp(-_KNOT_STEP * lanes(*range(_KNOTS)))
+_KNOT_P_VALUES = np.array(_FIRST_BEYOND)
+_SLOPES = -1 / np.diff(_KNOT_P_VALUES)
 
 
 class Mixture(Layout):
@@ -47,7 +47,7 @@ class Parts(Layout):
     variances = Lanes(PARTS)
     units = Lanes(PARTS)
     densities = Lanes(PARTS)
-    surprise = Float()  # -ln p, before calibration
+    p_value = Float()  # before calibration
 
 
 @inline_kernel
@@ -73,8 +73,8 @@ def place(
 
 
 @inline_kernel
-def score(mixture: Mixture, parts: Parts, value: float) -> tuple[float, float]:
-    """Return the density at the value, and the chance of a value that is no likelier."""
+def score(mixture: Mixture, parts: Parts, value: float) -> float:
+    """Return the density at the value, and note the chance of a value that is no likelier."""
     miss, peaks = value - parts.centres, parts.weights * _PEAK / np.sqrt(parts.variances)
     fall = DOF * parts.variances / (DOF * parts.variances + miss * miss)
     fall *= fall
@@ -86,19 +86,21 @@ def score(mixture: Mixture, parts: Parts, value: float) -> tuple[float, float]:
     p_value = np.sum(parts.weights * ratio / (1 + np.sqrt(1 - ratio)))
     width, distance = 10 * parts.units[0], abs(miss[0])
     p_value += (_LIGHTEST * width / (width + distance)) ** 2
-    density += _LIGHTEST * width / (math.pi * (width**2 + distance**2))
-    parts.surprise = max(-math.log(p_value), 0.0)
-    return density, _calibrated(mixture.beyond, parts.surprise * (1 / _KNOT_STEP))
+    parts.p_value = min(p_value, 1.0)
+    return float(density + _LIGHTEST * width / (math.pi * (width**2 + distance**2)))
 
 
 @inline_kernel
-def _calibrated(beyond: Floats, knots: float) -> float:
-    """Return the share of the key's surprises that were as large: a conformal p-value."""
-    if knots < _KNOTS - 1:
-        j = int(knots)
-        return float(beyond[j] + (knots - j) * (beyond[j + 1] - beyond[j]))
+def calibrated(mixture: Mixture, p_value: float) -> float:
+    """Return the share of the key's p-values that were as small: a conformal p-value."""
+    beyond, passed = mixture.beyond, int(np.count_nonzero(p_value <= _FIRST_BEYOND))
+    if passed < _KNOTS:
+        j = max(passed - 1, 0)
+        part = (_KNOT_P_VALUES[j] - p_value) * _SLOPES[j]
+        return float(beyond[j] + part * (beyond[j + 1] - beyond[j]))
+    knots = math.log(p_value / _KNOT_P_VALUES[_KNOTS - 1]) / _KNOT_STEP
     slope = min(math.log(beyond[_KNOTS // 2 - 1] / beyond[_KNOTS - 1]) / (_KNOTS // 2), _KNOT_STEP)
-    return float(beyond[_KNOTS - 1] * math.exp((_KNOTS - 1 - knots) * max(slope, _KNOT_STEP / 2)))
+    return float(beyond[_KNOTS - 1] * math.exp(knots * max(slope, _KNOT_STEP / 2)))
 
 
 @inline_kernel
@@ -106,7 +108,7 @@ def learn(mixture: Mixture, parts: Parts, value: float, due: bool) -> None:
     """An idle mode may move if that is `due`, or if no part explains the value."""
     weight = mixture.weight = mixture.weight + 1
     rate = 1 / min(weight / 3 + c.YOUTH, c.SHAPE_MEMORY)  # the parts improve, so forget their start
-    passed = np.where(parts.surprise >= _SURPRISES, 1.0, 0.0)
+    passed = np.where(parts.p_value <= _FIRST_BEYOND, 1.0, 0.0)
     beyond = mixture.beyond + rate * (passed - mixture.beyond)
     mixture.beyond = np.maximum(beyond, _FIRST_BEYOND / 10)  # a tenth of what it should be
 
@@ -121,7 +123,7 @@ def learn(mixture: Mixture, parts: Parts, value: float, due: bool) -> None:
     variances = mixture.variances + gain * (pull * scaled + 1e-40 - mixture.variances)
     mixture.centres = np.where(_PART == REPEAT, value, mixture.centres + gain * pull)
     mixture.variances = np.where(_PART == REPEAT, 0.0, variances)
-    if (due or parts.surprise > c.LEAD) and np.any((_PART > REPEAT) & (own < _IDLE)):
+    if (due or parts.p_value < math.exp(-c.LEAD)) and np.any((_PART > REPEAT) & (own < _IDLE)):
         idlest = REPEAT + 1
         for k in range(idlest, PARTS):
             idlest = k if own[k] < own[idlest] else idlest

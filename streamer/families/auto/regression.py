@@ -14,7 +14,7 @@ from streamer.jit.lanes import lanes
 from streamer.state.layout import Array, Float, Lanes, Layout
 
 TERMS = 8
-REFIT_EVERY = 16  # events
+REFIT_EVERY, _YOUNG_REFIT_EVERY = 16, 4  # events
 _TERM = lanes(*range(TERMS))
 
 
@@ -93,7 +93,7 @@ def learn(
     target = it.modelled - cut - (present_level(fit) - terms[3] + it.effect)
     for i in range(TERMS + 1):
         Terms(fit.products, i * TERMS).each += (terms[i] if i < TERMS else target) * weighted
-    if due or fit.weight < c.YOUTH:
+    if due or (fit.weight < c.YOUTH and int(fit.weight) % _YOUNG_REFIT_EVERY == 0):
         _refit(fit, scratch)
     if due:
         keep = 1 - REFIT_EVERY / min(fit.weight + 2 * REFIT_EVERY, c.SHAPE_MEMORY)

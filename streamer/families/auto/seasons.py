@@ -10,20 +10,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamer.columns import Floats
 from streamer.families.auto import constants as c
 from streamer.families.auto.usual import FINEST, clip, minmod
 from streamer.jit import inline_kernel, kernel, prefetch, slicing_kernel
-from streamer.jit.lanes import lanes
-from streamer.state.layout import Array, Float, Lanes, Layout
+from streamer.state.layout import Array, Float, Layout
 
-HOURS, MINUTES, WEEK = range(3)
-CYCLES = 3
+HOURS, WEEK, CYCLES = 0, 2, 3  # the five minutes of the day come between
 Cycles: TypeAlias = tuple[int, int]  # the range of them that a model uses
-SECONDS = np.array([3600.0, 300.0, 3600.0])  # in a slot
+SECONDS = np.array([3600, 300, 3600])  # in a slot
 SLOTS = np.array([24, 288, 168])
 FIRST = np.cumsum(SLOTS) - SLOTS
-_SECONDS, _SLOTS = lanes(*SECONDS, 1), lanes(*SLOTS, 1)  # a spare lane makes whole registers
+_FARTHEST = 1e18  # seconds from 1970 that an integer holds
 # A slot's mean above the level; its deviation from that, which is 0 before any visit; and the error
 # of the next-event forecast there, as a multiple of the key's.
 MEAN, DEVIATION, ERROR, EVENTS = range(4)
@@ -53,13 +50,14 @@ class Reading(Layout):
     spread = Float()  # of gaps from the usual
     volatility = Float()  # of forecast errors, as a multiple of the key's
     means = Array(CYCLES)
-    positions = Lanes(4)  # in slots since 1970
-    places = Lanes(4)  # of those in their profiles
+    wholes = Array(CYCLES, dtype=np.int64)  # slots since 1970
+    places = Array(CYCLES, dtype=np.int64)  # of those in their profiles
+    phases = Array(CYCLES)  # how far through its slot it is
 
 
 @inline_kernel
-def _places(positions: Floats) -> Floats:
-    return positions - _SLOTS * np.floor(positions / _SLOTS)
+def _second(time: float) -> int:
+    return int(np.floor(min(_FARTHEST, max(-_FARTHEST, time))))
 
 
 @slicing_kernel
@@ -69,9 +67,8 @@ def _slot(seasons: Seasons, cycle: int, place: int) -> Any:
 
 @inline_kernel
 def foresee(seasons: Seasons, time: float) -> None:
-    places = _places(time / _SECONDS)
-    for k in range(CYCLES if math.isfinite(time) else 0):
-        before = 3 * (FIRST[k] + int(places[k]) - 1)
+    for k in range(CYCLES):
+        before = 3 * (FIRST[k] + _second(time) // SECONDS[k] % SLOTS[k] - 1)
         prefetch(seasons.slots, before)
         prefetch(seasons.slots, before + 8)  # the end of the slot after
 
@@ -80,16 +77,16 @@ def foresee(seasons: Seasons, time: float) -> None:
 def read(seasons: Seasons, cycles: Cycles, time: float, spread: float, out: Reading) -> None:
     """`time` is local, and `spread` is that of the key's gaps at all times."""
     total, effect, least, volatility = 1e-9, 0.0, math.inf, 1.0
-    out.positions = time / _SECONDS
-    out.places = _places(out.positions)
     for k in range(CYCLES):
-        position, j, last = out.positions[k], int(out.places[k]), SLOTS[k] - 1
+        whole = out.wholes[k] = _second(time) // SECONDS[k]
+        j, last = whole % SLOTS[k], SLOTS[k] - 1
+        out.places[k], out.phases[k] = j, time * (1 / SECONDS[k]) - whole
         before = _slot(seasons, k, j - 1 if j else last)
         slot, after = _slot(seasons, k, j), _slot(seasons, k, j + 1 if j < last else 0)
         mean = slot[MEAN] - seasons.base[k]
         if before[DEVIATION] > 0 and after[DEVIATION] > 0:  # follow a ramp, but keep a step sharp
             slope = minmod(after[MEAN] - slot[MEAN], slot[MEAN] - before[MEAN])
-            mean += slope * (position - np.floor(position) - seasons.phase[k])
+            mean += slope * (out.phases[k] - seasons.phase[k])
         out.means[k] = mean
         if slot[DEVIATION] > 0:
             deviation = max(slot[DEVIATION], c.SLOT_FLOOR * seasons.typical[k], FINEST)
@@ -98,9 +95,9 @@ def read(seasons: Seasons, cycles: Cycles, time: float, spread: float, out: Read
             if k == HOURS:
                 volatility = max(slot[ERROR], c.SLOT_FLOOR)
             volatility = max(volatility, c.SLOT_TRUST * slot[ERROR])
-    effect, k = effect / total, cycles[0]
+    k = cycles[0]
     noise = spread**2 * (seasons.known[k] + 1) / (seasons.visits[k] + 1)
-    out.effect = effect**3 / (effect**2 + noise)  # none, if chance would give as much
+    out.effect = effect**3 / (total * effect**2 + total**3 * noise)  # none, if it is likely chance
     out.spread = max(least if least < math.inf else 0.0, volatility * spread)
     out.volatility = volatility
 
@@ -108,7 +105,7 @@ def read(seasons: Seasons, cycles: Cycles, time: float, spread: float, out: Read
 @kernel
 def _end_visit(seasons: Seasons, k: int) -> None:
     visit, whole = seasons.visit[k], seasons.visiting[k]
-    slot = _slot(seasons, k, int(_places(lanes(whole, whole, whole, whole))[k]))
+    slot = _slot(seasons, k, int(whole) % SLOTS[k])
     first, events = slot[DEVIATION] == 0, visit[EVENTS]
     seasons.visits[k] += 1
     seasons.known[k] += first
@@ -139,15 +136,15 @@ def learn(
     """
     seasons.events = min(seasons.events + 1, c.SPREAD_MEMORY)
     for k in range(cycles[0], cycles[1]):
-        whole, visit = np.floor(at.positions[k]), seasons.visit[k]
-        slot = _slot(seasons, k, int(at.places[k]))
+        whole, visit = at.wholes[k], seasons.visit[k]
+        slot = _slot(seasons, k, at.places[k])
         miss, reach = rise - at.means[k], max(slot[DEVIATION], spread)
         if whole != seasons.visiting[k] and visit[EVENTS] > 0:
             mean = slot[MEAN]
             _end_visit(seasons, k)
             miss -= slot[MEAN] - mean  # a daily key is in the same slot again
         seasons.visiting[k] = whole
-        seasons.phase[k] += (at.positions[k] - whole - seasons.phase[k]) / seasons.events
+        seasons.phase[k] += (at.phases[k] - seasons.phase[k]) / seasons.events
         if slot[DEVIATION] == 0:
             miss = rise + seasons.base[k]
             within = miss - visit[MEAN] / visit[EVENTS] if visit[EVENTS] else 0.0

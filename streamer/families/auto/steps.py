@@ -22,13 +22,14 @@ from streamer.families.auto import (
 from streamer.families.auto import constants as c
 from streamer.families.auto.conjugates import DROPPED, LOG_NORMAL, MIXTURE, NORMAL, Young
 from streamer.families.auto.rows import Away, Call, Grown, Notes, Seasonal, is_grown
-from streamer.families.auto.usual import DAY, FINEST, Facts, clip
+from streamer.families.auto.usual import FINEST, Facts, clip
 from streamer.forecast.loop import compile_loop
 from streamer.jit import inline_kernel, kernel
 from streamer.maths import gaussian
 from streamer.state.layout import length_of
 from streamer.state.rows import HEADER
 from streamer.time.clock import UNSET
+from streamer.time.zones import DAY
 
 _FEWEST = 8  # events that the larger model can start from; a daily key's does, to learn its week
 _PUNCTUAL = 600.0  # seconds by which a daily event may be early or late
@@ -91,9 +92,11 @@ def _forecast(call: Call, i: int, row: Floats) -> tuple[float, float, float]:
     if key.away.lull >= c.MEDIUM:  # a settled episode has its own noise, and little is known of it
         it.error_spread = recent / c.SLOT_FLOOR
     mixture.place(key.mixture, centre, recent, step, key.values.tied > 0, notes.parts)
-    density, p_value = mixture.score(key.mixture, notes.parts, it.modelled)
+    density = mixture.score(key.mixture, notes.parts, it.modelled)
     centre = _in_units(call, key, centre)
     it.miss = 0.0 if key.away.events else it.value - centre  # at another level, its units differ
+    detectors.measure(key.tests, it, notes.found)  # here it overlaps the mixture's long divisions
+    p_value = mixture.calibrated(key.mixture, notes.parts.p_value)
     return centre, math.log(density / it.stretch + 1e-300), p_value
 
 

@@ -57,12 +57,15 @@ def _quantile(tails: Tails, side: int, share: float, cautious: bool) -> float:
     return float(_EDGES[j] + min(part, 1.0) * (_EDGES[j + 1] - _EDGES[j]))
 
 
-@kernel
+@inline_kernel
 def surprise(tails: Tails, number: float) -> tuple[float, float]:
     """Return -ln of the chance of a number as far out, if that is small, and its cap by habit."""
+    return (0.0, math.inf) if abs(number) < c.CLIP / 2 else _far_surprise(tails, number)
+
+
+@kernel
+def _far_surprise(tails: Tails, number: float) -> tuple[float, float]:
     side, size, at_start = int(number < 0), abs(number), -math.log(c.TAIL_SHARE)
-    if size < c.CLIP / 2:
-        return 0.0, math.inf
     between = math.sqrt(0.5 * c.TAIL_SHARE)  # half way there from the median, in logs
     inner = max(_quantile(tails, side, between, False), _EDGES[1])
     outer = max(_quantile(tails, side, c.TAIL_SHARE, False), 1.3 * inner)  # or ties leave no tail

@@ -10,8 +10,8 @@ from streamer.families.auto import constants as c
 from streamer.jit import inline_kernel
 from streamer.maths.gaussian import Moments
 from streamer.state.layout import Float, Layout
+from streamer.time.zones import DAY
 
-DAY = 86400.0
 FINEST = 1e-15  # the least spread that a float can tell on this scale
 _LARGEST = 1e100  # of the values that are learned
 _LINEAR = 1e3  # a knee so far out leaves the values on their own scale
