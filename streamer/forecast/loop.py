@@ -159,8 +159,8 @@ def compile_loop(
         data, spans, horizon, pauses = heap.data, heap.spans, arrived + NEAR, fading.pauses
         expire_after = math.inf if policy.window else fading.expire_after  # timers see to windows
         sections, wait = sections_length(policy), lapses.patience(policy, fading.expire_after)
-        coming, hot, traced = 0, 0, False  # a later event's row, and how much of it will be read
-        foreseen = -1  # its slot
+        foreseen, coming, hot = -1, 0, 0  # a later event's slot and row, and how much it will read
+        last_traced = -LOOK_AHEAD  # a turn
         for turn in range(max(first, 0), len(events)):
             i = max(events[turn], 0)  # which spares each index a test of its sign
             if turn + 2 * LOOK_AHEAD < len(events):
@@ -168,7 +168,7 @@ def compile_loop(
                 soon = max(events[turn + LOOK_AHEAD], 0)
                 hot, fetched, foreseen = 0, foreseen, slots[soon]
                 if foreseen != fetched:
-                    coming, length = prefetch_tail(heap, foreseen, traced)
+                    coming, length = prefetch_tail(heap, foreseen, turn - last_traced < LOOK_AHEAD)
                     hot = foresee(call, soon, data, coming, length)
             prefetch_third(data, coming, hot, 0)
             learning = may_learn and teaches(call, i) and not (len(paused) and paused[i])
@@ -239,6 +239,7 @@ def compile_loop(
                 continue
             traced = traced or is_traced(policy, key, before)
             if traced:
+                last_traced = turn
                 add_point(heap, slot, policy, evidence, glimpse(call, i, row), value)
                 start, length = spans[slot, 0], spans[slot, 1]
                 row, key = data[start : start + own], Header(data, start)

@@ -23,7 +23,7 @@ def prefetch_third(data: Floats, start: int, floats: int, third: int) -> None:
 
 @inline_kernel
 def prefetch_tail(heap: Heap, slot: int, traced: bool) -> tuple[int, int]:
-    """Return a row's start and length. If the last event was `traced`, this one is likely to be."""
+    """Return a row's start and length. If a recent event was `traced`, this one may well be."""
     start, length = heap.spans[max(slot, 0), 0], heap.spans[max(slot, 0), 1]
     for back in range(1, min(length, _TAIL) if traced else 0, _LINE):
         prefetch(heap.data, start + length - back)

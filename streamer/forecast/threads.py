@@ -4,6 +4,7 @@ A key's events stay in order on one thread, and keys share nothing, so the resul
 bits for any number of threads.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from streamer.forecast.loop import OUTPUT_FULL, Loop, Pass
 from streamer.state.rows import Arena, Heap
 
 LEAST_SHARE = 2000  # events: about half a millisecond, against a tenth of one to start a thread
+_SHARES_A_THREAD = 4  # so that a thread that must wait for a core holds no other up for long
 _SAMPLE = 1000  # events, by which the keys are cut into ranges that are about as busy
 
 _most: int = numba.config.NUMBA_NUM_THREADS  # unless that is set, the cores that we may use
@@ -36,20 +38,21 @@ def groups_of(slots: Ints) -> NDArray[np.uint16]:
 
 
 def split_by_key(slots: Ints, threaded: bool) -> list[Ints]:
-    """Return the events of each thread that the batch is worth."""
-    if not threaded or (count := min(_most, len(slots) // LEAST_SHARE)) < 2:
+    """Return the events of each share that the batch is worth."""
+    count = min(_SHARES_A_THREAD * _most, len(slots) // LEAST_SHARE)
+    if not threaded or _most < 2 or count < 2:
         return [np.arange(len(slots))]
     groups = groups_of(slots)
     sample = np.sort(groups[:: len(slots) // _SAMPLE + 1])
-    lasts = [int(sample[len(sample) * thread // count - 1]) for thread in range(1, count + 1)]
-    ranges = pairwise([-1, *lasts[:-1], np.iinfo(np.uint16).max])
-    shares = (np.flatnonzero((groups > after) & (groups <= last)) for after, last in ranges)
+    firsts = [int(sample[len(sample) * share // count]) for share in range(1, count)]
+    ranges = pairwise([0, *firsts, 1 << 16])
+    shares = (np.flatnonzero((groups >= first) & (groups < end)) for first, end in ranges)
     return [events for events in shares if len(events)]
 
 
 @dataclass
 class Share:
-    """One thread's part of a batch, and how far it has come."""
+    """The events of some keys in a batch, and how far a thread has come with them."""
 
     call: Any
     events: Ints
@@ -67,6 +70,15 @@ class Share:
         self.log = self.log.with_room()
 
 
+def _work(loop: Loop, batch: Pass, queue: deque[Share], heap: Heap) -> None:
+    while True:
+        try:
+            share = queue.popleft()
+        except IndexError:
+            return
+        share.advance(loop, batch, heap)
+
+
 def run_shares(
     loop: Loop, batch: Pass, shares: Sequence[Share], arena: Arena, grow_output: Callable[[], None]
 ) -> tuple[Transitions, Floats]:
@@ -76,14 +88,11 @@ def run_shares(
         if len(waiting) == 1:
             waiting[0].advance(loop, batch, arena.heap)
         else:
+            threads, queue = min(_most, len(waiting)), deque(waiting)
             # Threads are not kept, as they would not survive a fork of the caller's process.
-            with (
-                arena.divided(len(waiting), batch.slots) as heaps,
-                ThreadPoolExecutor(_most) as pool,
-            ):
-                pairs = zip(waiting[1:], heaps[1:], strict=True)
-                others = [pool.submit(share.advance, loop, batch, heap) for share, heap in pairs]
-                waiting[0].advance(loop, batch, heaps[0])
+            with arena.divided(threads, batch.slots) as heaps, ThreadPoolExecutor(_most) as pool:
+                others = [pool.submit(_work, loop, batch, queue, heap) for heap in heaps[1:]]
+                _work(loop, batch, queue, heaps[0])
             for other in others:
                 other.result()
         if not (waiting := [share for share in waiting if share.done < len(share.events)]):
@@ -91,7 +100,7 @@ def run_shares(
         if waiting[0].lacking == OUTPUT_FULL:
             grow_output()
         else:
-            arena.reserve(len(waiting) * max(share.lacking for share in waiting))
+            arena.reserve(min(_most, len(waiting)) * max(share.lacking for share in waiting))
     return _in_order([share.log for share in shares])
 
 

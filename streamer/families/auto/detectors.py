@@ -14,7 +14,16 @@ from streamer.families.auto import constants as c
 from streamer.families.auto import records, tails
 from streamer.families.auto.records import ERRORS, LONG_GAP, LONG_VALUE, REPEATS, SHORT_GAP, VALUE
 from streamer.families.auto.regression import Regression
-from streamer.families.auto.usual import FINEST, Facts, Usual, clip, minmod, rate, unscaled
+from streamer.families.auto.usual import (
+    FINEST,
+    ROUNDING_ERROR,
+    Facts,
+    Usual,
+    clip,
+    minmod,
+    rate,
+    unscaled,
+)
 from streamer.jit import inline_kernel, kernel
 from streamer.jit.lanes import lanes
 from streamer.state.layout import Float, Layout, Part
@@ -103,7 +112,8 @@ def _confirmed(
     past, charts = tests.records, found.charts
     average = charts.averages[k]
     side = math.copysign(1.0, 2 * average - past.low_edge[k] - past.high_edge[k])
-    lasts = side * (charts.inputs[k] - average) >= -1e-9 * abs(average)
+    slack = 1e-9 * charts.units[k] + ROUNDING_ERROR * abs(average)  # for an input that is steady
+    lasts = side * (charts.inputs[k] - average) >= -slack
     if k <= LONG_VALUE:
         lasts = lasts and side * it.gap > 0
     elif k == REPEATS:

@@ -34,7 +34,6 @@ from streamer.time.zones import DAY
 _FEWEST = 8  # events that the larger model can start from; a daily key's does, to learn its week
 _PUNCTUAL = 600.0  # seconds by which a daily event may be early or late
 _NO_ZONE = -1.0  # so that the seasons start again
-_ROUNDING_ERROR = 1e-14  # of a value
 _AWAY, _TOTALS, _SLOTS = Grown.away, Grown.totals, Seasonal.seasons + seasons.Seasons.slots
 
 
@@ -129,7 +128,7 @@ def _weigh(call: Call, key: Grown, surprise: float) -> tuple[float, float, int, 
 @inline_kernel
 def predict(call: Call, i: int, row: Floats) -> Evidence:
     key, notes, value, grown = Grown(row), Notes(call.notes), call.values[i], is_grown(row)
-    if abs(value - key.values.last) <= _ROUNDING_ERROR * abs(value):
+    if abs(value - key.values.last) <= usual.ROUNDING_ERROR * abs(value):
         value = key.values.last
     it, members = notes.facts, notes.members
     it.value, it.move = value, abs(value - key.values.last)
@@ -279,17 +278,14 @@ def calm(call: Call, i: int, row: Floats) -> float:
 @inline_kernel
 def glimpse(call: Call, i: int, row: Floats) -> Glimpse:
     key, it = Grown(row), Notes(call.notes).facts
+    lowest = -math.inf if key.was_negative or call.logged else 0.0
     if not is_grown(row):
-        usual, moments = call.predicted[i], key.values
+        centre, moments = call.predicted[i], key.values
         reach = trace.BAND * math.sqrt(moments.scatter / (moments.weight - 1))
-        lowest = -math.inf if key.was_negative or call.logged else 0.0
-        return it.value, usual, max(usual - reach, lowest), usual + reach
-    centre, reach = (
-        key.usual.level + it.effect,
-        trace.BAND * detectors.NORMAL_SPREADS * it.gap_spread,
-    )
-    lower, upper = _in_units(call, key, centre - reach), _in_units(call, key, centre + reach)
-    return it.value, _in_units(call, key, centre), lower, upper
+        return it.value, centre, max(centre - reach, lowest), centre + reach
+    reach = trace.BAND * detectors.NORMAL_SPREADS * it.gap_spread
+    centre, lower, upper = usual.band(key.usual, key.usual.level + it.effect, reach, lowest)
+    return it.value, centre, lower, upper
 
 
 @inline_kernel

@@ -13,6 +13,7 @@ from streamer.state.layout import Float, Layout
 from streamer.time.zones import DAY
 
 FINEST = 1e-15  # the least spread that a float can tell on this scale
+ROUNDING_ERROR = 1e-14  # of a value
 _LARGEST = 1e100  # of the values that are learned
 _LINEAR = 1e3  # a knee so far out leaves the values on their own scale
 
@@ -72,9 +73,26 @@ def scaled(usual: Usual, value: float) -> tuple[float, float]:
 
 
 @inline_kernel
-def unscaled(usual: Usual, modelled: float) -> float:
-    power = math.exp(clip(modelled, 2 * math.log(_LARGEST)))
+def _power(modelled: float) -> float:
+    return math.exp(clip(modelled, 2 * math.log(_LARGEST)))
+
+
+@inline_kernel
+def _from_power(usual: Usual, power: float) -> float:
     return clip(usual.knee * (power - 1 / power) / 2, _LARGEST)
+
+
+@inline_kernel
+def unscaled(usual: Usual, modelled: float) -> float:
+    return _from_power(usual, _power(modelled))
+
+
+@inline_kernel
+def band(usual: Usual, centre: float, reach: float, lowest: float) -> tuple[float, float, float]:
+    """Return the unscaled centre and what lies `reach` below and above it, none under `lowest`."""
+    power, factor = _power(centre), _power(reach)
+    lower, upper = _from_power(usual, power / factor), _from_power(usual, power * factor)
+    return max(_from_power(usual, power), lowest), max(lower, lowest), max(upper, lowest)
 
 
 @inline_kernel
@@ -84,7 +102,8 @@ def start(usual: Usual, values: Moments, logs: Moments, signed: bool) -> None:
     if deviation > values.weight**4 * values.step:  # steps are never so small by chance
         centre, deviation = values.last, values.weight * values.step
     typical = math.exp(logs.mean)
-    knee = _LINEAR * (abs(centre) + deviation)
+    # Values that differ only in their last digits would lose them under a knee far beyond them.
+    knee = max(_LINEAR * min(abs(centre) + deviation, _LINEAR * deviation), abs(centre))
     if not signed:
         knee = max(c.KNEE * typical, min(values.step, typical))
     usual.knee, usual.weight = max(knee, 1 / _LARGEST), 1.0
