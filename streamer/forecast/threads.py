@@ -60,14 +60,28 @@ class Share:
     done: int = 0
     lacking: int = 0  # floats, or OUTPUT_FULL
 
+    @property
+    def left(self) -> int:
+        return len(self.events) - self.done
+
     def beside(self, call: Any, events: Ints) -> "Share":
         """Before any work, return another share: with the same flags, and its own records."""
         alerts, away, records, traces, used = self.log
         return Share(call, events, Log(alerts, away, records.copy(), traces.copy(), used.copy()))
 
     def advance(self, loop: Loop, batch: Pass, heap: Heap) -> None:
-        self.done, self.lacking = loop.run(self.call, heap, batch, self.log, self.events, self.done)
-        self.log = self.log.with_room()
+        """Go on until it is done, or something other than its own log has to grow."""
+        while True:
+            log, first = self.log, self.done
+            self.done, self.lacking = loop.run(self.call, heap, batch, log, self.events, first)
+            self.log = log.with_room()
+            grew = self.log.records is not log.records or self.log.traces is not log.traces
+            if not (grew and self.left):
+                return
+
+
+def _held(arena: Arena) -> int:
+    return int(arena.heap.used[0] - arena.heap.used[1])
 
 
 def _work(loop: Loop, batch: Pass, queue: deque[Share], heap: Heap) -> None:
@@ -77,13 +91,15 @@ def _work(loop: Loop, batch: Pass, queue: deque[Share], heap: Heap) -> None:
         except IndexError:
             return
         share.advance(loop, batch, heap)
+        if share.left:
+            return
 
 
 def run_shares(
     loop: Loop, batch: Pass, shares: Sequence[Share], arena: Arena, grow_output: Callable[[], None]
 ) -> tuple[Transitions, Floats]:
     """Return the logs' records and traces. The loops pause whenever something has to grow."""
-    waiting = shares
+    waiting, held = shares, _held(arena)
     while True:
         if len(waiting) == 1:
             waiting[0].advance(loop, batch, arena.heap)
@@ -95,12 +111,16 @@ def run_shares(
                 _work(loop, batch, queue, heaps[0])
             for other in others:
                 other.result()
-        if not (waiting := [share for share in waiting if share.done < len(share.events)]):
+        if not (waiting := [share for share in waiting if share.left]):
             break
-        if waiting[0].lacking == OUTPUT_FULL:
+        if any(share.lacking == OUTPUT_FULL for share in waiting):
             grow_output()
-        else:
-            arena.reserve(min(_most, len(waiting)) * max(share.lacking for share in waiting))
+            continue
+        # Pauses are costly, so expect the rest to grow as the first did, by up to half as much.
+        left, grown = sum(share.left for share in waiting), _held(arena) - held
+        expected = grown * left // max(len(batch.slots) - left, 2 * left)
+        lacking = min(_most, len(waiting)) * max(share.lacking for share in waiting)
+        arena.reserve(max(lacking, expected))
     return _in_order([share.log for share in shares])
 
 

@@ -121,6 +121,16 @@ def test_the_units_do_not_matter(factor):
     np.testing.assert_allclose(scaled["score"], plain["score"], atol=1e-3)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_values_near_a_billion_lose_nothing_to_rounding(sign):
+    """Both offsets are so large that a logarithm is a straight line over the values."""
+    values, times = numpy_rng(18).normal(0.5, 0.1, 1000), clock(1000)
+    near, far = (Driver("auto").feed(values + sign * it, times=times) for it in (1e6, 1e9))
+    misses = abs(np.log(far["p_value"] / near["p_value"]))[2:]
+    assert misses[:40].max() < 0.01 and np.median(misses) < 1e-3
+    assert np.nanmean(abs(far["score"] - near["score"])) < 1e-3
+
+
 @pytest.mark.parametrize("case", range(20))
 def test_any_mix_of_magnitudes_stays_finite(case):
     random = numpy_rng(100 + case)

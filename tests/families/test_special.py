@@ -31,6 +31,8 @@ def test_student_density_and_tail(dof):
         else:
             tail = mpmath.betainc(nu / 2, 0.5, 0, nu / (nu + square), regularized=True)
         assert special.student_score(-t, dof) == (close(log_density, 1e-13), close(tail, 1e-11))
+        quick = special.quick_student_score(-t, dof)
+        assert quick == (close(log_density, 1e-13), close(tail, 1e-6))
 
 
 @pytest.mark.parametrize("dof", DOFS[1:])
