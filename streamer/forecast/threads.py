@@ -128,7 +128,7 @@ def _in_order(logs: Sequence[Log]) -> tuple[Transitions, Floats]:
     records, traces = [log.transitions() for log in logs], [it.traces[: it.used[1]] for it in logs]
     if len(logs) == 1:
         return records[0], traces[0]
-    joined = np.concatenate(records)
+    joined = np.concatenate(records, dtype=records[0].dtype)  # or it compares every field
     order = np.argsort(joined["event"], kind="stable")
     ends = np.argsort(joined["event"][joined["news"] == ENDED], kind="stable")
     return joined[order], np.concatenate(traces)[ends]
