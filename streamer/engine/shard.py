@@ -191,6 +191,9 @@ class Shard:
         """Move about this share of the rows to a nameless file. Their keys stay in RAM."""
         self._slots.swap_out(share, folder)
 
+    def scrub(self) -> None:
+        self._slots.scrub()
+
     def swapped_heard_before(self, time: float) -> list[Texts]:
         return self._slots.swapped_heard_before(time)
 
@@ -212,7 +215,6 @@ class Shard:
         self.ledger.forget(keys.to_strings())
         for slot in slots.tolist() if len(self.timers.dues) else ():
             self.ledger.budget[Budget.open_windows] -= count_open(self.row_at(slot))
-        self._slots.scrub()
         return self.erase(slots)
 
     def expire(self, fading: Fading, keys: Texts | None = None) -> int:

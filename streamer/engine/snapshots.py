@@ -66,7 +66,7 @@ class Frozen:
         self,
         keys: KeyTable,
         arena: Arena,
-        spill: Spill,
+        swap: Spill,
         lock: threading.Lock,
         wanted: Bools,
         totals: Totals,
@@ -74,16 +74,16 @@ class Frozen:
     ) -> None:
         """`lock` is held by whoever changes `keys` or `arena`. `wanted` is by slot.
 
-        `spill` has the rows that are not in the arena, and takes those that change.
+        `swap` has the rows that are not in the arena. Those that change wait in `folder`.
         """
         self.totals, self.incidents = totals, IncidentChanges()
-        self._keys, self._arena, self._spill, self._lock = keys, arena, spill, lock
-        self._folder = folder
+        self._keys, self._arena, self._swap, self._lock = keys, arena, swap, lock
+        self._preserved, self._folder = Spill(), folder  # a file that ends with this reader
         self._failure: StreamerError | None = None
         self._lengths = arena.heap.spans[: len(wanted), 1].astype(np.int32)
-        self._lengths[: len(spill.lengths)] += spill.lengths
+        self._lengths[: len(swap.lengths)] += swap.lengths
         self._wanted, self._in_place = wanted, wanted.copy()
-        self._in_place[: len(spill.lengths)] &= spill.lengths == 0
+        self._in_place[: len(swap.lengths)] &= swap.lengths == 0
 
     def preserve(self, slots: Ints) -> None:
         """With the lock held: these rows are about to change."""
@@ -93,8 +93,8 @@ class Frozen:
         self._in_place[slots] = False
         try:
             for part in in_chunks(slots, self._lengths):
-                self._spill.cover(len(self._in_place))
-                self._spill.write(part, self._arena.read(part), self._folder)
+                self._preserved.cover(len(self._in_place))
+                self._preserved.write(part, self._arena.read(part), self._folder)
         except StreamerError as error:  # it is the reader's, so that learning goes on
             self._failure = error.with_traceback(None)
 
@@ -112,9 +112,11 @@ class Frozen:
                 rows = self._arena.read(part[in_place])
             if in_place.any():
                 yield keys.take(in_place), rows
-            if not in_place.all():
-                yield keys.take(~in_place), self._spill.read(part[~in_place])
-        del self._spill
+            swapped = self._swap.holds(part)
+            for spill, held in ((self._swap, swapped), (self._preserved, ~(in_place | swapped))):
+                if held.any():
+                    yield keys.take(held), spill.read(part[held])
+        del self._swap, self._preserved
 
     def copy(self) -> Snapshot:
         """Copy every row now. None may be swapped out, or have changed since it was frozen."""

@@ -62,7 +62,7 @@ def carry_out(writer: CheckpointWriter, request: Request, engine: Engine) -> Rep
         writer.save({(request.model, 0): shard.freeze()}, {})
         engine.saved()
     try:
-        _erase_traces(writer, request, definition)
+        _erase_traces(writer, request, definition, engine)
     except StreamerError as error:  # it needs room for a copy, and the lack must not end a daemon
         if request.keys is None:
             writer.define([definition])  # empty, so that the command can be repeated
@@ -70,12 +70,17 @@ def carry_out(writer: CheckpointWriter, request: Request, engine: Engine) -> Rep
     return Reply(deleted)
 
 
-def _erase_traces(writer: CheckpointWriter, request: Request, definition: Definition) -> None:
+def _erase_traces(
+    writer: CheckpointWriter, request: Request, definition: Definition, engine: Engine
+) -> None:
     rejects = RejectsFile(writer.path)
     if request.keys is None:
         rejects.forget_model(request.model)
     else:
         rejects.forget_keys(definition, request.keys)
+        if model := engine.models.get(request.model):
+            with engine.lock:
+                model.shards[0].scrub()
     if not writer.scrub():
         raise StreamerError("an SQL transaction is open; end it first")
 

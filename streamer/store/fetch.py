@@ -40,7 +40,8 @@ def find(
     if not parts:
         return order[:0], order[:0], Rows.empty()
     texts, blobs, lengths, shards = zip(*parts, strict=True)
-    stored, rows = _split(family, _key_end().join(texts), b"".join(blobs), ",".join(lengths))
+    joined = _key_end().join(text or b"" for text in texts)  # older SQLite joins "" as null
+    stored, rows = _split(family, joined, b"".join(blobs), ",".join(lengths))
     table = KeyTable()
     table.add(stored)
     places = table.find(keys)

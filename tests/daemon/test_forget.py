@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from streamer import Model
@@ -76,6 +77,21 @@ def test_forgetting_a_model_while_its_file_is_followed():
             ("b", 1, 0),
             ("b", 2, 1),
         ]
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
+def test_a_forgotten_row_leaves_the_swap_file(writer):
+    def swap_files():
+        links = (it for it in Path("/proc/self/fd").iterdir() if it.exists())
+        return b"".join(it.read_bytes() for it in links if it.readlink().parent == folder)
+
+    (folder := Path("swap").resolve()).mkdir()
+    model, (secret, other) = Model("normal"), np.array([1234.5678, 8765.4321])
+    model.update(["a", "b"], [secret, other])
+    model._model.shards[0].swap_out(1.0, folder)
+    assert secret.tobytes() in swap_files()
+    assert carry_out(writer, Request("value", ["a"]), model._state.engine).deleted == 1
+    assert secret.tobytes() not in swap_files() and other.tobytes() in swap_files()
 
 
 def test_a_swapped_row_expires():

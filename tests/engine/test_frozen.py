@@ -1,5 +1,7 @@
 """A scan or a checkpoint sees one instant, and learning does not wait for it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -81,6 +83,26 @@ def test_swapped_rows_are_learned_found_and_saved_as_if_they_had_stayed(tmp_path
     with pytest.raises(StreamerError, match=r"cannot keep a temporary file in .*gone"):
         staying.swap_out(1.0, tmp_path / "gone")
     assert by_key(staying.freeze_resident().chunks()) == by_key(swapping.freeze_resident().chunks())
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
+def test_checkpoints_of_busy_keys_leave_the_swap_file_as_it_is(tmp_path):
+    def nameless_bytes():
+        links = (it for it in Path("/proc/self/fd").iterdir() if it.exists())
+        return sum(it.stat().st_size for it in links if it.readlink().parent == tmp_path.resolve())
+
+    family = load(None, {}, {"family": "normal"}).definitions[0].family
+    shard, seen = Shard(Totals.new(family)), Observations(np.ones((2, 1)), (), np.full(2, np.nan))
+    shard.feed(family, shard.bring(Texts.of(["cold", "colder"])), seen, True)
+    shard.swap_out(1.0, tmp_path)
+    size, busy = nameless_bytes(), shard.bring(Texts.of(["busy", "deleted"]))
+    shard.feed(family, busy, seen, True)
+    shard.delete(Texts.of(["deleted"]))
+    frozen = shard.freeze(folder=tmp_path)
+    shard.feed(family, busy, seen, True)
+    lengths = {key: len(row) for key, row in by_key(frozen.chunks()).items()}
+    assert lengths == {b"cold": size / 2, b"colder": size / 2, b"busy": size / 2, b"deleted": 0}
+    assert nameless_bytes() == size
 
 
 def test_the_store_is_asked_for_every_evicted_key_and_few_others():
