@@ -1,26 +1,27 @@
 """One model's table of rows, and the view that shows its posteriors to SQL."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamer.codecs.encode import encode_lines
+from streamer.codecs.encode import as_texts
 from streamer.columns import Floats, Texts
 from streamer.engine.snapshots import Frozen, Snapshot, Totals
 from streamer.engine.timers import dues_of
 from streamer.forecast.family import Family
+from streamer.state.nested import Groups, Nested
 from streamer.state.rows import Header, Rows
 from streamer.store import fetch
 from streamer.store.cutting import as_sortable, cuts, is_among, sortable
 from streamer.store.encoding import encode_rows
 from streamer.windows.rows import NEVER
 
-_FORMS = {  # of the columns that are not stored as the blobs that they are cut as
-    "key": "CAST({} AS TEXT)",
-    "_shown": "CAST({} AS TEXT)",
+_FORMS = {  # of the columns that are not text
+    "_seen": "{}",
+    "_row": "{}",
     "_due": f"nullif({{}}, x'{as_sortable(NEVER).hex()}')",
 }
 
@@ -28,19 +29,34 @@ _Statements: TypeAlias = list[tuple[str, dict[str, Any]]]
 
 
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
-    """`_shown` is a JSON object of the view's columns. `_seen` and `_due` are `sortable`."""
+    """`_numbers` is a JSON array of `n` and those parameters that are not nested.
+
+    `_seen` and `_due` are `sortable`.
+    """
+    parameters = family.parameters(Rows.empty(), family.new_shared())
+    numbers, nested = _by_kind(parameters)
     timer = "_due BLOB, " * bool(family.settings.every)
     connection.execute(
         f"""CREATE TABLE state_{model} (key TEXT NOT NULL UNIQUE, _shard INTEGER, _seen BLOB,
-        {timer}_shown TEXT, _row BLOB NOT NULL)"""
+        {timer}_numbers TEXT, _row BLOB NOT NULL{"".join(f", {name} TEXT" for name in nested)})"""
     )
     if timer:
         connection.execute(
             f"CREATE INDEX timers_{model} ON state_{model} (_shard, _due) WHERE _due IS NOT NULL"
         )
-    names = "n", *family.parameters(Rows.empty(), family.new_shared())
-    shown = ", ".join(f"json_extract(_shown, '$.{name}') AS \"{name}\"" for name in names)
-    connection.execute(f"CREATE VIEW posterior_{model} AS SELECT key, {shown} FROM state_{model}")
+    items = {name: f"json_extract(_numbers, '$[{i}]')" for i, name in enumerate(["n", *numbers])}
+    shown = ", ".join(f'{items.get(name, name)} AS "{name}"' for name in parameters)
+    connection.execute(
+        f"CREATE VIEW posterior_{model} AS"
+        f" SELECT key, CAST({items['n']} AS INTEGER) AS n, {shown} FROM state_{model}"
+    )
+
+
+def _by_kind(
+    parameters: Mapping[str, Floats | Nested],
+) -> tuple[dict[str, Floats], dict[str, Nested]]:
+    numbers = {name: it for name, it in parameters.items() if isinstance(it, np.ndarray)}
+    return numbers, {name: it for name, it in parameters.items() if not isinstance(it, np.ndarray)}
 
 
 def drop(connection: sqlite3.Connection, model: str) -> None:
@@ -84,18 +100,20 @@ def _statements(
         keys, rows = keys.take(~gone), rows.take(~gone)
     if not rows.size:
         return statements
-    shown = {"n": rows.field(Header.n).astype(np.int64), **family.parameters(rows, shared)}
+    numbers, nested = _by_kind(family.parameters(rows, shared))
+    listed = np.column_stack([rows.field(Header.n), *numbers.values()])
     columns = {
         "key": keys,
         "_seen": sortable(rows.field(Header.heard)),
-        "_shown": encode_lines(shown, rows.size),
+        "_numbers": as_texts(Groups(listed.ravel(), listed.shape[1] * np.arange(rows.size + 1))),
         "_row": encode_rows(family, rows),
+        **{name: as_texts(column) for name, column in nested.items()},
     }
     if family.settings.every:
         columns["_due"] = sortable(np.minimum(dues_of(rows), NEVER))
     updates = ", ".join(f"{name} = excluded.{name}" for name in [*columns, "_shard"][1:])
     for values, source, bound in cuts(columns):
-        selected = (_FORMS.get(name, "{}").format(it) for name, it in values.items())
+        selected = (_FORMS.get(name, "CAST({} AS TEXT)").format(it) for name, it in values.items())
         statement = f"""INSERT OR FAIL INTO state_{model} ({", ".join(columns)}, _shard)
             SELECT {", ".join(selected)}, :shard FROM {source}
             WHERE true ON CONFLICT (key) DO UPDATE SET {updates}"""

@@ -153,7 +153,7 @@ def test_an_idle_daemon_checkpoints_only_what_changed():
         daemon.predict(*values(1), *values(1, key="b"))
         until(lambda: len(sql("streamer.db", "SELECT * FROM posterior_value")) == 2)
         with closing(sqlite3.connect("streamer.db")) as connection, connection:
-            connection.execute("UPDATE state_value SET _shown = json_object('mean', -1)")
+            connection.execute("UPDATE state_value SET _numbers = json_array(1, -1)")
         daemon.predict(*values(3))
         expected = [("a", 2), ("b", -1)]
         until(
