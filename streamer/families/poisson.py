@@ -86,6 +86,7 @@ def _law(call: Call, i: int, row: Floats) -> Counts:
 def predict(call: Call, i: int, row: Floats) -> Evidence:
     count, exposure = call.counts[i], call.exposures[i]
     predicted = log_prob = p_value = call.own_p_value[0] = math.nan
+    changes.weigh(call.test, i, row, count, exposure)  # first, so the rest runs while it waits
     if exposure == 0:
         predicted, log_prob, p_value = 0.0, 0.0, 1.0
     elif call.rate > 0 or CountRow(row).weight >= _LEAST_WEIGHT:
@@ -93,7 +94,6 @@ def predict(call: Call, i: int, row: Floats) -> Evidence:
         predicted = min(law.a / law.b, 1e300)
         log_prob, p_value, call.own_p_value[0] = dispersion.score(row, law, count)
     call.predicted[i], call.log_prob[i], call.p_value[i] = predicted, log_prob, p_value
-    changes.weigh(call.test, i, row, count, exposure)
     return changes.evidence(call.test, i, row, count, exposure, p_value)
 
 

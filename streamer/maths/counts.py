@@ -18,6 +18,7 @@ LARGEST_COUNT = 2.0**53  # past this, floats do not hold every whole number
 
 _TIE = 1e-10  # masses this close, relatively, count as equal
 _NEAR = 200  # counts this close are reached faster one by one than by bisection
+_STEPS = 8  # from a guess, which cost about as much as one more mass
 _COMMON = 0.01  # a p-value above this loses no accuracy by being found from the likelier counts
 _FACTORIAL_RESTS = np.array(
     [0.0] + [math.lgamma(k + 1) - k * math.log(k) + k for k in range(1, 16)]
@@ -41,36 +42,29 @@ def screen(counts: Floats, field: str) -> Iterator[tuple[Bools, str]]:
     yield counts > LARGEST_COUNT, f"{field} is too large for a count: the limit is 2^53"
 
 
-@kernel
-def _gamma_rest(z: float) -> float:
-    """Return ln Gamma(z) - z ln z + z."""
-    if z < 16:
-        return math.lgamma(z) - z * math.log(z) + z
-    return stirling_error(z) - 0.5 * math.log(z) + HALF_LOG_2PI
-
-
-@kernel
-def _factorial_rest(k: float) -> float:
-    """Return ln k! - k ln k + k."""
-    if k < 16:
-        return float(_FACTORIAL_RESTS[int(k)])
-    return stirling_error(k) + 0.5 * math.log(k) + HALF_LOG_2PI
+@inline_kernel
+def _rest(a: float, k: float) -> float:
+    """Return ln(Gamma(a + k) / (Gamma(a) k!)), less the z ln z of each of a + k, a and k."""
+    small = k < len(_FACTORIAL_RESTS)
+    factorial = _FACTORIAL_RESTS[int(k)] if small else stirling_error(k) + HALF_LOG_2PI
+    factor = 1.0 if small else k
+    spread = (a + k) / a * factor
+    log_spread = math.log(spread) if spread < 1e300 else math.log((a + k) * factor) - math.log(a)
+    return float(stirling_error(a + k) - stirling_error(a) - factorial - 0.5 * log_spread)
 
 
 @kernel
 def log_mass(law: Counts, k: float) -> float:
     """The large terms of the log-gammas cancel on paper, which leaves deviances (Loader, 2000)."""
     a, b, n = law
-    rest = _gamma_rest(a + k) - _gamma_rest(a) - _factorial_rest(k)
     if n == math.inf:
         x, y = b / (b + 1), 1 / (b + 1)
         excess = a * y - k * x
-        return rest - deviance(a, (a + k) * x, excess) - deviance(k, (a + k) * y, -excess)
+        return _rest(a, k) - deviance(a, (a + k) * x, excess) - deviance(k, (a + k) * y, -excess)
     j, total = n - k, a + b + n
     x, y = (a + k) / total, (b + j) / total
     excess = k * (b / total) - j * (a / total)
-    rest += _gamma_rest(b + j) - _gamma_rest(b) - _factorial_rest(j)
-    rest -= _gamma_rest(total) - _gamma_rest(a + b) - _factorial_rest(n)
+    rest = _rest(a, k) + _rest(b, j) - _rest(a + b, n)
     rest -= deviance(k, n * x, excess) + deviance(j, n * y, -excess)
     return rest - deviance(a, (a + b) * x, -excess) - deviance(b, (a + b) * y, excess)
 
@@ -170,6 +164,27 @@ def _first_unlikelier(law: Counts, start: float, last: float, guess: float, leve
             last = middle
 
 
+@inline_kernel
+def _mirror(
+    law: Counts, start: float, last: float, guess: float, level: float
+) -> tuple[float, float]:
+    """As `_first_unlikelier`, with that count's log mass. A good guess takes just a few steps."""
+    direction = math.copysign(1.0, last - start)
+    if min(start, last) + _STEPS < guess < min(max(start, last), LARGEST_COUNT) - _STEPS:
+        other, term = guess, math.exp(min(log_mass(law, guess) - level, 700.0))
+        outwards = term > 1
+        step = direction if outwards else -direction
+        for _ in range(_STEPS):
+            further = term * _ratio(law, other, step)
+            if outwards and further <= 1:
+                return other + step, level + math.log(further)
+            if not outwards and further > 1:
+                return other, level + math.log(term)
+            other, term = other + step, further
+    other = _first_unlikelier(law, start, last, guess, level)
+    return other, log_mass(law, max(other, 0.0))
+
+
 @kernel
 def score(law: Counts, k: float) -> tuple[float, float]:
     """Return the log mass of k, and its p-value."""
@@ -200,12 +215,12 @@ def score(law: Counts, k: float) -> tuple[float, float]:
                 return level, p_value
             likelier += term
     own = _sum(law, k, near_end, level)
-    other = _first_unlikelier(law, start, last, 2 * turn - k, level + _TIE)
+    other, other_level = _mirror(law, start, last, 2 * turn - k, level + _TIE)
     if other < 0:
         return level, min(own, 1.0)
     if peaked and other == turn:
         return level, 1.0
-    return level, min(own + _sum(law, other, last, log_mass(law, other)), 1.0)
+    return level, min(own + _sum(law, other, last, other_level), 1.0)
 
 
 @kernel

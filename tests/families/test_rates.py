@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy.signal import lfilter
-from scipy.special import expit
+from scipy.special import betaln, expit
 
+from streamer.families.rates.shifts import LARGE, large_binomial_evidence
 from testbed.driving import Driver
 from tests.families.cases.beta import SEPARATE
 from tests.seeds import likely_counts, numpy_rng
@@ -259,3 +260,12 @@ def test_an_alert_says_what_was_usual():
     trials = Driver("beta").feed(([0] * 99 + [1]) * 100 + [1] * 10)
     (usual,), (why,) = (trials[name][trials["alert"]] for name in ("usual", "why"))
     assert usual == approx(0.01, rel=0.06) and why.startswith("a rate of 17")
+
+
+@pytest.mark.parametrize(("a", "b"), [(2 * LARGE, 2 * LARGE), (12.5, 4000.5), (3e4, 90.5)])
+@pytest.mark.parametrize("count", [0.0, 3.0, 100.0])
+def test_the_series_for_a_shift_in_large_counts_is_the_beta_binomial(a, b, count):
+    for root in (0.5, 1.0, 2.0):
+        exact = betaln(a * root + count, b / root + 100 - count) - betaln(a * root, b / root)
+        series = large_binomial_evidence(a, b, count, 100.0, 2 * math.log(root))
+        assert series == approx(exact, abs=2e-7)

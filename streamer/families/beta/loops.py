@@ -86,13 +86,13 @@ def predict_count(call: Call, i: int, row: Floats) -> Evidence:
     successes, trials = call.successes[i], call.trials[i]
     if trials == 1:
         return predict_trial(call, i, row)
+    changes.weigh(call.test, i, row, successes, trials)
     alpha, beta = _posterior(call, row)
     log_prob, p_value = 0.0, 1.0
     if trials > 0:
         law = Counts(alpha, beta, trials)
         log_prob, p_value, call.own_p_value[0] = dispersion.score(row, law, successes)
     call.predicted[i], call.log_prob[i], call.p_value[i] = alpha / (alpha + beta), log_prob, p_value
-    changes.weigh(call.test, i, row, successes, trials)
     return changes.evidence(call.test, i, row, successes, trials, p_value)
 
 

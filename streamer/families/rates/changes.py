@@ -17,10 +17,12 @@ from streamer.detect.evidence import Evidence, surprise_at
 from streamer.families.rates import dispersion, wander
 from streamer.families.rates.row import CountRow, QuietRow, RateRow, add, scale, slowly
 from streamer.families.rates.shifts import (
+    LARGE,
     LARGEST_FACTOR,
     binomial_evidence,
     follow,
     jeffreys,
+    large_binomial_evidence,
     poisson_evidence,
 )
 from streamer.forecast.family import Family
@@ -149,7 +151,7 @@ def _is_past(
 
 @inline_kernel
 def _score(total: float) -> float:
-    return math.log(total / 6) * (1 / math.log(10)) if total > 6 else 0.0
+    return simd.log(total / 6 if total > 6 else 1.0) * (1 / math.log(10))  # with no branch
 
 
 @inline_kernel
@@ -217,7 +219,10 @@ def weigh(test: Cusums, i: int, row: Floats, count: float, exposure: float) -> N
     for j in range(len(shifts)):
         reach = _DEVIATIONS[j] * deviation if known else math.inf
         shifts[j], gains[j] = _SIDES[j] * band + min(max(_LOG_FACTORS[j], -reach), reach), 0.0
-    if known and test.binomial:
+    if known and test.binomial and min(a, b) ** 2 > LARGE**2 * math.exp(shifts[2]):
+        for j in range(len(shifts)):
+            gains[j] = large_binomial_evidence(a, b, count, exposure, shifts[j])
+    elif known and test.binomial:
         for j in range(8 if band else 7):  # with no band, the two edges are one
             gains[j] = gains[7] = binomial_evidence(a, b, count, exposure, shifts[j])
     elif known:
@@ -282,6 +287,6 @@ def learn(test: Cusums, row: Floats, count: float, exposure: float, p_value: flo
             wander.learn(key.wander, count - mean, variance * max(key.dispersion, 1.0), slope)
         dispersion.learn_for_test(key, count - mean, mean, variance, p_value)
     size = exposure if test.binomial else mean if 1 < mean < math.inf else 1.0
-    _add(test, row, count, exposure, math.exp(-size / _RECENT_SPAN))
+    _add(test, row, count, exposure, math.exp(-min(size / _RECENT_SPAN, 700.0)))
     if key.n <= dispersion.REVIEW_AT and exposure > 0:
         dispersion.review_opening(key, count, exposure, test.binomial)

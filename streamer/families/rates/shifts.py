@@ -17,6 +17,7 @@ from streamer.state.layout import length_of
 
 LARGEST_FACTOR = 20.0  # that a CUSUM tries
 
+LARGE = 4.0  # from here on, three terms of Stirling's series are good to 1e-7
 _RETURN_EVIDENCE = 10.0  # nats
 
 
@@ -33,6 +34,23 @@ def binomial_evidence(a: float, b: float, count: float, trials: float, shift: fl
     root, failures = math.exp(shift / 2), max(trials - count, 0.0)
     a, b = a * root, b / root
     return log_rising(a, count) + log_rising(b, failures) - log_rising(a + b, trials)
+
+
+@inline_kernel
+def _large_rising(a: float, k: float) -> float:
+    """`log_rising` plus k, for a LARGE a."""
+    before, after = 1 / a, 1 / (a + k)
+    errors = after * (1 / 12 - after**2 * (1 / 360 - after**2 * (1 / 1260)))
+    errors -= before * (1 / 12 - before**2 * (1 / 360 - before**2 * (1 / 1260)))
+    return (a - 0.5) * simd.log1p(k * before) + k * simd.log(a + k) + errors
+
+
+@inline_kernel
+def large_binomial_evidence(a: float, b: float, count: float, trials: float, shift: float) -> float:
+    """`binomial_evidence` in plain arithmetic, which vectorises, if a and b stay LARGE."""
+    root, failures = simd.exp(shift / 2), max(trials - count, 0.0)
+    a, b = a * root, b / root
+    return _large_rising(a, count) + _large_rising(b, failures) - _large_rising(a + b, trials)
 
 
 @inline_kernel
