@@ -1,14 +1,21 @@
 """How far an instance may read ahead of its shards' now, for which windows wait in keys' rows."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
+from streamer.columns import Floats
 from streamer.engine.model import ShardedModel
 from streamer.time.partitions import Backlog
+from streamer.transport.kafka.reader import BATCH_RECORDS
 
 _MOST_WINDOWS = 4096  # a key's, which take about 400 kB of a changelog record's 8 MiB
 _CRAWL = 64.0  # windows a second, so that a now which is stuck never stops reading
+_GROWTH = 3  # from one batch to the next
+NO_TIMES = np.zeros(0)
 
 
 class Headway:
@@ -25,20 +32,24 @@ class Headway:
         self._model = min(windowed, key=lambda it: it.family.settings.window, default=None)
         self._clock, self._asked_at = clock, clock()
         self._reached = self._allowed = -math.inf
-        self._latest, self._stride = -math.inf, math.inf  # the stride is that of the last batch
 
     def note(self, backlog: Backlog) -> None:
         if self._model:
             partitions = self._model.partitions
             self._reached = min(partitions.slowest(backlog.known()), partitions.latest)
-            self._latest, self._stride = partitions.latest, partitions.latest - self._latest
             if self._allowed == -math.inf:
                 self._allowed = self._reached + _MOST_WINDOWS * self._model.family.settings.window
 
-    @property
-    def has_room_for_two(self) -> bool:
-        """Whether the next batch may be read before this one has shown how far it goes."""
-        return not self._model or self._latest + 2 * self._stride < self._allowed
+    def most_records(self, unlearned: Floats = NO_TIMES) -> int:
+        """Return how many may be read next, given the times of those that are yet to be learned.
+
+        Each may open a window of one key, so only many that are close in time earn a large batch.
+        """
+        if not self._model:
+            return sys.maxsize
+        if np.count_nonzero(unlearned > self._allowed) >= _MOST_WINDOWS:
+            return 0
+        return max(BATCH_RECORDS, _GROWTH * len(unlearned))
 
     def too_far(self) -> frozenset[str]:
         """Return the partitions that must wait. Only if even our slowest does may now be stuck."""

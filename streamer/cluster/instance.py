@@ -83,7 +83,9 @@ class Instance:
         self._group = stack.enter_context(
             closing(Group(settings, admin, layout, sum(sizes) + layout.shards))
         )
-        self._intake = stack.enter_context(closing(Intake(settings, links, self._group)))
+        self._intake = stack.enter_context(
+            closing(Intake(settings, links, self._group, config.batch_share))
+        )
         stack.callback(self._outbox.close)
         self._work = Work(config, self.activity, self._intake, self._replica, self._outbox)
         self._survey = stack.enter_context(

@@ -7,9 +7,11 @@ from typing import NamedTuple, TypeAlias
 from kafka import TopicPartition, errors
 
 from streamer.cluster.group import Group
+from streamer.cluster.headway import NO_TIMES
 from streamer.cluster.ledger import Progress
 from streamer.cluster.links import Links
 from streamer.codecs.batch import Batch
+from streamer.columns import Floats
 from streamer.config.kafka import KafkaSettings
 from streamer.time.partitions import Backlog
 from streamer.transport.kafka.clients import explained
@@ -26,6 +28,7 @@ class Arrival(NamedTuple):
     backlog: Backlog | None = None  # only of input
     batches: Iterable[Batch] = ()
     is_decoded: bool = True  # or else its later batches still need the decoder
+    times: Floats = NO_TIMES  # of the first batch's records, if a model has windows
 
 
 Decode: TypeAlias = Callable[[Taken, Backlog], Arrival]
@@ -34,11 +37,13 @@ Decode: TypeAlias = Callable[[Taken, Backlog], Arrival]
 class Intake:
     """Hands out input and routed events, and keeps the positions that the next commit records."""
 
-    def __init__(self, settings: KafkaSettings, links: Links, group: Group) -> None:
+    def __init__(
+        self, settings: KafkaSettings, links: Links, group: Group, batch_share: float
+    ) -> None:
         self.offsets: dict[TopicPartition, int] = {}  # as far as has been handled
         self._settings, self._links, self._group = settings, links, group
         self._repartition = links.layout.repartition
-        self._reader = TopicReader(group.consumer, urgent_topic=self._repartition.name)
+        self._reader = TopicReader(group.consumer, self._repartition.name, batch_share)
         self._recorded: dict[TopicPartition, Progress] = {}  # in the ledger, or on the way there
         names = [*settings.topics, *(topic.name for topic in links.layout)]
         self._topics = await_topics(links.admin, names)
@@ -108,9 +113,11 @@ class Intake:
         coming, self._coming = self._coming, None
         return coming.result() if coming else self._read(timeout, most_records, paused, decode)
 
-    def read_ahead(self, timeout: float, most_records: int, decode: Decode) -> None:
+    def read_ahead(
+        self, timeout: float, most_records: int, paused: frozenset[str], decode: Decode
+    ) -> None:
         """Do the next `read` on another thread. `offsets` move only as records are handled."""
-        self._coming = self._thread.submit(self._read, timeout, most_records, frozenset(), decode)
+        self._coming = self._thread.submit(self._read, timeout, most_records, paused, decode)
 
     def _read(
         self, timeout: float, most_records: int, paused: frozenset[str], decode: Decode

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from streamer.cluster.blocks import Parcel, Votes
+from streamer.cluster.headway import NO_TIMES
 from streamer.cluster.intake import Arrival
 from streamer.cluster.pacing import Pacing
 from streamer.cluster.replica import Replica
@@ -76,12 +77,13 @@ class Router:
             Batch(table, place, models=self._models, backlog=backlog.cut(start, end))
             for start, end, table, place in self._decoder.parts(taken)
         )
-        first = next(batches)
-        for name in self._models:
-            for _, wanted in self._replica.model(name).selector.parts:
-                first.table.extract(wanted)  # which the table keeps
+        first, times = next(batches), NO_TIMES
+        for model in map(self._replica.model, self._models):
+            for _, wanted in model.selector.parts:
+                extract = first.table.extract(wanted)  # which the table keeps
+                times = extract.observations.times if model.windowing else times
         is_decoded = first.table.raw.size == taken.records.size
-        return Arrival(taken, backlog, chain([first], batches), is_decoded)
+        return Arrival(taken, backlog, chain([first], batches), is_decoded, times)
 
     def pieces(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Yield them in pieces that fit in memory, here or where they are routed to."""

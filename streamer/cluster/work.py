@@ -113,12 +113,13 @@ class Work:
         """In a backlog, the next records are read and decoded while these are handled."""
         intake, decode = self._intake, self._router.decode
         room = self._room // len(self._membership.terms.models) + 1
-        most_records = min(room, self._batch_records)
-        arrival = intake.read(timeout, most_records, self._headway.too_far(), decode)
-        if arrival and arrival.is_decoded and self._reads_ahead and self._headway.has_room_for_two:
+        most, paused = min(room, self._batch_records), self._headway.too_far()
+        arrival = intake.read(timeout, min(most, self._headway.most_records()), paused, decode)
+        if arrival and arrival.is_decoded and self._reads_ahead:
             size = arrival.taken.records.size
-            if size < min(intake.lag, room // 2):
-                intake.read_ahead(timeout, min(most_records, room - size), decode)
+            most = min(most, room - size, self._headway.most_records(arrival.times))
+            if most and size < min(intake.lag, room // 2):
+                intake.read_ahead(timeout, most, paused, decode)
         return arrival
 
     def _handle(self, arrival: Arrival) -> None:

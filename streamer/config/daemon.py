@@ -69,7 +69,8 @@ class Config(InputSettings, frozen=True, kw_only=True):
     @property
     def batch_share(self) -> float:
         """A large batch costs less for each event, but a look-up waits for it to be learned."""
-        return 0.25 if self.listen else 3.0 if self._is_roomy and not self.kafka else 1.0
+        answers_queries = self.listen and not (self.kafka and self.kafka.changelog_topic)
+        return 0.25 if answers_queries else 3.0 if self._is_roomy else 1.0
 
     @property
     def reads_ahead(self) -> bool:

@@ -12,6 +12,7 @@ from streamer.cluster.headway import Headway
 from streamer.config.daemon import load
 from streamer.engine.model import ShardedModel
 from streamer.time.partitions import Backlog
+from streamer.transport.kafka.reader import BATCH_RECORDS
 from testbed.kafka.helpers import wait_until
 from tests.kafka.clusters import MODES, NORMAL, Cluster, ticking
 from tests.seeds import python_rng
@@ -131,9 +132,11 @@ def test_reading_waits_for_a_now_that_is_far_behind_but_never_stops():
         return "in" in headway.too_far()
 
     assert [read_to(window) for window in (0, 0, 1000)] == [False, False, False]
-    assert headway.has_room_for_two
     assert not read_to(4000)
-    assert not headway.has_room_for_two
+    times = 1e9 + 300 * np.arange(10_000)
+    assert headway.most_records(np.append(times[:4000].repeat(9), [2e9] * 100)) > 100_000
+    assert headway.most_records(times[:8000]) == headway.most_records() == BATCH_RECORDS
+    assert headway.most_records(times) == 0
     assert read_to(5000)
     model.hear(1e9 + 300 * 1000, votes=(np.tile(tags, 2), np.full(6, 1.1e9)))
     assert [read_to(window) for window in (5000, 6000)] == [False, True]

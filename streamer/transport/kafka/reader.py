@@ -178,7 +178,7 @@ class TopicReader:
     def read(self, timeout: float, most_records: int = _FOR_EVER) -> Taken | None:
         sharing = sum(name.topic != self._urgent_topic for name in self._queues)
         share = max(_SMALLEST_SHARE, self._batch_records // max(1, sharing))
-        share = max(1, min(share, most_records // max(1, sharing)))
+        share = max(1, min(share, BATCH_RECORDS, most_records // max(1, sharing)))
         if any(queue.behind and queue.nbytes < self._enough for queue in self._queues.values()):
             self._fetch(0)
         if taken := self._take(share):
