@@ -86,7 +86,7 @@ def main() -> None:
             bench.topics.delete(output)
             print(f"| {name} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
-        row("Kafka Streams, a Normal, two threads", bench.kafka_streams, text, "at least once", 2)
+        row("Kafka Streams, a Normal", bench.kafka_streams, text, "at least once", False)
         for model in MODELS:
             row(f"`{model['family']}`", bench.streamer, text, {}, model)
         row("`normal`, Avro", bench.streamer, binary, {"schema_registry": {"url": url}})

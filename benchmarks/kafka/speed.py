@@ -49,6 +49,11 @@ def partitions_in(topic: str) -> list[TopicPartition]:
     return [TopicPartition(topic, number) for number in range(PARTITIONS)]
 
 
+def repartition_of(output: str) -> str:
+    """Both streamer and Kafka Streams give it this name."""
+    return f"{output}-state-repartition"
+
+
 class Bench:
     def __init__(self, topics: Topics, folder: Path) -> None:
         self.topics, self.folder, self.numbers = topics, folder, count()
@@ -88,12 +93,12 @@ class Bench:
         ]
 
     def kafka_streams(
-        self, source: str, output: str, guarantee: str, threads: int, job: str = "StreamsJob"
+        self, source: str, output: str, guarantee: str, routed: bool, job: str = "StreamsJob"
     ) -> list:
         jars = class_path(PEERS / "pom.xml")
         if not (self.folder / "StreamsJob.class").exists():
             run("javac", "-cp", jars, "-d", self.folder, *PEERS.glob("*.java"))
-        java = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", f"-Dthreads={threads}"]
+        java = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", f"-Drouted={routed}"]
         name = "at_least_once" if guarantee == "at least once" else "exactly_once_v2"
         arguments = [self.topics.address, source, output, name, self.folder]
         return [*java, "-cp", f"{jars}:{self.folder}", job, *arguments]
@@ -220,6 +225,7 @@ def throughput(bench: Bench, events: int, peers: bool) -> None:
         output, total = bench.new_topic(), int(events * share)
         rates = bench.rates(make_command(source, output, *options), output, total // 3, total)
         bench.check_same_job(output)
+        assert "routed" not in name or bench.written(repartition_of(output))
         bench.topics.delete(output)
         print(f"| {name} | {guarantee} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
@@ -229,9 +235,9 @@ def throughput(bench: Bench, events: int, peers: bool) -> None:
     for name, (guarantee, settings) in MODES.items():
         row(name, guarantee, bench.streamer, settings)
     for guarantee in ("at least once", "exactly once") if peers else ():
-        for threads in (1, 2):
-            name = f"Kafka Streams, threads: {threads}"
-            row(name, guarantee, bench.kafka_streams, guarantee, threads)
+        row("Kafka Streams", guarantee, bench.kafka_streams, guarantee, False)
+        if guarantee == "exactly once":
+            row("Kafka Streams, routed", guarantee, bench.kafka_streams, guarantee, True)
         row("Quix Streams", guarantee, bench.quix, guarantee, share=1 / 25)
 
 

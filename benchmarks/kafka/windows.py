@@ -6,17 +6,20 @@ group-by. streamer also predicts and learns each one.
 
 import argparse
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from benchmarks.kafka.speed import DEFAULT, ROUTED, Bench, benching
+from benchmarks.kafka.speed import DEFAULT, ROUTED, Bench, benching, repartition_of
 from streamer.columns import Texts
 from streamer.transport.kafka.sink import KafkaSink
 
 KEYS, EVENTS_A_MINUTE = 10_000, 500_000
 FIRST_MS = 1_700_000_040_000  # a whole minute
 MODEL = {"family": "normal", "every": "1m"}
+JOBS = {"DSL": "WindowedAggregate", "Processor API": "WindowedByHand"}
+TIMED = 0.25, 0.85  # of the events; a last commit may have waited for its turn with nothing to do
 
 
 def make_events(count: int) -> pl.DataFrame:
@@ -50,7 +53,7 @@ def check_windows(bench: Bench, output: str, expected: pl.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=15_000_000)
+    parser.add_argument("--events", type=int, default=20_000_000)
     parser.add_argument("--only", choices=["streamer", "peers"])
     options = parser.parse_args()
     events = make_events(options.events)
@@ -61,23 +64,28 @@ def main() -> None:
         source = fill(bench, events)
         print("| program | events/s | events/CPU-s |\n|---|--:|--:|")
 
-        def committed(group: str) -> int:
+        def committed(topic: str, group: str) -> int:
             found = bench.admin.list_group_offsets(group)[group]
-            return sum(it.offset for name, it in found.items() if name.topic == source)
+            return sum(it.offset for name, it in found.items() if name.topic == topic)
 
-        def row(name: str, make_command, *arguments: object, **settings: object) -> None:
-            output, total = bench.new_topic(), len(events)
-            command = make_command(source, output, *arguments, **settings)
-            rates = bench.rates(command, output, total // 3, total, committed)
+        def row(name: str, command: list, output: str, counted: str) -> None:
+            first, last = (int(share * len(events)) for share in TIMED)
+            rates = bench.rates(command, output, first, last, partial(committed, counted))
             check_windows(bench, output, expected)
+            assert "routed" not in name or bench.written(repartition_of(output))
             print(f"| {name} | {rates[0]:,.0f} | {rates[1]:,.0f} |", flush=True)
 
-        if options.only != "streamer":
-            for name, job in [("DSL", "WindowedAggregate"), ("Processor API", "WindowedByHand")]:
-                row(f"Kafka Streams, {name}", bench.kafka_streams, "exactly once", 2, job)
-        if options.only != "peers":
-            for name, settings in [("streamer", DEFAULT), ("streamer, routed", ROUTED)]:
-                row(name, bench.streamer, settings, MODEL, time="time")
+        for routed, suffix in [(False, ""), (True, ", routed")]:
+            for name, job in JOBS.items() if options.only != "streamer" else ():
+                output = bench.new_topic()
+                command = bench.kafka_streams(source, output, "exactly once", routed, job)
+                # Its first stage may run ahead of its second, where streamer's waits.
+                counted = repartition_of(output) if routed else source
+                row(f"Kafka Streams, {name}{suffix}", command, output, counted)
+            if options.only != "peers":
+                output, settings = bench.new_topic(), ROUTED if routed else DEFAULT
+                command = bench.streamer(source, output, settings, MODEL, time="time")
+                row(f"streamer{suffix}", command, output, source)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,14 @@ import java.nio.charset.StandardCharsets;
 import java.util.Properties;
 import org.apache.commons.numbers.gamma.LogGamma;
 import org.apache.commons.numbers.gamma.RegularizedBeta;
+import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
-import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.kstream.KStream;
+import org.apache.kafka.streams.kstream.Repartitioned;
+import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.Processor;
 import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
@@ -23,11 +27,48 @@ import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.Stores;
 
 /** streamer's `normal` job in Kafka Streams. Arguments: servers, input, output, guarantee, folder. */
-public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
+public class StreamsJob implements Processor<byte[], StreamsJob.Event, byte[], byte[]> {
   static final JsonFactory JSON =
       JsonFactory.builder().enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER)
           .enable(com.fasterxml.jackson.core.StreamReadFeature.USE_FAST_DOUBLE_PARSER).build();
 
+  record Event(double value, int partition, long offset) {}
+
+  static final Serde<Event> PACKED = Serdes.serdeFrom(
+      (topic, it) -> ByteBuffer.allocate(20)
+          .putDouble(it.value()).putInt(it.partition()).putLong(it.offset()).array(),
+      (topic, bytes) -> {
+        ByteBuffer packed = ByteBuffer.wrap(bytes);
+        return new Event(packed.getDouble(), packed.getInt(), packed.getLong());
+      });
+
+  /** Gives each event the key that its JSON has. */
+  static class Parser extends ContextualProcessor<byte[], byte[], byte[], Event> {
+    @Override
+    public void process(Record<byte[], byte[]> json) {
+      byte[] key = null;
+      double value = Double.NaN;
+      try (JsonParser parser = JSON.createParser(json.value())) {
+        parser.nextToken();
+        while (parser.nextToken() != JsonToken.END_OBJECT) {
+          String field = parser.currentName();
+          parser.nextToken();
+          switch (field) {
+            case "key" -> key = parser.getText().getBytes(StandardCharsets.UTF_8);
+            case "value" -> value = parser.getDoubleValue();
+            default -> parser.skipChildren();
+          }
+        }
+      } catch (IOException error) {
+        throw new UncheckedIOException(error);
+      }
+      RecordMetadata place = context().recordMetadata().orElseThrow();
+      Event event = new Event(value, place.partition(), place.offset());
+      context().forward(new Record<>(key, event, json.timestamp()));
+    }
+  }
+
+  private static String input;
   private final ByteArrayOutputStream line = new ByteArrayOutputStream();
   private ProcessorContext<byte[], byte[]> context;
   private KeyValueStore<Bytes, byte[]> states;
@@ -41,7 +82,7 @@ public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
     settings.put("default.key.serde", Serdes.ByteArraySerde.class);
     settings.put("default.value.serde", Serdes.ByteArraySerde.class);
     settings.put("commit.interval.ms", arguments[3].equals("at_least_once") ? 5000 : 1000);
-    settings.put("num.stream.threads", Integer.getInteger("threads", 1));
+    settings.put("num.stream.threads", Runtime.getRuntime().availableProcessors());
     settings.put("statestore.cache.max.bytes", 256 << 20);
     settings.put("buffered.records.per.partition", 20_000);
     settings.put("consumer.max.poll.records", 10_000);
@@ -54,18 +95,25 @@ public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
     return settings;
   }
 
+  /** With -Drouted=true every event goes through a repartition topic, parsed, as streamer's do. */
+  static <K, V> KStream<K, V> routed(KStream<K, V> events, Serde<K> keys, Serde<V> values) {
+    var through = Repartitioned.with(keys, values).withName("state");
+    return Boolean.getBoolean("routed") ? events.repartition(through) : events;
+  }
+
   public static void main(String[] arguments) {
+    input = arguments[1];
     // The cache writes each changed key to the changelog once a commit, as streamer does.
-    Topology topology = new Topology()
-        .addSource("events", arguments[1])
-        .addProcessor("normal", StreamsJob::new, "events")
-        .addStateStore(
-            Stores.keyValueStoreBuilder(
-                Stores.inMemoryKeyValueStore("states"), Serdes.Bytes(), Serdes.ByteArray())
-                .withCachingEnabled(),
-            "normal")
-        .addSink("predictions", arguments[2], "normal");
-    new KafkaStreams(topology, tuned(arguments)).start();
+    StreamsBuilder builder = new StreamsBuilder().addStateStore(
+        Stores.keyValueStoreBuilder(
+            Stores.inMemoryKeyValueStore("states"), Serdes.Bytes(), Serdes.ByteArray())
+            .withCachingEnabled());
+    KStream<byte[], Event> events =
+        builder.<byte[], byte[]>stream(arguments[1]).process(Parser::new);
+    routed(events, Serdes.ByteArray(), PACKED)
+        .process(StreamsJob::new, "states")
+        .to(arguments[2]);
+    new KafkaStreams(builder.build(), tuned(arguments)).start();
   }
 
   @Override
@@ -75,7 +123,7 @@ public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
   }
 
   @Override
-  public void process(Record<byte[], byte[]> event) {
+  public void process(Record<byte[], Event> event) {
     try {
       predictThenLearn(event);
     } catch (IOException error) {
@@ -83,35 +131,22 @@ public class StreamsJob implements Processor<byte[], byte[], byte[], byte[]> {
     }
   }
 
-  private void predictThenLearn(Record<byte[], byte[]> event) throws IOException {
-    String key = null;
-    double value = Double.NaN;
-    try (JsonParser parser = JSON.createParser(event.value())) {
-      parser.nextToken();
-      while (parser.nextToken() != JsonToken.END_OBJECT) {
-        String field = parser.currentName();
-        parser.nextToken();
-        switch (field) {
-          case "key" -> key = parser.getText();
-          case "value" -> value = parser.getDoubleValue();
-          default -> parser.skipChildren();
-        }
-      }
-    }
-    Bytes stateKey = Bytes.wrap(key.getBytes(StandardCharsets.UTF_8));
+  private void predictThenLearn(Record<byte[], Event> event) throws IOException {
+    double value = event.value().value();
+    Bytes stateKey = Bytes.wrap(event.key());
     byte[] stored = states.get(stateKey);
     ByteBuffer state = ByteBuffer.wrap(stored == null ? new byte[24] : stored);
     double n = state.getDouble(), mean = state.getDouble(), scatter = state.getDouble();
 
-    RecordMetadata place = context.recordMetadata().orElseThrow();
     line.reset();
     try (JsonGenerator out = JSON.createGenerator(line)) {
       out.writeStartObject();
       out.writeStringField("model", "value");
-      out.writeStringField("key", key);
-      out.writeStringField("topic", place.topic());
-      out.writeNumberField("partition", place.partition());
-      out.writeNumberField("offset", place.offset());
+      out.writeFieldName("key");
+      out.writeUTF8String(event.key(), 0, event.key().length);
+      out.writeStringField("topic", input);
+      out.writeNumberField("partition", event.value().partition());
+      out.writeNumberField("offset", event.value().offset());
       out.writeNumberField("value", value);
       out.writeNumberField("n", (long) n);
       out.writeNumberField("predicted", mean);

@@ -46,11 +46,15 @@ public class WindowedAggregate {
     new KafkaStreams(builder.build(), StreamsJob.tuned(arguments)).start();
   }
 
-  /** Each record is parsed once, and its record key is trusted, so nothing is repartitioned. */
+  /** Each record is parsed once, and its record key is trusted. */
   static KStream<Bytes, Event> events(StreamsBuilder builder, String topic) {
     var serde = Serdes.<Event>serdeFrom((name, event) -> null, (name, json) -> parse(json));
-    return builder.stream(topic, Consumed.with(Serdes.Bytes(), serde)
+    var events = builder.stream(topic, Consumed.with(Serdes.Bytes(), serde)
         .withTimestampExtractor((record, before) -> ((Event) record.value()).time()));
+    var packed = Serdes.<Event>serdeFrom( // its time goes as the record's timestamp
+        (name, event) -> ByteBuffer.allocate(8).putDouble(event.value()).array(),
+        (name, bytes) -> new Event(0, ByteBuffer.wrap(bytes).getDouble()));
+    return StreamsJob.routed(events, Serdes.Bytes(), packed);
   }
 
   /** Totals are a count and a sum. */
