@@ -1,6 +1,5 @@
 """streamer export"""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import click
 from streamer.cli.answers import level_option, opened, source_options, standard_output
 from streamer.errors import ConfigError, StreamerError
 from streamer.query.catalogue import Export
+from streamer.store.files import scratch_folder
 
 _FORMATS = ("jsonl", "csv", "parquet")
 
@@ -71,15 +71,12 @@ def _replacing(path: Path, state: Path) -> Iterator[IO[bytes]]:
         if path.exists() and state.exists() and path.samefile(state):
             raise ConfigError(f"{path} is the checkpoint; name another file with -o")
         target = path.resolve()
-        partial = target.with_name(f".streamer-{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
+        with scratch_folder(".streamer-", target.parent) as folder:
+            with (draft := folder / "export").open("wb") as file:
                 if target.exists():
-                    shutil.copymode(target, partial)
+                    shutil.copymode(target, draft)
                 yield file
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+            draft.replace(target)
     except BrokenPipeError:
         pass
     except OSError as error:
