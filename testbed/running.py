@@ -47,10 +47,10 @@ def ask(*arguments):
     return streamer(*arguments).lines[0]
 
 
-def terminal_output(command):
+def terminal_output(command, **extra):
     """Return what a command shows when its stdout is a terminal, without the colours."""
     screen, terminal = pty.openpty()
-    shown, settings = b"", environment(COLUMNS="140", TERM="xterm")
+    shown, settings = b"", environment(COLUMNS="140", TERM="xterm") | extra
     with subprocess.Popen(command, stdout=terminal, env=settings) as process:
         os.close(terminal)
         with suppress(OSError):

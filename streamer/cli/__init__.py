@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -48,6 +49,8 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         """Put every expected failure in one form, where click's own takes four lines."""
         logs.configure("text")
+        if isinstance(sys.stdout, TextIOWrapper):  # a key may have letters that the locale lacks
+            sys.stdout.reconfigure(errors="backslashreplace")
         options["standalone_mode"] = False
         try:
             return super().main(*arguments, **options)

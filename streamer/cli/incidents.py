@@ -42,5 +42,6 @@ def incidents(
 def _brief(incident: dict[str, Any]) -> dict[str, Any]:
     causes = [f"; {it['field']} {it['label']}" for it in incident["explained_by"]]
     status = incident["ending"] or "open"
+    start = incident["start"].replace("T", " ")  # where a narrow terminal can break it
     brief = {name: incident[name] for name in _IN_A_TABLE}
-    return brief | {"status": status, "why": incident["why"] + "".join(causes)}
+    return brief | {"start": start, "status": status, "why": incident["why"] + "".join(causes)}

@@ -1,5 +1,6 @@
 """streamer plot"""
 
+import warnings
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from streamer.cli.answers import ask, level_option, source_options
+from streamer.cli.logs import log
 from streamer.errors import StreamerError
 from streamer.query.catalogue import OneIncident, Picture, Timeline
 
@@ -47,6 +49,9 @@ def plot(
     else:
         raise StreamerError(f"incident {incident} has no values over time to draw")
     try:
-        draw(output)
+        with warnings.catch_warnings(record=True) as complaints:
+            draw(output)
     except OSError as error:
         raise StreamerError(f"cannot write {output}: {error.strerror}") from None
+    if output.suffix.lower() != ".svg" and any("Glyph" in str(it.message) for it in complaints):
+        log.warning("the font lacks some of the letters; an .svg file leaves them to its viewer")

@@ -99,3 +99,9 @@ def test_a_timeline_and_an_incident_are_drawn_in_the_models_zone(time):
     assert shared | {"The next value"} <= (of_key := drawn("load", KEY))
     assert ("forecast" in of_key) == bool(time)
     assert shared | {incident["why"]} <= drawn("--incident", incident["id"])
+
+
+def test_letters_that_the_font_lacks_are_told_once():
+    running.streamer("run", "--family", "beta", stdin=[{"key": "日本", "value": 1}])
+    log = running.streamer("plot", "value", "日本", "-o", "key.png").log
+    assert log.count("the font lacks") == 1 and "Glyph" not in log

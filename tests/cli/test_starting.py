@@ -11,7 +11,7 @@ import pytest
 from streamer.errors import StreamerError
 from streamer.query.state import State
 from streamer.store import database
-from testbed.running import environment, running, streamer, until
+from testbed.running import COMMAND, environment, running, streamer, terminal_output, until
 from tests.serve.helpers import feed, served
 
 NORMAL = "run", "--family", "normal"
@@ -61,6 +61,13 @@ def test_it_needs_nothing_that_only_linux_has():
     assert streamer("query", "value", "a", "--state", "copy.db").lines[0]["n"] == 4
 
 
+def test_a_terminal_gets_escapes_for_letters_that_its_encoding_lacks():
+    Path("in.csv").write_text("key,value\n日本,1\n", encoding="utf-8")
+    streamer(*NORMAL, "in.csv")
+    for command in ("top", "value"), ("check", "in.csv"):
+        assert r"\u65e5\u672c" in terminal_output([*COMMAND, *command], PYTHONIOENCODING="latin-1")
+
+
 def test_no_thread_but_the_main_one_starts_an_import_of_scipy():
     """Two threads that enter scipy's circular imports at different places can deadlock."""
     watching = """
@@ -92,21 +99,24 @@ def test_a_reload_during_start_up_waits_for_it():
         assert daemon.predict(EVENT)[0]["model"] == "new"
 
 
-def test_a_killed_backup_leaves_nothing():
+@pytest.mark.parametrize("command", [("backup",), ("export", "value", "-o")])
+def test_a_killed_copy_leaves_nothing(command):
     streamer(*NORMAL, stdin=[EVENT])
     stalled = """
 import time
 from streamer.cli import main
+from streamer.query.catalogue import Export
 from streamer.store.reader import CheckpointReader
-copy = CheckpointReader.copy_to
-CheckpointReader.copy_to = lambda *both: (copy(*both), print("{}", flush=True), time.sleep(600))
+def stalled(write):
+    return lambda *given: (write(*given), print("{}", flush=True), time.sleep(600))
+CheckpointReader.copy_to, Export.write = stalled(CheckpointReader.copy_to), stalled(Export.write)
 main()
 """
     (folder := Path("backups")).mkdir()
-    with running("backup", folder / "monday.db", command=[sys.executable, "-c", stalled]) as backup:
-        backup.read()
+    with running(*command, folder / "monday", command=[sys.executable, "-c", stalled]) as copy:
+        copy.read()
         assert any(folder.iterdir())
-        backup.stop(signal.SIGKILL)
+        copy.stop(signal.SIGKILL)
     until(lambda: not any(folder.iterdir()), patience=20)
 
 
