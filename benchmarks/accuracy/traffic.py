@@ -41,7 +41,7 @@ def flights() -> None:
     show(model)
 
 
-def nasa(path: Path) -> None:
+def nasa(path: Path, seed: int) -> None:
     """The file has `time` and `requests` for each minute. They are spread over it at random."""
     table = pd.read_csv(path)
     minutes = pd.to_datetime(table["time"]).dt.tz_localize(NEW_YORK).map(pd.Timestamp.timestamp)
@@ -50,6 +50,23 @@ def nasa(path: Path) -> None:
     model = streamer.Model(key=[], every="1m", measure="count", time="time", timezone=NEW_YORK)
     model.update({"time": times})
     show(model)
+    drops(*np.unique(times // 300 * 300, return_counts=True), seed)
+
+
+def drops(times: np.ndarray, counts: np.ndarray, seed: int) -> None:
+    """`auto` on counts for each five minutes, which lose four fifths for two hours of one day."""
+
+    def alerts(values):
+        model = streamer.Model(key=[], time="time", timezone=NEW_YORK)
+        return model.update({"time": times, "value": values}).alert
+
+    random, found = np.random.default_rng(seed), 0
+    for start in random.integers(7 * 288, len(times) - 24, 100):
+        thinned = counts.copy()
+        thinned[start : start + 24] = random.binomial(counts[start : start + 24], 0.2)
+        found += alerts(thinned)[start : start + 6].any()
+    print(f"\n`auto` alerts within half an hour on {found} of 100 drops after the first week")
+    print(f"The untouched month raises {alerts(counts).sum()} alerts")
 
 
 def counted_fleet(keys: int, seed: int) -> None:
@@ -132,7 +149,7 @@ def main() -> None:
     arguments = parser.parse_args()
     parts = {
         "flights": flights,
-        "nasa": lambda: nasa(arguments.nasa),
+        "nasa": lambda: nasa(arguments.nasa, arguments.seed),
         "counted": lambda: counted_fleet(arguments.keys, arguments.seed),
         "events": lambda: fleet(500, 10, arguments.seed),
     }
