@@ -1,6 +1,6 @@
 """When a transaction ends: well within its timeout on any cluster, and soon if it is small."""
 
-_FIRST_BYTES, _FEWEST_BYTES, _MOST_BYTES = 1 << 20, 256 << 10, 64 << 20
+_FIRST_BYTES, _FEWEST_BYTES, _MOST_BYTES = 1 << 20, 256 << 10, 256 << 20
 _FIRST_EVENT_BYTES = 1024.0  # a prediction, and a small row
 _GROWTH = 1.25  # slow, because a quota lets a burst pass and makes the next transaction wait
 _MARGIN = 4  # a transaction should take at most a quarter of its spare time

@@ -97,7 +97,7 @@ def test_transactions_come_to_fit_a_cluster_of_any_speed(bytes_per_second, event
             limit.committed(limit.events, size, size / bytes_per_second)
         sizes.append(size)
     assert all(sizes[4:])
-    assert bytes_per_second / 2 < max(sizes[-5:]) <= 64 << 20
+    assert bytes_per_second / 2 < max(sizes[-5:]) <= 256 << 20
 
 
 def test_a_transaction_stays_open_longer_only_in_a_backlog_and_well_within_its_timeout():

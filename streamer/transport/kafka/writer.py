@@ -21,6 +21,8 @@ _BATCH_BYTES = 1_000_000
 # A partition has one batch in flight. Waiting early makes the next batches larger, not later.
 _PENDING_PER_PARTITION = 8
 _PENDING_BYTES = 16 << 20
+# A shard's lines go to one partition, so it takes several shards' to fill a request.
+_TRANSACTION_DEPTH = 2
 _HELD_BYTES = 4 << 20
 
 
@@ -73,6 +75,7 @@ class TopicWriter:
         self._pending: deque[_Batch] = deque()
         self._pending_in: Counter[TopicPartition] = Counter()
         self._pending_bytes = 0
+        self._depth = _TRANSACTION_DEPTH if producer.config["transactional_id"] else 1
         self._patience = producer.config["delivery_timeout_ms"] / 1000 + 5
         for topic in topics:
             with explained(f"find topic {topic!r}"):
@@ -112,8 +115,8 @@ class TopicWriter:
         self._held, self._held_bytes = [], 0
         for name in self._pending_in:
             while (
-                self._pending_in[name] > _PENDING_PER_PARTITION
-                or self._pending_bytes > _PENDING_BYTES
+                self._pending_in[name] > _PENDING_PER_PARTITION * self._depth
+                or self._pending_bytes > _PENDING_BYTES * self._depth
             ):
                 self._await_oldest()
 
