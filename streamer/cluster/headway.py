@@ -32,13 +32,20 @@ class Headway:
         self._model = min(windowed, key=lambda it: it.family.settings.window, default=None)
         self._clock, self._asked_at = clock, clock()
         self._reached = self._allowed = -math.inf
+        self._earliest = math.inf  # stands for the slowest partition's time until all are heard
+        self._has_heard_all = False
 
     def note(self, backlog: Backlog) -> None:
-        if self._model:
-            partitions = self._model.partitions
-            self._reached = min(partitions.slowest(backlog.known()), partitions.latest)
-            if self._allowed == -math.inf:
-                self._allowed = self._reached + _MOST_WINDOWS * self._model.family.settings.window
+        if not self._model:
+            return
+        partitions = self._model.partitions
+        self._reached = min(partitions.slowest(backlog.known()), partitions.latest)
+        times = [it.time for it in partitions.nows.values() if it.time > -math.inf]
+        if times and not self._has_heard_all:
+            self._earliest = min(self._earliest, *times)
+            self._has_heard_all = self._reached > -math.inf
+            start = self._reached if self._has_heard_all else self._earliest
+            self._allowed = start + _MOST_WINDOWS * self._model.family.settings.window
 
     def most_records(self, unlearned: Floats = NO_TIMES) -> int:
         """Return how many may be read next, given the times of those that are yet to be learned.
@@ -58,6 +65,8 @@ class Headway:
         window, before = self._model.family.settings.window, self._asked_at
         self._asked_at = self._clock()
         if self._reached > self._allowed:
+            # No batch opens more windows than it has records, so the rest was a gap in time.
+            self._allowed = max(self._allowed, self._reached - BATCH_RECORDS * window)
             self._allowed += _CRAWL * window * (self._asked_at - before)
         now = min((shard.now.time for shard in self._model.shards.values()), default=math.inf)
         self._allowed = max(self._allowed, now + _MOST_WINDOWS * window)

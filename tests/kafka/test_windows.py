@@ -102,8 +102,9 @@ def test_a_shard_whose_keys_all_fall_silent_still_counts_their_silence(topics, d
     assert (last["value"] == np.where(last.index.isin(busy), 5, 0)).all()
 
 
-def test_a_partition_that_is_months_ahead_waits_and_its_rows_stay_small(topics):
-    """Both are written side by side. Every event of the later one opens a window."""
+@pytest.mark.parametrize("written", ["side by side", "the later one first"])
+def test_a_partition_that_is_months_ahead_waits_and_its_rows_stay_small(topics, written):
+    """Every event of the later one opens a window."""
     cluster, count = Cluster(topics, partitions=2), 12_000
     small = {"cleanup.policy": "compact", "max.message.bytes": 200_000}
     topics.create("state", 2, small)
@@ -114,7 +115,8 @@ def test_a_partition_that_is_months_ahead_waits_and_its_rows_stay_small(topics):
             cluster.sent.append({"key": f"k:{3 * partition + step % 3}", "value": 1, "at": at})
             records.append({"value": json.dumps(cluster.sent[-1]), "partition": partition})
     records.append({"value": None, "partition": 0})  # now waits only for what is still unread
-    topics.fill(cluster.input, records, topics.producer(batch_num_messages=100))
+    for part in [records] if written == "side by side" else [records[1::2], records[::2]]:
+        topics.fill(cluster.input, part, topics.producer(batch_num_messages=100))
     cluster.run()
     end = cluster.sent[-1]["at"] - 1800
     assert_equal_a_group_by(cluster, lambda it: it["at"].between(1.7e9, end))
@@ -141,4 +143,7 @@ def test_reading_waits_for_a_now_that_is_far_behind_but_never_stops():
     model.hear(1e9 + 300 * 1000, votes=(np.tile(tags, 2), np.full(6, 1.1e9)))
     assert [read_to(window) for window in (5000, 6000)] == [False, True]
     clock.seconds += 20
+    assert not headway.too_far()
+    assert read_to(1_000_000)
+    clock.seconds += 600
     assert not headway.too_far()
