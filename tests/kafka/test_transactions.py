@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
@@ -13,6 +14,7 @@ from streamer.cluster.layout import ensure_layout
 from streamer.cluster.limit import TransactionLimit
 from streamer.cluster.transactions import Transactions
 from streamer.columns import Texts
+from streamer.errors import StreamerError
 from streamer.transport.kafka.clients import KafkaTroubleError, new_admin
 from streamer.transport.kafka.sink import KafkaSink
 from streamer.transport.kafka.topics import await_topics
@@ -113,6 +115,17 @@ def test_a_block_that_cannot_be_cut_gets_the_time_that_it_needs():
         timeouts.append(limit.timeout)
     limit.committed(events=10, size=2000, seconds=0.2)
     assert [*timeouts, limit.timeout] == [15, 30, 60, 120, 15]
+
+
+def test_a_record_that_is_too_large_is_blamed_on_its_own_topic(topics, stack):
+    roomy, tight = topics.create("roomy"), topics.create("tight", 1, {"max.message.bytes": 1000})
+    settings = topics.settings("in")
+    written = destinations(stack(new_admin(settings)), [roomy, tight])
+    transactions = stack(Transactions(settings, topics.name("writer"), written))
+    for topic, size in [(roomy, 5000)] * 5 + [(tight, 2000)]:
+        transactions.write(topic, ONE, Texts.of(["x" * size]), np.zeros(1, np.int64))
+    with pytest.raises(StreamerError, match=f"too large for topic '{tight}'"):
+        transactions.commit()
 
 
 def test_writing_waits_for_a_stalled_broker_and_loses_nothing(broker, own_topics, stack):

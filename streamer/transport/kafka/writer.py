@@ -126,16 +126,21 @@ class TopicWriter:
         while self._pending:
             self._await_oldest()
 
+    def _excess(self, batch: _Batch) -> int:
+        return max(0, batch.size - self._topics[batch.partition.topic].batch_bytes)
+
     def _await_oldest(self) -> None:
         name, size, batch, future = self._pending[0]
         with explained(f"write to topic {name.topic!r}"):
             try:
                 self.ends[name] = future.get(self._patience).offset + 1
             except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+                # In a transaction, one batch's refusal is given to all that are waiting.
+                topic = max(self._pending, key=self._excess).partition.topic
                 raise StreamerError(
-                    f"a record is too large for topic {name.topic!r}; raise its max.message.bytes"
-                    if self._topics[name.topic].limit_known
-                    else f"a batch is too large for topic {name.topic!r}, whose max.message.bytes "
+                    f"a record is too large for topic {topic!r}; raise its max.message.bytes"
+                    if self._topics[topic].limit_known
+                    else f"a batch is too large for topic {topic!r}, whose max.message.bytes "
                     "streamer may not see; grant this Kafka user DescribeConfigs on it"
                 ) from None
         if name in self.floors:
