@@ -79,7 +79,8 @@ def decode(
         return Decoded(Records.none(), from_offset, -1)
     batches = batches[:count]
     checked = _slices(memoryview(fetched), batches[:, _START] + _CHECKED_FROM, batches[:, _END])
-    if list(map(crc32c, checked)) != batches[:, _CRC].tolist():
+    # Getting the interpreter's lock back for each batch would take longer than its sum.
+    if [crc32c(it, gil_release_mode=0) for it in checked] != batches[:, _CRC].tolist():
         raise DamagedBatchError("a batch fails its checksum")
 
     _empty_unwanted(batches, np.array(sorted(aborted), np.int64).reshape(-1, 2))
