@@ -5,7 +5,7 @@ import math
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import tuning
 from streamer.families.gmm.layout import Column, Mixture
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel
 
 
 @inline_kernel
@@ -13,18 +13,17 @@ def observe(column: Column, value: float) -> None:
     if column.seen == 0:
         column.first = column.last = column.before_last = value
     else:
+        step, tied = column.step or math.inf, column.tied
         for earlier in (column.first, column.last, column.before_last):
             gap = abs(value - earlier)
-            if gap == 0:
-                column.tied = 1.0
-            elif gap < column.step or column.step == 0:
-                column.step = gap
+            step, tied = min(step, gap or math.inf), max(tied, gap == 0)
+        column.step, column.tied = step if step < math.inf else 0.0, tied
     column.others += value != column.first
     column.before_last, column.last = column.last, value
     column.seen += 1
 
 
-@kernel
+@inline_kernel
 def average(column: Column, value: float) -> None:
     """Take an observed value into an inactive column's mean and variance."""
     offset, rate = value - column.centre, 1 / column.seen

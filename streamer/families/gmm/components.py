@@ -8,7 +8,8 @@ from streamer.families.gmm import tuning
 from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.layout import Cluster, Mixture, triangle
 from streamer.families.gmm.tuning import FARTHEST, THINNEST
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel
+from streamer.maths.special import student_log_peak
 
 
 @inline_kernel
@@ -31,7 +32,7 @@ def absorb(cluster: Cluster, other: Cluster, weight: float, d: int) -> None:
             cluster.mean[i] = other.mean[i] + old * (cluster.mean[i] - other.mean[i])
 
 
-@kernel
+@at.unrolling_kernel
 def merge(cluster: Cluster, other: Cluster, d: int) -> None:
     absorb(cluster, other, other.weight, d)
 
@@ -47,7 +48,7 @@ def variance(cluster: Cluster, j: int, d: int) -> float:
     return float(at.covariance(cluster, d)[triangle(j) + j])
 
 
-@kernel
+@at.unrolling_kernel
 def cholesky(mixture: Mixture, matrix: Floats, factor: Floats, d: int) -> float:
     """Factor the active columns of a matrix, leaving reciprocals on the diagonal.
 
@@ -76,13 +77,9 @@ def cholesky(mixture: Mixture, matrix: Floats, factor: Floats, d: int) -> float:
     return thinnest
 
 
-@kernel
-def whiten(mixture: Mixture, component: Cluster, d: int) -> float:
-    """Set a component's whitener from its scale matrix, and return ln of its determinant."""
-    whitener, log_determinant = at.whitener(component, d), 0.0
-    if d == 1 and is_active(mixture, 0):
-        whitener[0] = 1 / math.sqrt(at.scale(component, 1)[0])
-        return math.log(whitener[0])
+@at.unrolling_kernel
+def _invert(mixture: Mixture, component: Cluster, weight: float, d: int) -> float:
+    whitener, logs, product = at.whitener(component, d), 0.0, weight
     cholesky(mixture, at.scale(component, d), whitener, d)
     for i in range(d):
         row = triangle(i)
@@ -92,11 +89,22 @@ def whiten(mixture: Mixture, component: Cluster, d: int) -> float:
                 entry += whitener[row + m] * whitener[triangle(m) + j]
             whitener[row + j] = -entry * whitener[row + i]
         if whitener[row + i] > 0:
-            log_determinant += math.log(whitener[row + i])
-    return log_determinant
+            product *= whitener[row + i]
+            if not 1e-100 < product < 1e100:
+                logs, product = logs + math.log(product), 1.0
+    return logs + math.log(product)
 
 
-@kernel
+@inline_kernel
+def whiten(mixture: Mixture, component: Cluster, weight: float, d: int) -> float:
+    """Set a component's whitener from its scale matrix. Return ln(weight times its determinant)."""
+    if d > 1 or not is_active(mixture, 0):
+        return _invert(mixture, component, weight, d)
+    at.whitener(component, 1)[0] = whitener = 1 / math.sqrt(at.scale(component, 1)[0])
+    return math.log(weight * whitener)
+
+
+@inline_kernel
 def _neighbour(mixture: Mixture, component: Cluster, d: int) -> int:
     """Return the nearest established component, or -1 if there is none."""
     nearest, least = -1, math.inf
@@ -110,7 +118,7 @@ def _neighbour(mixture: Mixture, component: Cluster, d: int) -> int:
     return nearest
 
 
-@kernel
+@at.unrolling_kernel
 def regularise(mixture: Mixture, component: Cluster, d: int) -> None:
     """Set a component's scale matrix and degrees of freedom, under a Normal-Inverse-Wishart prior.
 
@@ -158,17 +166,15 @@ def regularise(mixture: Mixture, component: Cluster, d: int) -> None:
     student.counted, student.dof = component.weight, dof
 
 
-@kernel
+@inline_kernel
 def set_peak(mixture: Mixture, component: Cluster, d: int) -> None:
     """Finish a component's predictive over the mixture's active columns, from its scale matrix."""
-    student, half = at.student(component, d), mixture.active_columns / 2
-    dof = student.dof
-    if dof < 1e6:
-        gammas = math.lgamma(dof / 2 + half) - math.lgamma(dof / 2) - half * math.log(dof / 2)
-    else:  # their limit, as the difference would be mostly rounding
-        gammas = half * (half - 1) / dof
-    constant = math.log(student.counted) + gammas - half * math.log(2 * math.pi)
-    student.log_peak = constant + whiten(mixture, component, d)
+    student, active = at.student(component, d), int(mixture.active_columns)
+    dof, weight, odd = student.dof, student.counted, active & 1
+    for columns in range(odd, active, 2):  # Gamma's recurrence, from no column or from one
+        weight *= (1 + columns / dof) / (2 * math.pi)
+    first = student_log_peak(dof) if odd else 0.0
+    student.log_peak = first + whiten(mixture, component, weight, d)
 
 
 @inline_kernel

@@ -11,8 +11,8 @@ from streamer.families.gmm.layout import Cluster, Mixture, Scratch, Student
 from streamer.jit import inline_kernel, kernel
 
 
-@kernel
-def refresh(mixture: Mixture, d: int, growth: float) -> None:
+@at.unrolling_kernel
+def refresh(mixture: Mixture, growth: float, d: int) -> None:
     """Work out again the predictive of each component whose weight has grown by this factor."""
     total = 0.0
     for k in range(int(mixture.components)):
@@ -41,14 +41,15 @@ def refresh(mixture: Mixture, d: int, growth: float) -> None:
 @kernel
 def mean_peak(mixture: Mixture, d: int) -> float:
     """Return the mean of the components' log peak densities, which rises as they narrow."""
-    mean, total = 0.0, math.exp(mixture.log_total)
+    peaks = total = 0.0
     for k in range(int(mixture.components)):
         student = at.student(at.component(mixture, k, d), d)
-        mean += student.counted / total * (student.log_peak - math.log(student.counted))
-    return mean
+        peaks += student.counted * (student.log_peak - math.log(student.counted))
+        total += student.counted
+    return peaks / total
 
 
-@kernel
+@inline_kernel
 def _has_drifted(mixture: Mixture, d: int) -> bool:
     """Test each component's share, each column's mean and the spread against the last refit's.
 

@@ -37,7 +37,7 @@ def _dot(left: Floats, right: Floats, width: int) -> float:
     return float(np.sum(total))
 
 
-@kernel
+@at.unrolling_kernel
 def maximise(scratch: Scratch, weights: Floats, shares: Floats, cluster: Cluster, d: int) -> None:
     """The M-step: make a cluster of the slots, weighted by the product of two rows."""
     claimed, width, sums = scratch.claimed, len(weights), 0 * LANE
@@ -61,29 +61,29 @@ def maximise(scratch: Scratch, weights: Floats, shares: Floats, cluster: Cluster
             at.covariance(cluster, d)[entry], entry = (between + within) * inverse, entry + 1
 
 
-@kernel
-def _expect(mixture: Mixture, scratch: Scratch, component: Cluster, levels: Floats) -> None:
+@inline_kernel
+def _expect(mixture: Mixture, scratch: Scratch, component: Cluster, levels: Floats, d: int) -> None:
     """Write each slot's mean log density under the component that was last maximised."""
-    d, inverse = int(mixture.dimensions), scratch.inverse
     regularise(mixture, component, d)
-    peak = math.log(component.weight) + whiten(mixture, component, d)
+    peak, inverse = whiten(mixture, component, component.weight, d), scratch.inverse
     at.student(component, d).log_peak, whitener = peak, at.whitener(component, d)
-    for i in range(d):
-        for j in range(i + 1):
+    for i in range(d):  # what the slots' own spreads and rounding take away
+        rounding = rounding_variance(mixture, i) * (1 - mixture.collinear)
+        for j in range(i + (rounding == 0) if scratch.points else 0, i + 1):
             precision = 0.0
             for m in range(i, d):
                 precision += whitener[triangle(m) + i] * whitener[triangle(m) + j]
             if i == j:
                 precision /= 2
-                peak -= precision * rounding_variance(mixture, i) * (1 - mixture.collinear)
+                peak -= precision * rounding
             inverse[triangle(i) + j] = precision
     for s in range(0, len(levels), VECTOR):
         fall = 0 * LANE
         for i in range(d):
-            pull = 0 * LANE
+            whitened, row = 0 * LANE, np.uint64(triangle(i))
             for j in range(i + 1):
-                pull += inverse[triangle(i) + j] * Block(scratch.offsets[j], s).each
-            fall += pull * Block(scratch.offsets[i], s).each
+                whitened += whitener[row + np.uint64(j)] * Block(scratch.offsets[j], s).each
+            fall += 0.5 * whitened * whitened
         for entry in range(0 if scratch.points else triangle(d)):
             fall += inverse[entry] * Block(scratch.covariances[entry], s).each
         Block(levels, s).each = peak - np.where(abs(fall) < FARTHEST, fall, FARTHEST)
@@ -106,29 +106,39 @@ def normalise(scratch: Scratch, rows: Floats, width: int) -> None:
 
 
 @summing_kernel
-def _likelihood(scratch: Scratch, weights: Floats) -> tuple[float, float]:
-    """Return the log-likelihood of the fit that was last normalised, and its weight."""
-    likelihood = weight = 0.0
+def _likelihood(scratch: Scratch, weights: Floats) -> float:
+    """Return the log-likelihood of the fit that was last normalised."""
+    likelihood = 0.0
     for s in range(len(weights)):
         likelihood += weights[s] * (scratch.highest[s] + log(scratch.total[s]))
-        weight += weights[s]
-    return likelihood, weight
+    return likelihood
+
+
+@at.unrolling_kernel
+def iterate(
+    mixture: Mixture, scratch: Scratch, weights: Floats, shares: Floats, times: int, d: int
+) -> float:
+    """Improve the responsibilities, leave their components in the scratch model, and return the
+    log-likelihood, less terms that are the same for every fit to these weights."""
+    for _ in range(times):
+        for k in range(len(shares)):
+            component = at.component(Mixture(scratch.model), k, d)
+            maximise(scratch, weights, shares[k], component, d)
+            _expect(mixture, scratch, component, shares[k][: len(weights)], d)
+        normalise(scratch, shares, len(weights))
+    return _likelihood(scratch, weights)
 
 
 @kernel
-def fit(mixture: Mixture, scratch: Scratch, weights: Floats, shares: Floats, rounds: int) -> float:
-    """Improve the responsibilities, leave their components in the scratch model, and return the
-    log-likelihood, less terms that are the same for every fit to these weights."""
-    d, count, width, likelihood = int(mixture.dimensions), len(shares), len(weights), -math.inf
-    for iteration in range(1, rounds * tuning.ROUND + 1):
-        for k in range(count):
-            component = at.component(Mixture(scratch.model), k, d)
-            maximise(scratch, weights, shares[k], component, d)
-            _expect(mixture, scratch, component, shares[k][:width])
-        normalise(scratch, shares, width)
-        if iteration % tuning.ROUND == 0 or count == 1:
-            before, (likelihood, weight) = likelihood, _likelihood(scratch, weights)
-            enough = min(tuning.CONVERGED, tuning.CONVERGED_EACH * weight)
-            if count == 1 or likelihood - before < enough:
-                break
+def fit(mixture: Mixture, scratch: Scratch, weights: Floats, shares: Floats, d: int) -> float:
+    """Iterate until the likelihood stops rising. A small key's separate modes stop at once."""
+    enough = min(tuning.CONVERGED, tuning.CONVERGED_EACH * mixture.fitted_weight)
+    times = 1 if len(shares) == 1 or mixture.fitted_weight < tuning.ROUGH else tuning.ROUND
+    likelihood = iterate(mixture, scratch, weights, shares, times, d)
+    for _ in range(1, tuning.ROUNDS if len(shares) > 1 else 0):
+        before, likelihood = likelihood, iterate(mixture, scratch, weights, shares, times, d)
+        gain = likelihood - before  # under the prior, a first step may well go down
+        if (gain if times > 1 else abs(gain) * tuning.ROUND) < enough:
+            break
+        times = tuning.ROUND
     return likelihood

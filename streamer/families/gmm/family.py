@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from streamer.columns import Bools, Column, Floats, Ints, Json, Texts
+from streamer.columns import Bools, Column, Floats, Ints
 from streamer.detect import wording
 from streamer.detect.evidence import Evidence, improbable
 from streamer.errors import ConfigError
@@ -17,9 +17,11 @@ from streamer.families.gmm import mixture, tuning
 from streamer.families.gmm import picture as drawing
 from streamer.families.gmm.blame import blame
 from streamer.families.gmm.layout import Head, Plan, Scratch, Start
+from streamer.families.gmm.output import by_column, output_column
 from streamer.families.gmm.predictive import Predictive, column_names, conditional
 from streamer.families.gmm.snapshot import Snapshot
 from streamer.forecast.family import Family
+from streamer.forecast.grouping import feed_by_key
 from streamer.forecast.inputs import MAX_DIMENSIONS, Number, Observations, Vector
 from streamer.forecast.loop import REFUSED, compile_loop
 from streamer.forecast.numeric import screen_transform
@@ -49,6 +51,7 @@ class _Call(NamedTuple):
     plan: Plan
     scratch: Floats
     alert_below: float
+    key_starts: Bools  # false where the event before was of the same key
     values: Floats
     predicted: Floats
     usual: Floats  # written only for improbable events
@@ -115,7 +118,7 @@ def _learn(call: _Call, i: int, row: Floats) -> None:
 
 @inline_kernel
 def _foresee(call: _Call, i: int, data: Floats, start: int, length: int) -> int:
-    return min(length, _HOT_FLOATS)
+    return min(length, _HOT_FLOATS) if call.key_starts[i] else 0
 
 
 class Gmm(Family[GmmSettings]):
@@ -158,12 +161,21 @@ class Gmm(Family[GmmSettings]):
     def feed(
         self, arena: Arena, slots: Ints, observations: Observations, learn: bool
     ) -> dict[str, Column]:
+        columns = feed_by_key(self._feed_in_order, arena, slots, observations, learn)
+        for name in ("value", "predicted"):
+            columns[name] = output_column(np.asarray(columns[name]))
+        return columns
+
+    def _feed_in_order(
+        self, arena: Arena, slots: Ints, observations: Observations, learn: bool
+    ) -> dict[str, Column]:
         settings, raw = self.settings, observations.numbers
         size, width = raw.shape
         call = _Call(
             self._plan,
             at.new_scratch(),
             settings.alert_below,
+            np.diff(slots, prepend=-1) != 0,
             np.ascontiguousarray(to_model(settings.transform, raw)),
             np.zeros((size, width)),
             np.zeros((size, width)),
@@ -179,14 +191,14 @@ class Gmm(Family[GmmSettings]):
             j = int(alert["reason"])
             fields[j], name = alert["usual"], column_names(settings.value, len(fields))[j]
             words = wording.departure(float(raw[i, j]), float(fields[j]))
-            usual.append(_by_column(fields))
+            usual.append(by_column(fields))
             why.append(f"{name}: " * (len(fields) > 1) + words)
         if width > 1:
             predicted[np.isposinf(raw)] = np.inf
         return {
-            "value": _column(raw),
+            "value": raw,
             "n": verdicts.n,
-            "predicted": _column(predicted),
+            "predicted": predicted,
             "log_prob": call.log_probs,
             "p_value": call.p_values,
             **verdicts.columns(usual, why),
@@ -226,9 +238,9 @@ class Gmm(Family[GmmSettings]):
             },
             "mle": {"components": to_python(seen.components(seen.covariances))[0]},
             "map": {"components": to_python(seen.components(seen.modal_covariances))[0]},
-            "mean": _by_column(belief.mean),
-            "interval": _by_column(np.column_stack(interval(belief, level))),
-            "predictive_interval": _by_column(from_model(self.settings.transform, ends)),
+            "mean": by_column(belief.mean),
+            "interval": by_column(np.column_stack(interval(belief, level))),
+            "predictive_interval": by_column(from_model(self.settings.transform, ends)),
         }
 
     def predictive_parts(self, row: Floats, shared: Floats) -> list[Part]:
@@ -254,7 +266,7 @@ class Gmm(Family[GmmSettings]):
 
     def quantile(self, row: Floats, shared: Floats, probability: float) -> float | list[float]:
         quantiles = Predictive.of(row[HEADER:]).quantiles(probability)
-        answer: float | list[float] = _by_column(from_model(self.settings.transform, quantiles))
+        answer: float | list[float] = by_column(from_model(self.settings.transform, quantiles))
         return answer
 
     def given(
@@ -278,17 +290,3 @@ class Gmm(Family[GmmSettings]):
 
 def _snapshot(rows: Rows) -> Snapshot:
     return Snapshot.of(rows._replace(starts=rows.starts + HEADER))
-
-
-def _by_column(entries: Floats) -> Any:
-    """Return a list with an entry for each column, or the entry itself if there is one column."""
-    return entries[0].tolist() if len(entries) == 1 else entries.tolist()
-
-
-def _column(vectors: Floats) -> Column:
-    """Write one-dimensional events as numbers, whatever else shares their batch."""
-    if vectors.shape[1] == 1:
-        return vectors[:, 0]
-    if not np.isposinf(vectors[:, 1]).any():
-        return vectors
-    return Json(Texts.of(msgspec.json.encode(_by_column(x[x != np.inf])) for x in vectors))

@@ -4,14 +4,15 @@ A key is `Young` until its YOUTH-th event, and then a `Mixture`. A matrix is its
 rows. A layout's last array is declared at its longest, and holds only what d dimensions need.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from streamer.columns import Floats
 from streamer.families.gmm import tuning
 from streamer.forecast.inputs import MAX_DIMENSIONS
-from streamer.jit import inline_kernel, slicing_kernel
+from streamer.jit import inline_kernel, kernel, slicing_kernel
 from streamer.jit.lanes import lanes
 from streamer.maths.recalibration import Unforeseen
 from streamer.state.layout import Array, Float, Lanes, Layout, Part, length_of
@@ -21,13 +22,29 @@ KNOTS = 64
 VECTOR = 16  # loops over the sketch take this many slots at a time
 LANE = lanes(*range(VECTOR))
 MOST_SLOTS, MOST_COMPONENTS = 512, 32
-SHELLS = 14  # along each ray of tails.py
+SHELLS = VECTOR - 1  # along each ray of tails.py
 SPLITS = 4  # the kinds in splits.py
 
 _MATRIX = MAX_DIMENSIONS * (MAX_DIMENSIONS + 1) // 2
 _COMPONENT = 5 + MAX_DIMENSIONS + 3 * _MATRIX
 _SEARCHED = MOST_COMPONENTS + tuning.OVERSHOOT
 _ROW = MOST_SLOTS + 8  # rows a power of two apart would compete for the same lines of the cache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def unrolling_kernel(function: Function) -> Function:
+    """A `kernel` whose last argument is d. It has copies, unrolled, for one and two columns."""
+    body = inline_kernel(function)
+
+    def branch(*given: Any) -> Any:
+        if given[-1] > 2:
+            return body(*given)
+        one, two = given[:-1] + (1,), given[:-1] + (2,)  # noqa: RUF005 (numba cannot unpack here)
+        return body(*one) if given[-1] == 1 else body(*two)
+
+    branch.__module__, branch.__qualname__ = function.__module__, f"{function.__name__}_unrolled"
+    return cast(Function, kernel(branch))
 
 
 class Plan(NamedTuple):
@@ -147,6 +164,7 @@ class Scratch(Layout):
     partners = Array(_ROW)
     precisions = Array(MAX_DIMENSIONS, _ROW)
     masses = Array(KNOTS)
+    ordered = Array(_ROW, 3)  # the clusters of one dimension, by their means
     inverse = Array(_MATRIX)  # of a component's scale matrix
     members = Float()  # the slots, from the first, on which a split is tried
     points = Float()  # 1 if no slot has any spread, as in most young sketches of several dimensions
@@ -164,8 +182,7 @@ class Scratch(Layout):
     # Rays
     direction = Array(MAX_DIMENSIONS)
     product = Array(MAX_DIMENSIONS)
-    quadratics = Array(MOST_COMPONENTS, 3)  # each component's squared distance along a ray
-    shells = Array(4, SHELLS + 1)
+    shells = Array(5, SHELLS + 1)
     whole = Array(KNOTS)
     model = Array((_SEARCHED + 2) * _COMPONENT)  # a mixture with no sketch, and a spare component
 

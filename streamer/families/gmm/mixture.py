@@ -28,12 +28,12 @@ def length(plan: Plan, d: int, slots: int) -> int:
 def room(plan: Plan, state: Floats, d: int) -> int:
     """Return the length that the state, which may be empty, needs in order to learn an event.
 
-    It grows by 3 events or 32 slots at a time, since growing moves the row.
+    It grows by 3 events or 64 slots at a time, since growing moves the row.
     """
     count = int(Start(state).count) if len(state) >= length_of(Start) else 0
     if count + 1 < at.YOUTH:
         return length_of(Start) + (count + 3) // 3 * 3 * (1 + d)
-    return length(plan, d, ((int(Head(state).slots) if count >= at.YOUTH else 0) + 32) & -32)
+    return length(plan, d, ((int(Head(state).slots) if count >= at.YOUTH else 0) + 64) & -64)
 
 
 @inline_kernel
@@ -55,7 +55,7 @@ def _copy_model(state: Floats, x: Floats, scratch: Scratch) -> None:
     d, mixture = len(x), Mixture(state)
     if mixture.count < at.YOUTH:
         mixture.dimensions = d
-        upkeep.summarise(Young(state), scratch.model[:], scratch)
+        upkeep.summarise(Young(state), scratch.model[:], scratch, d)
     else:
         end = length_of(Head) + at.components_end(int(mixture.components), d)
         copy(state, 0, end, scratch.model, 0)
@@ -83,6 +83,8 @@ def log_density(state: Floats, x: Floats, scratch: Scratch) -> float:
     scratch.copied = copied
     if copied:
         _copy_model(state, x, scratch)
+    else:
+        sketch.foresee(Mixture(state), d)
     for j in range(d):
         event.mean[j] = 0.0 if math.isnan(x[j]) else x[j]
     model = scorer(state, scratch)
@@ -138,7 +140,7 @@ def _step(mixture: Mixture, x: Floats, scratch: Scratch) -> None:
                 absorb(component, event, scratch.shares[k] * mixture.unit, d)
                 stale |= component.weight >= tuning.STALE * at.student(component, d).counted
         if stale:  # the root keeps those that grow together in step
-            density.refresh(mixture, d, math.sqrt(tuning.STALE))
+            density.refresh(mixture, math.sqrt(tuning.STALE), d)
     if scratch.copied:
         density.impute(scratch, int(scratch.best), x)
     sketch.add(mixture, scratch, d)

@@ -41,7 +41,7 @@ def _join(mixture: Mixture, scratch: Scratch, count: int) -> None:
             assign(both, left, d)
             merge(both, right, d)
             regularise(mixture, both, d)
-            peak = math.log(both.weight) + whiten(mixture, both, d)
+            peak = whiten(mixture, both, both.weight, d)
             loss = left.weight * (at.student(left, d).log_peak - peak)
             loss += right.weight * (at.student(right, d).log_peak - peak)
             loss += _entropy(scratch.weights[:width], working[a], working[b])
@@ -52,7 +52,7 @@ def _join(mixture: Mixture, scratch: Scratch, count: int) -> None:
         working[drop, s] = working[count - 1, s]
 
 
-@kernel
+@at.unrolling_kernel
 def _load(mixture: Mixture, scratch: Scratch, d: int) -> None:
     """Lay the sketch and its present responsibilities along rows, and note its moments."""
     slots, width = int(mixture.slots), at.padded(mixture.slots)
@@ -103,21 +103,28 @@ def refit(plan: Plan, mixture: Mixture, scratch: Scratch, overshoot: int) -> Non
     log_events = math.log(max(mixture.fitted_weight, at.YOUTH))
     penalty = 0.75 * parameters + (0.9 + 0.07 * parameters) * log_events
     least_gain = tuning.PROMISING * penalty if d == 1 else 0.0
+    rough = mixture.fitted_weight < tuning.ROUGH
     best_count, best_score, rising = 0, -math.inf, plan.most > 1
     while True:
         working = scratch.working[:count]
-        score = em.fit(mixture, scratch, weights, working, tuning.ROUNDS) - penalty * count
+        score = em.fit(mixture, scratch, weights, working, d) - penalty * count
         if count <= plan.most and (best_count < fewest or (count >= fewest and score > best_score)):
             best_count, best_score = count, score
             _copy_rows(working, scratch.best_fit[:], len(weights))
         rising = rising and count < min(best_count + overshoot, slots)
         if rising:
-            gain = split(mixture, scratch, count)
-            count += 1
-            if count <= fewest or score + gain > best_score + least_gain:
+            needed = -math.inf if count < fewest else best_score - score + least_gain
+            if rough:  # a split that has not paid is pursued only by splitting one of its halves
+                gain = split(mixture, scratch, (count - 2) * (count > best_count), count, needed)
+            else:
+                gain = split(mixture, scratch, 0, count, -math.inf)
+            if gain > needed or count < fewest:
+                count += 1
                 continue
             rising = False
-            em.fit(mixture, scratch, weights, scratch.working[:count], 1)
+            if not rough:  # even a poor split may let another pair merge
+                count += 1
+                em.iterate(mixture, scratch, weights, scratch.working[:count], tuning.ROUND, d)
         if count <= max(fewest, best_count - 1) or (count == 2 and best_count == 1):
             break
         _join(mixture, scratch, count)

@@ -11,17 +11,17 @@ from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import tuning
 from streamer.families.gmm.columns import is_active
-from streamer.families.gmm.components import absorb, assign, merge, variance
+from streamer.families.gmm.components import absorb, assign, variance
 from streamer.families.gmm.layout import LANE, VECTOR, Block, Cluster, Mixture, Scratch
-from streamer.jit import inline_kernel, kernel
+from streamer.jit import inline_kernel, prefetch
 from streamer.maths.simd import log
 
-_TIE = 1 + 1e-6  # a ratio
+TIE = 1 + 1e-6  # a ratio
 _UNUSED = 1e150  # in the index: farther than any value, yet its square is finite
 
 
 @inline_kernel
-def _least(values: Floats, count: int) -> int:
+def place_of_least(values: Floats, count: int) -> int:
     """Return the place of the least of these non-negative values; the first, if they nearly tie.
 
     The rest of the last vector must hold none that is less.
@@ -29,25 +29,25 @@ def _least(values: Floats, count: int) -> int:
     least, first = LANE + math.inf, 0 * LANE + (count - 1)
     for s in range(0, count, VECTOR):
         least = np.minimum(least, Block(values, s).each)
-    tie = np.min(least) * _TIE
+    tie = np.min(least) * TIE
     for s in range(0, count, VECTOR):
         first = np.minimum(first, np.where(Block(values, s).each <= tie, s + LANE, math.inf))
     return int(np.min(first))
 
 
 @inline_kernel
-def _precision(mixture: Mixture, k: int, j: int, d: int) -> float:
+def precision_of(mixture: Mixture, k: int, j: int, d: int) -> float:
     scale = at.scale(at.component(mixture, k, d), d)
     return float(1 / scale[at.triangle(j) + j]) if is_active(mixture, j) else 0.0
 
 
 @inline_kernel
-def _reindex(mixture: Mixture, s: int, d: int) -> None:
+def reindex(mixture: Mixture, s: int, d: int) -> None:
     for j in range(d):
         at.index(mixture, j, d)[s] = at.slot(mixture, s, d).mean[j]
 
 
-@kernel
+@at.unrolling_kernel
 def tidy(mixture: Mixture, d: int) -> None:
     """Drop the slots that are empty or forgotten, and rebuild the index."""
     at.index(mixture, 0, d)[: d * int(mixture.capacity)] = _UNUSED
@@ -55,37 +55,57 @@ def tidy(mixture: Mixture, d: int) -> None:
     for s in range(int(mixture.slots)):
         if at.slot(mixture, s, d).weight > tuning.FORGOTTEN:
             assign(at.slot(mixture, kept, d), at.slot(mixture, s, d), d)
-            _reindex(mixture, kept, d)
+            reindex(mixture, kept, d)
             kept += 1
     mixture.slots = kept
 
 
 @inline_kernel
-def add(mixture: Mixture, scratch: Scratch, d: int) -> None:
-    """Put the event in the nearest slot if it lies within that slot's spread, else in a new one."""
+def _taker(mixture: Mixture, scratch: Scratch, d: int) -> int:
+    """Return the nearest slot if the event lies within its spread, or else the first free one."""
     event, distances, best = Cluster(scratch.event), scratch.distances, int(scratch.best)
     slots = int(mixture.slots)
     for j in range(d):
-        precision = _precision(mixture, best, j, d)
+        precision = precision_of(mixture, best, j, d)
         for s in range(0, slots, VECTOR):
             gap, total = Block(at.index(mixture, j, d), s).each - event.mean[j], Block(distances, s)
             total.each = total.each + gap * gap * precision if j else gap * gap * precision
-    s = _least(distances, slots)
+    s = place_of_least(distances, slots)
     cluster, spread = at.slot(mixture, s, d), 0.0
     for j in range(d):
-        spread += variance(cluster, j, d) * _precision(mixture, best, j, d)
+        spread += variance(cluster, j, d) * precision_of(mixture, best, j, d)
     reach = (tuning.REACH_1D if d == 1 else tuning.REACH) * spread
     # A heavy slot that took the last event reaches less far, or rising values would stretch it.
     stretching = s == mixture.last_slot and cluster.weight > mixture.fitted_weight / 256
-    if not distances[s] <= (reach / 2 if stretching else reach + mixture.slack) < math.inf:
-        s, cluster = slots, at.slot(mixture, slots, d)
-        mixture.slots, cluster.weight = slots + 1, 0.0
-    absorb(cluster, event, event.weight, d)
+    taken = distances[s] <= (reach / 2 if stretching else reach + mixture.slack) < math.inf
+    return s if taken else slots
+
+
+@inline_kernel
+def foresee(mixture: Mixture, d: int) -> None:
+    """Start loading the first free slot, while the event is scored."""
+    free = int(mixture.slots) * at.cluster_length(d)
+    for ahead in range(0, at.cluster_length(d) + 7, 8):
+        prefetch(at.index(mixture, d, d), free + ahead)
+
+
+@inline_kernel
+def add(mixture: Mixture, scratch: Scratch, d: int) -> None:
+    """Put the event in a slot. Until the first compression, one could take only its own value."""
+    event, free, tied = Cluster(scratch.event), int(mixture.slots), True
+    for j in range(d):
+        tied &= at.column(mixture, j).tied > 0
+    s = _taker(mixture, scratch, d) if tied or mixture.slack > 0 else free
+    if s == free:
+        mixture.slots += 1
+        assign(at.slot(mixture, s, d), event, d)
+    else:
+        absorb(at.slot(mixture, s, d), event, event.weight, d)
     mixture.last_slot = s
-    _reindex(mixture, s, d)
+    reindex(mixture, s, d)
 
 
-@kernel
+@at.unrolling_kernel
 def score_slots(mixture: Mixture, scratch: Scratch, d: int) -> None:
     """Write the log density of each slot's mean under each component, in the working rows."""
     width, whitened = at.padded(mixture.slots), scratch.distances
@@ -115,53 +135,3 @@ def likeliest(scratch: Scratch, count: int, s: int) -> int:
     for k in range(1, count):
         best = k if scratch.working[k, s] > scratch.working[best, s] else best
     return best
-
-
-@kernel
-def _find_partner(mixture: Mixture, scratch: Scratch, a: int, d: int) -> None:
-    """Note the slot that is cheapest to merge with this one: Ward's cost, with distance squared
-    again, in the units of whichever slot's component is narrower."""
-    slots, weights = int(mixture.slots), scratch.weights
-    costs, weight = scratch.distances, weights[a]
-    for s in range(0, slots, VECTOR):
-        mine = theirs = 0 * LANE
-        for j in range(d):
-            gap = Block(at.index(mixture, j, d), s).each - at.index(mixture, j, d)[a]
-            mine += gap * gap * scratch.precisions[j, a]
-            theirs += gap * gap * Block(scratch.precisions[j], s).each
-        square, others = np.minimum(np.maximum(mine, theirs), 1e100), Block(weights, s).each
-        cost = square * square * weight * others / (weight + others)
-        cost *= 1 + 1e-3 * (a + s + LANE)  # so that ties are broken by place, and not by rounding
-        Block(costs, s).each = np.where((others > 0) & (abs(s - a + LANE) > 0), cost, math.inf)
-    b = _least(costs, slots)
-    scratch.costs[a], scratch.partners[a] = costs[b], b
-
-
-@kernel
-def compress(mixture: Mixture, scratch: Scratch, d: int) -> None:
-    """Free a third of a full sketch by merging the pairs whose loss matters least."""
-    slots = int(mixture.slots)
-    weights, costs, partners = scratch.weights, scratch.costs, scratch.partners
-    score_slots(mixture, scratch, d)
-    weights[slots : at.padded(slots)], costs[slots : at.padded(slots)] = 0.0, math.inf
-    for s in range(slots):
-        weights[s], costs[s], partners[s] = at.slot(mixture, s, d).weight, 0.0, -1.0
-        best = likeliest(scratch, int(mixture.components), s)
-        for j in range(d):
-            scratch.precisions[j, s] = _precision(mixture, best, j, d)
-    for _ in range(slots // 3):
-        a = _least(costs, slots)
-        while partners[a] < 0:
-            _find_partner(mixture, scratch, a, d)
-            a = _least(costs, slots)
-        b = int(partners[a])
-        cluster, other = at.slot(mixture, a, d), at.slot(mixture, b, d)
-        merge(cluster, other, d)
-        _reindex(mixture, a, d)
-        weights[a], weights[b], other.weight = cluster.weight, 0.0, 0.0
-        mixture.slack = min(0.1 * math.sqrt(costs[a]), 0.25 * mixture.active_columns)
-        costs[b] = math.inf
-        for s in range(0, slots, VECTOR):  # their old costs stand as lower bounds for now
-            known = Block(partners, s).each
-            Block(partners, s).each = np.where((known - a) * (known - b) == 0, -1.0, known)
-    tidy(mixture, d)

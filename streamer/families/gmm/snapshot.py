@@ -89,7 +89,7 @@ def _read(states: Rows, out: Snapshot, space: Floats) -> None:
         if mixture.count == 0:
             continue
         if young:
-            summarise(Young(state), scratch.model[:], scratch)
+            summarise(Young(state), scratch.model[:], scratch, d)
             mixture = Mixture(scratch.model)
         scratch.event[: at.cluster_length(d)] = 0.0
         for s in range(1 if young else int(mixture.slots)):

@@ -2,19 +2,21 @@
 
 import math
 
-from streamer.columns import Floats
+import numpy as np
+
+from streamer.columns import Floats, copy
 from streamer.families.gmm import em, tuning
 from streamer.families.gmm import layout as at
 from streamer.families.gmm.columns import is_active, rounding_variance
 from streamer.families.gmm.components import variance
-from streamer.families.gmm.layout import Cluster, Mixture, Scratch
+from streamer.families.gmm.layout import LANE, VECTOR, Block, Cluster, Mixture, Scratch
 from streamer.jit import inline_kernel, kernel
 
 # Kinds of split. The feature is a crowded slot in one dimension, and a bimodal column in more.
 _NESTED, _ACROSS_AXIS, _AROUND_FEATURE, _ACROSS_SKEW = range(at.SPLITS)
 
 
-@kernel
+@inline_kernel
 def _principal_axis(mixture: Mixture, scratch: Scratch, component: Cluster, d: int) -> None:
     """Find, by power iteration, weights that project offsets on the axis of most correlation."""
     scale, axis = at.scale(component, d), scratch.direction
@@ -54,19 +56,26 @@ def _skew_axis(mixture: Mixture, scratch: Scratch, component: Cluster, d: int) -
 
 
 @kernel
+def _shape(scratch: Scratch, component: Cluster, j: int, d: int) -> tuple[float, float]:
+    """Return a column's squared skewness, and its kurtosis."""
+    unit, third, fourth = 1 / math.sqrt(variance(component, j, d)), 0 * LANE, 0 * LANE
+    for s in range(0, int(scratch.members), VECTOR):
+        z, weight = Block(scratch.offsets[j], s).each * unit, Block(scratch.local, s).each
+        within = Block(scratch.covariances[at.entry(j, j)], s).each * unit * unit
+        third += weight * z * (z * z + 3 * within)
+        fourth += weight * (z * z * (z * z + 6 * within) + 3 * within * within)
+    return (np.sum(third) / component.weight) ** 2, np.sum(fourth) / component.weight
+
+
+@kernel
 def _most_bimodal(mixture: Mixture, scratch: Scratch, component: Cluster, d: int) -> int:
     """Return the column whose kurtosis least exceeds its squared skewness (Pearson's bound)."""
     chosen, least = 0, math.inf
     for j in range(d):
         if is_active(mixture, j) and variance(component, j, d) > 0:
-            unit, third, fourth = 1 / math.sqrt(variance(component, j, d)), 0.0, 0.0
-            for s in range(int(scratch.members)):
-                z, weight = scratch.offsets[j, s] * unit, scratch.local[s] / component.weight
-                within = scratch.covariances[at.entry(j, j), s] * unit * unit
-                third += weight * z * (z * z + 3 * within)
-                fourth += weight * (z * z * (z * z + 6 * within) + 3 * within * within)
-            if fourth - third * third < least:
-                chosen, least = j, fourth - third * third
+            skew, kurtosis = _shape(scratch, component, j, d)
+            if kurtosis - skew < least:
+                chosen, least = j, kurtosis - skew
     return chosen
 
 
@@ -83,7 +92,7 @@ def _most_crowded(mixture: Mixture, scratch: Scratch) -> int:
     return chosen
 
 
-@kernel
+@at.unrolling_kernel
 def _propose(mixture: Mixture, scratch: Scratch, kinds: int, d: int) -> None:
     """Write first guesses at each kind of split of the one component that was just fitted.
 
@@ -120,10 +129,10 @@ def _swap(rows: Floats, a: int, b: int) -> None:
         rows[k, a], rows[k, b] = rows[k, b], rows[k, a]
 
 
-@kernel
-def _bring_forward(mixture: Mixture, scratch: Scratch, k: int, count: int) -> int:
+@at.unrolling_kernel
+def _bring_forward(mixture: Mixture, scratch: Scratch, k: int, count: int, d: int) -> int:
     """Put first the slots in which component k has a share, and return where they end."""
-    d, weights, members = int(mixture.dimensions), scratch.weights, 0
+    weights, members = scratch.weights, 0
     for s in range(int(mixture.slots)):
         members += scratch.working[k, s] > tuning.LEAST_SHARE
     end, place = at.padded(max(members, 1)), 0
@@ -142,27 +151,39 @@ def _bring_forward(mixture: Mixture, scratch: Scratch, k: int, count: int) -> in
 
 
 @kernel
-def split(mixture: Mixture, scratch: Scratch, count: int) -> float:
-    """Split the working fit's component that gains most by it. Return the gain."""
-    d, width, working = int(mixture.dimensions), at.padded(mixture.slots), scratch.working
+def _race(mixture: Mixture, scratch: Scratch, local: Floats, d: int) -> tuple[int, float]:
+    """Start EM from each kind of split, and go on with the best. Return it and its likelihood."""
     spikes = mixture.fitted_weight > tuning.FEW_FOR_SPIKES
-    kinds = at.SPLITS if d > 1 else _AROUND_FEATURE + spikes
-    chosen, most = 0, -math.inf
-    for k in range(count):
-        local = scratch.local[: _bring_forward(mixture, scratch, k, count)]
+    kinds, best, highest = at.SPLITS if d > 1 else _AROUND_FEATURE + spikes, 0, -math.inf
+    _propose(mixture, scratch, kinds, d)
+    for kind in range(kinds):
+        likelihood = em.iterate(mixture, scratch, local, scratch.trials[kind], tuning.ROUND, d)
+        if likelihood > highest + tuning.TIE:
+            best, highest = kind, likelihood
+    if d > 1 or not spikes:  # halves are slow to part in more dimensions, or on few events
+        highest = em.iterate(mixture, scratch, local, scratch.trials[best], tuning.ROUND, d)
+    return best, highest
+
+
+@kernel
+def split(mixture: Mixture, scratch: Scratch, first: int, count: int, needed: float) -> float:
+    """Of the working fit's components from `first` on, split the one that gains most by it, if that
+    is more than is needed. Its halves become the last two. Return the gain, or `needed`."""
+    d, width, working = int(mixture.dimensions), at.padded(mixture.slots), scratch.working
+    chosen, most = -1, needed
+    for k in range(first, count):
+        local = scratch.local[: _bring_forward(mixture, scratch, k, count, d)]
         for s in range(len(local)):
             local[s], scratch.trials[0, 0, s] = scratch.weights[s] * working[k, s], 1.0
-        whole = em.fit(mixture, scratch, local, scratch.trials[0][:1], 1)
-        _propose(mixture, scratch, kinds, d)
-        for kind in range(kinds):
-            gain = em.fit(mixture, scratch, local, scratch.trials[kind], min(d, 2)) - whole
-            if gain > most + tuning.TIE or most == -math.inf:
-                chosen, most = k, gain
-                for s in range(width):
-                    for half in range(2):
-                        share = scratch.trials[kind, half, s] if s < len(local) else 0.5
-                        scratch.best_split[half, s] = share
-    for s in range(width):
-        working[count, s] = working[chosen, s] * scratch.best_split[1, s]
-        working[chosen, s] *= scratch.best_split[0, s]
+        whole = em.iterate(mixture, scratch, local, scratch.trials[0][:1], 1, d)
+        kind, likelihood = _race(mixture, scratch, local, d)
+        if likelihood - whole > most + tuning.TIE or most == -math.inf:
+            chosen, most = k, likelihood - whole
+            for half in range(2):
+                copy(scratch.trials[kind, half], 0, len(local), scratch.best_split[half], 0)
+                scratch.best_split[half, len(local) : width] = 0.5
+    for s in range(width if chosen >= 0 else 0):
+        share, working[chosen, s] = working[chosen, s], working[count - 1, s]
+        for half in range(2):
+            working[count - 1 + half, s] = share * scratch.best_split[half, s]
     return most

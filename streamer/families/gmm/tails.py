@@ -12,8 +12,8 @@ import numpy as np
 from streamer.columns import Floats
 from streamer.families.gmm import layout as at
 from streamer.families.gmm import tuning
-from streamer.families.gmm.density import evaluate, fall, level_at
-from streamer.families.gmm.em import rough_exp
+from streamer.families.gmm.density import evaluate, level_at
+from streamer.families.gmm.em import normalise, rough_exp
 from streamer.families.gmm.layout import (
     KNOTS,
     LANE,
@@ -23,15 +23,18 @@ from streamer.families.gmm.layout import (
     Cluster,
     Mixture,
     Scratch,
+    Student,
 )
 from streamer.families.gmm.sketch import likeliest, score_slots
 from streamer.families.gmm.tuning import FARTHEST, OUTLIER_EVENTS, OUTLIER_SHARE, OUTLIER_SWAY
 from streamer.forecast.inputs import MAX_DIMENSIONS
 from streamer.jit import inline_kernel, kernel
+from streamer.maths.simd import FAR, expm1, log, student_score
 from streamer.maths.special import mahalanobis_tail
 
 _AXES = 16  # each gives two opposite rays
 _SLIGHT = 8  # nats: a share this small is under the integral's own error
+_UNLIFTED = 0.04  # nats over a shell's two faces, and so is what this does to a p-value
 _DEEPEST_TABLE = 150.0  # nats below the top
 
 
@@ -47,8 +50,8 @@ _DIRECTIONS = _axes()
 
 
 @kernel
-def _aim(mixture: Mixture, scratch: Scratch, source: Cluster, axis: int, d: int) -> None:
-    """For each component, write a, b and c: its squared distance at radius r is a + 2br + cr^2."""
+def _aim(mixture: Mixture, scratch: Scratch, source: Cluster, axis: int, ray: int, d: int) -> None:
+    """Write each component's squared distance from each shell, along two opposite rays."""
     whitener, direction, used, norm = at.whitener(source, d), scratch.direction, 0, 0.0
     for i in range(d):
         row, direction[i] = at.triangle(i), 0.0
@@ -58,34 +61,92 @@ def _aim(mixture: Mixture, scratch: Scratch, source: Cluster, axis: int, d: int)
             for j in range(i):
                 left -= whitener[row + j] * direction[j]
             direction[i] = left / whitener[row + i]
+    radii = Block(scratch.shells[1]).each / math.sqrt(norm)
     for k in range(int(mixture.components)):
         component, a, b, c = at.component(mixture, k, d), 0.0, 0.0, 0.0
-        whitener, terms = at.whitener(component, d), scratch.quadratics[k]
+        whitener = at.whitener(component, d)
         for i in range(d):
             start = pace = 0.0
             for j in range(i + 1):
                 start += whitener[at.triangle(i) + j] * (source.mean[j] - component.mean[j])
                 pace += whitener[at.triangle(i) + j] * direction[j]
             a, b, c = a + start * start, b + start * pace, c + pace * pace
-        terms[0], terms[1], terms[2] = a, b / math.sqrt(norm), c / norm
+        for side in range(2):
+            square = a + radii * ((2 - 4 * side) * b + radii * c)
+            square = np.where(square < FARTHEST, np.maximum(square, 0.0), FARTHEST)
+            Block(scratch.working[k], (ray + side) * VECTOR).each = square
+
+
+@kernel
+def _lift(mixture: Mixture, scratch: Scratch, k: int, axes: int, lightest: float) -> None:
+    """Set scratch.local to what the others add to component k's log density, along its rays."""
+    d, count, width = int(mixture.dimensions), int(mixture.components), 2 * axes * VECTOR
+    for axis in range(axes):
+        _aim(mixture, scratch, at.component(mixture, k, d), axis * (_AXES // axes), 2 * axis, d)
+    for other in range(count):
+        student, levels = at.student(at.component(mixture, other, d), d), scratch.working[other]
+        if other == k or student.counted < lightest:
+            levels[:width] = 0.0 if other == k else -FARTHEST
+            continue
+        peak, inverse = student.log_peak, 1 / student.dof
+        power = 0.5 * (student.dof + mixture.active_columns)
+        for s in range(width):
+            levels[s] = peak - power * log(1 + levels[s] * inverse)
+        for s in range(0, width, VECTOR):
+            Block(levels, s).each -= Block(scratch.shells[4]).each
+    normalise(scratch, scratch.working[:count], width)
+    for s in range(width):
+        scratch.local[s] = scratch.highest[s] + log(scratch.total[s])
+
+
+@kernel
+def _cut_shells(student: Student, active: float, top: float, scratch: Scratch, count: int) -> None:
+    """Lay a component's shells outwards from where its own log density falls to `top`."""
+    depths, radii, tails, slopes, levels = scratch.shells  # slopes are of ln tail against depth
+    dof, peak = student.dof, student.log_peak
+    # A depth z has a tail like a Gaussian radius z, and lies rate * z^2 below the peak.
+    rate = 0.5 * (dof + active) / dof
+    first = math.sqrt(max(peak - top, 0.0) / rate)
+    last = math.sqrt(max(first * first, active) + 2 * _SLIGHT + 7 * math.sqrt(active))
+    Block(depths).each = depth = first + (last - first) / SHELLS * LANE
+    Block(levels).each = peak - rate * depth * depth
+    for shell in range(count):
+        square = min(dof * expm1(min(depths[shell] ** 2 / dof, 699.0)), FARTHEST)
+        radii[shell], tails[shell] = math.sqrt(square), FAR
+    for shell in range(count if active == 1 else 0):
+        tails[shell] = student_score(radii[shell], 1.0, dof)[1]
+    for shell in range(count):
+        if tails[shell] == FAR:
+            tails[shell] = mahalanobis_tail(radii[shell] ** 2, dof, active)
+    for shell in range(count):
+        ratio = tails[shell] / tails[max(shell - 1, 0)] if tails[shell] > 0 else 1e-9
+        slopes[shell] = log(max(ratio, 1e-300)) * SHELLS / (last - first)
 
 
 @inline_kernel
-def _level_on_ray(
-    mixture: Mixture, scratch: Scratch, k: int, own: float, radius: float, lightest: float
-) -> float:
-    """Return the log density, before normalising, where component k's own is `own`."""
-    d, highest, total = int(mixture.dimensions), own, 1.0
-    for other in range(int(mixture.components)):
-        student, terms = at.student(at.component(mixture, other, d), d), scratch.quadratics[other]
-        square = terms[0] + radius * (2 * terms[1] + radius * terms[2])
-        if other != k and square < FARTHEST and student.counted >= lightest:
-            above = student.log_peak - fall(mixture, student, max(square, 0.0)) - highest
-            if above > 0:
-                highest, total = highest + above, 1 + total * math.exp(-above)
-            elif above > -_SLIGHT:
-                total += math.exp(above)
-    return highest + math.log(total) if total > 1 else highest
+def _knot(below_top: float, step: float, knots: int) -> int:
+    return int(min(math.sqrt(below_top) / step, knots - 1.0)) if below_top >= 0 else -1
+
+
+@inline_kernel
+def _spread(
+    scratch: Scratch, shell: int, inner: float, outer: float, weight: float, step: float, knots: int
+) -> None:
+    """Share out a shell's mass along a ray, on which its two faces lie so far below the top."""
+    depths, _, tails, slopes, _ = scratch.shells
+    inside, outside, near = tails[shell - 1], tails[shell], depths[shell - 1]
+    lowest, highest = _knot(min(inner, outer), step, knots), _knot(max(inner, outer), step, knots)
+    if lowest >= 0:
+        scratch.whole[lowest] += weight * (inside - outside)
+    if shell == SHELLS and outer >= 0:
+        scratch.whole[_knot(outer, step, knots)] += weight * outside
+    pace = (depths[shell] ** 2 - near**2) / (outer - inner)
+    for i in range((lowest + 1) & -VECTOR, highest + 1 if highest > lowest else 0, VECTOR):
+        knot = i + LANE
+        along = np.maximum((knot * knot * step**2 - inner) * pace, 0.0)
+        tail = inside * rough_exp(slopes[shell] * (np.sqrt(near**2 + along) - near))
+        mass = weight * (tail - outside if outer > inner else inside - tail)
+        Block(scratch.masses, i).each += np.where((knot > lowest) & (knot <= highest), mass, 0)
 
 
 @kernel
@@ -97,55 +158,29 @@ def _integrate(
     Components that weigh less than `lightest` count for neither.
     """
     d, active, top = int(mixture.dimensions), mixture.active_columns, top + mixture.log_total
-    axes = _AXES // (1 + (mixture.fitted_weight < tuning.FEW_FOR_RAYS)) if active > 1 else 1
-    # slopes: of ln tail against depth. whole[i]: shells wholly below knot i and no lower knot.
-    depths, radii, tails, slopes = scratch.shells
-    masses, whole = scratch.masses, scratch.whole
+    axes = _AXES // (1 + (mixture.fitted_weight < tuning.ROUGH)) if active > 1 else 1
+    masses, whole = scratch.masses, scratch.whole  # whole[i]: below knot i, and no lower knot
     masses[:] = whole[:knots] = 0.0
     for k in range(int(mixture.components)):
         student = at.student(at.component(mixture, k, d), d)
         if student.counted < lightest:
             continue
-        dof, peak = student.dof, student.log_peak
+        _cut_shells(student, active, top, scratch, SHELLS + 1)
+        if scratch.shells[2, 0] == 0:
+            continue
+        _lift(mixture, scratch, k, axes, lightest)
         weight = student.counted * math.exp(-mixture.log_total) / (2 * axes)
-        # A depth z has a tail like a Gaussian radius z, and lies rate * z^2 below the peak.
-        rate = 0.5 * (dof + active) / dof
-        first = math.sqrt(max(peak - top, 0.0) / rate)
-        last = math.sqrt(max(first * first, active) + 2 * _SLIGHT + 7 * math.sqrt(active))
-        for shell in range(SHELLS + 1):
-            depths[shell] = first + (last - first) * shell / SHELLS
-            square = min(dof * math.expm1(depths[shell] ** 2 / dof), FARTHEST)
-            radii[shell], tails[shell] = math.sqrt(square), mahalanobis_tail(square, dof, active)
-            if shell > 0:
-                ratio = tails[shell] / tails[shell - 1] if tails[shell] > 0 else 1e-9
-                slopes[shell] = math.log(ratio) * SHELLS / (last - first)
-        for ray in range(2 * axes if tails[0] != 0 else 0):
-            if ray % 2 == 0:
-                _aim(mixture, scratch, at.component(mixture, k, d), ray // 2 * (_AXES // axes), d)
-            outer, outer_knot = 0.0, 0
-            for shell in range(SHELLS + 1):
-                inner, inner_knot = outer, outer_knot
-                own, radius = peak - rate * depths[shell] ** 2, radii[shell] * (1 - 2 * (ray % 2))
-                outer = top - _level_on_ray(mixture, scratch, k, own, radius, lightest)
-                outer_knot = int(min(math.sqrt(outer) / step, knots - 1.0)) if outer >= 0 else -1
-                if shell == 0:
-                    continue
-                inside, outside = tails[shell - 1], tails[shell]
-                lowest = min(inner_knot, outer_knot)
-                if lowest >= 0:
-                    whole[lowest] += weight * (inside - outside)
-                near, highest = depths[shell - 1], max(inner_knot, outer_knot)
-                if highest == lowest:
-                    continue
-                pace = (depths[shell] ** 2 - near**2) / (outer - inner)
-                for i in range((lowest + 1) & -VECTOR, highest + 1, VECTOR):
-                    knot = i + LANE
-                    along = np.maximum((knot * knot * step**2 - inner) * pace, 0.0)
-                    tail = inside * rough_exp(slopes[shell] * (np.sqrt(near**2 + along) - near))
-                    mass = weight * (tail - outside if outer > inner else inside - tail)
-                    Block(masses, i).each += np.where((knot > lowest) & (knot <= highest), mass, 0)
-            if outer_knot >= 0:
-                whole[outer_knot] += weight * tails[SHELLS]
+        for shell in range(1, SHELLS + 1):
+            inner, outer = top - scratch.shells[4, shell - 1], top - scratch.shells[4, shell]
+            alone = 0  # rays on which the others add nothing are all alike
+            for s in range(shell, 2 * axes * VECTOR, VECTOR):
+                within, without = scratch.local[s - 1], scratch.local[s]
+                if within + without < _UNLIFTED:
+                    alone += 1
+                else:
+                    _spread(scratch, shell, inner - within, outer - without, weight, step, knots)
+            if alone:
+                _spread(scratch, shell, inner, outer, alone * weight, step, knots)
     below = 0.0
     for i in range(knots - 1, -1, -1):
         below += whole[i]
@@ -168,8 +203,9 @@ def tabulate(mixture: Mixture, scratch: Scratch, d: int) -> None:
             bottom = min(bottom, student.log_peak - mixture.log_total - reach)
     step = math.sqrt(min(top - bottom, _DEEPEST_TABLE)) / (KNOTS - 1)
     _integrate(mixture, scratch, top, step, KNOTS, 0.0)
-    for i in range(KNOTS):
-        at.table(mixture, d)[i] = min(math.log(max(scratch.masses[i], 1e-300)), 0.0) if i else 0.0
+    table, scratch.masses[0] = at.table(mixture, d), 1.0
+    for i in range(len(table)):
+        table[i] = min(log(max(scratch.masses[i], 1e-300)), 0.0)
     mixture.table_top, mixture.table_step = top, step
 
 
@@ -190,7 +226,7 @@ def mass_below(mixture: Mixture, scratch: Scratch, log_density: float, d: int) -
     return min(float(scratch.masses[0]), 1.0)
 
 
-@kernel
+@at.unrolling_kernel
 def survey(mixture: Mixture, scratch: Scratch, d: int) -> None:
     """Note which components are of outliers, and whether the others overlap.
 

@@ -18,7 +18,7 @@ WARM_UP = 64  # earlier p-values are both rough and slow
 SMALL = 150  # in one dimension, so few deserve no frequent or thorough search
 PATIENCE = 2.5  # and wait this many times as long for one
 FEW_FOR_SPIKES = 400.5  # in fewer, a crowded slot is mostly chance
-FEW_FOR_RAYS = 500.5  # a fit to fewer is too rough to deserve every ray
+ROUGH = 500.5  # a fit to fewer deserves neither every ray nor a thorough refit
 FEW_OTHERS = 8  # a column that has left its first value less often has no scale to judge by
 
 # The prior (components.regularise)
@@ -34,7 +34,7 @@ UNEXPLAINED_DECAY, UNEXPLAINED_LIMIT = 0.995, 2.5  # three within some 60 events
 REFIT_TOKEN, MOST_TOKENS = 1 / 256, 4.0  # a token bucket bounds what such refits can cost
 
 # Refits and the table of p-values
-REFIT_GROWTH, TABLE_GROWTH = 0.5, 0.2  # each is redone after this growth, so its cost is O(log n)
+REFIT_GROWTH, TABLE_GROWTH = 0.5, 0.25  # each is redone after this growth, so its cost is O(log n)
 LEAST_WAIT = 16.0  # events between them, however short the half-life
 TABLE_KEEP = 0.75  # a table is dropped once a silence leaves less of the weight than this
 OVERSHOOT = 2  # components that a search may go past its best, so that one can move elsewhere
@@ -44,6 +44,7 @@ PROMISING = 0.1  # the share of its penalty that a 1-D split must gain at once t
 
 # The sketch
 SLOTS = 96  # in one dimension: a dozen for each of the most components that `auto` chooses
+FEWEST_SLOTS = 64  # at which a sketch is compressed
 LARGEST_SKETCH = 1 << 16  # floats, which bounds a row in many dimensions
 FORGOTTEN = 1e-3  # the weight at which a faded slot is dropped
 REACH_1D, REACH = 3.99, 1.99  # a slot takes events within this many times its variance

@@ -3,9 +3,9 @@
 import math
 
 from streamer.columns import Floats, copy
-from streamer.families.gmm import columns, sketch, tails, tuning
+from streamer.families.gmm import columns, compression, sketch, tails, tuning
 from streamer.families.gmm import layout as at
-from streamer.families.gmm.components import merge
+from streamer.families.gmm.components import absorb
 from streamer.families.gmm.density import mean_peak, refresh
 from streamer.families.gmm.layout import Cluster, Head, Mixture, Plan, Scratch, Start, Young
 from streamer.families.gmm.refit import refit
@@ -13,7 +13,7 @@ from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import length_of
 
 
-@kernel
+@inline_kernel
 def _as_cluster(model: Mixture, event: Cluster, cluster: Cluster, d: int) -> None:
     """Make a cluster of one early event. A gap takes its column's mean and variance."""
     cluster.weight, covariance = event.weight, at.covariance(cluster, d)
@@ -24,10 +24,10 @@ def _as_cluster(model: Mixture, event: Cluster, cluster: Cluster, d: int) -> Non
             covariance[at.triangle(i) + j] = column.typical if missing and j == i else 0.0
 
 
-@kernel
-def summarise(young: Young, floats: Floats, scratch: Scratch) -> None:
+@at.unrolling_kernel
+def summarise(young: Young, floats: Floats, scratch: Scratch, d: int) -> None:
     """Write a young key's mixture of one component, without a sketch."""
-    d, count, model = int(young.dimensions), int(young.count), Mixture(floats)
+    count, model, event = int(young.count), Mixture(floats), Cluster(scratch.event)
     floats[: length_of(Head) + at.components_end(1, d)] = 0.0
     model.dimensions, model.count, model.components, model.unit = d, count, 1, 1
     for j in range(d):
@@ -40,9 +40,9 @@ def summarise(young: Young, floats: Floats, scratch: Scratch) -> None:
         column.active = column.step > 0
         model.active_columns += column.active
     for i in range(count):
-        _as_cluster(model, at.early_event(young, i), Cluster(scratch.event), d)
-        merge(at.component(model, 0, d), Cluster(scratch.event), d)
-    refresh(model, d, 0.0)
+        _as_cluster(model, at.early_event(young, i), event, d)
+        absorb(at.component(model, 0, d), event, event.weight, d)
+    refresh(model, 0.0, d)
 
 
 @kernel
@@ -50,7 +50,7 @@ def grow_up(plan: Plan, state: Floats, scratch: Scratch, d: int) -> None:
     """Rewrite a young state as a mixture, whose sketch holds its events."""
     young, mixture = Young(scratch.young), Mixture(state)
     state[: copy(state, 0, length_of(Start) + at.YOUTH * (1 + d), scratch.young, 0)] = 0.0
-    summarise(young, state, scratch)
+    summarise(young, state, scratch, d)
     mixture.most, mixture.slots, mixture.capacity = plan.most, at.YOUTH, at.capacity(plan, d)
     mixture.tokens = tuning.MOST_TOKENS
     for i in range(at.YOUTH):
@@ -83,7 +83,7 @@ def activate(mixture: Mixture, j: int, value: float, d: int) -> None:
     column.active, mixture.until_refit = 1.0, 0.0
     mixture.active_columns += 1
     sketch.tidy(mixture, d)
-    refresh(mixture, d, 0.0)
+    refresh(mixture, 0.0, d)
 
 
 @inline_kernel
@@ -100,7 +100,7 @@ def apply_fading(mixture: Mixture) -> None:
         cluster = _cluster(mixture, k, d)
         cluster.weight = max(keep * cluster.weight, tuning.LIGHTEST)
     mixture.unit = 1.0
-    refresh(mixture, d, 0.0)
+    refresh(mixture, 0.0, d)
     mixture.until_refit = min(mixture.until_refit, _wait(mixture, tuning.REFIT_GROWTH))
     mixture.until_table = min(mixture.until_table, _wait(mixture, tuning.TABLE_GROWTH))
     if keep < tuning.TABLE_KEEP:
@@ -118,15 +118,17 @@ def maintain(plan: Plan, mixture: Mixture, scratch: Scratch, d: int) -> None:
             before = mixture.components
             refit(plan, mixture, scratch, 1 if small else tuning.OVERSHOOT)
             mixture.tokens += mixture.components > before  # a refit that paid is free
-        refresh(mixture, d, 0.0)
+        refresh(mixture, 0.0, d)
         mixture.until_refit = patience * _wait(mixture, tuning.REFIT_GROWTH)
         mixture.until_table = mixture.unexplained = 0.0
         mixture.fitted_peak = mean_peak(mixture, d)
     # The sketch grows with the weight, so that a small key's row and refits stay small.
     by_weight, least = min(d / 4, 1.0) * math.exp(mixture.log_total), min(d / 2, 1.0) * plan.slots
-    mixture.full_at = min(at.padded(max(by_weight, least, 32.0) + 0.1), mixture.capacity)
+    mixture.full_at = min(
+        at.padded(max(by_weight, least, tuning.FEWEST_SLOTS) + 0.1), mixture.capacity
+    )
     if mixture.slots >= mixture.full_at:
-        sketch.compress(mixture, scratch, d)
+        compression.compress(mixture, scratch, d)
     if mixture.until_table <= 0:
         mixture.table_step, mixture.until_table = 0.0, tuning.WARM_UP - mixture.count
         if mixture.count >= tuning.WARM_UP:
