@@ -36,8 +36,9 @@ def cuts(columns: Mapping[str, Texts]) -> Iterator[Cut]:
 
     values, bound, packed = {}, dict[str, Any](), np.zeros(count, np.int64)
     for name in columns.keys() - uneven.keys():
-        values[name] = f"substr(:{name}, key * {lengths[name][0]} + 1, {lengths[name][0]})"
-        bound[name] = columns[name].packed().data.tobytes() or b" "  # a part of x'' is null
+        size = lengths[name][0]
+        values[name] = f"substr(:{name}, key * {size} + 1, {size})" if size else "x''"
+        bound[name] = columns[name].packed().data.tobytes()
     if uneven:  # a row's values lie end to end, and its integer says where the first one ends
         joined = _interleaved([columns[name] for name in uneven])
         bound["uneven"] = joined.data.data

@@ -31,7 +31,7 @@ _Statements: TypeAlias = list[tuple[str, dict[str, Any]]]
 def create(connection: sqlite3.Connection, model: str, family: Family[Any]) -> None:
     """`_numbers` is a JSON array of `n` and those parameters that are not nested.
 
-    `_seen` and `_due` are `sortable`.
+    `_seen` and `_due` are `sortable`. Without times, `_seen` is empty, which sorts first.
     """
     parameters = family.parameters(Rows.empty(), family.new_shared())
     numbers, nested = _by_kind(parameters)
@@ -102,9 +102,10 @@ def _statements(
         return statements
     numbers, nested = _by_kind(family.parameters(rows, shared))
     listed = np.column_stack([rows.field(Header.n), *numbers.values()])
+    heard = rows.field(Header.heard)
     columns = {
         "key": keys,
-        "_seen": sortable(rows.field(Header.heard)),
+        "_seen": sortable(heard) if heard.any() else keys._replace(ends=keys.starts),
         "_numbers": as_texts(Groups(listed.ravel(), listed.shape[1] * np.arange(rows.size + 1))),
         "_row": encode_rows(family, rows),
         **{name: as_texts(column) for name, column in nested.items()},
