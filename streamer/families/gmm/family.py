@@ -51,7 +51,6 @@ class _Call(NamedTuple):
     plan: Plan
     scratch: Floats
     alert_below: float
-    key_starts: Bools  # false where the event before was of the same key
     values: Floats
     predicted: Floats
     usual: Floats  # written only for improbable events
@@ -118,7 +117,7 @@ def _learn(call: _Call, i: int, row: Floats) -> None:
 
 @inline_kernel
 def _foresee(call: _Call, i: int, data: Floats, start: int, length: int) -> int:
-    return min(length, _HOT_FLOATS) if call.key_starts[i] else 0
+    return min(length, _HOT_FLOATS)
 
 
 class Gmm(Family[GmmSettings]):
@@ -175,7 +174,6 @@ class Gmm(Family[GmmSettings]):
             self._plan,
             at.new_scratch(),
             settings.alert_below,
-            np.diff(slots, prepend=-1) != 0,
             np.ascontiguousarray(to_model(settings.transform, raw)),
             np.zeros((size, width)),
             np.zeros((size, width)),
