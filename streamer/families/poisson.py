@@ -172,7 +172,7 @@ class Poisson(Poolable[PoissonSettings]):
             "predicted": predicted,
             "log_prob": log_prob,
             "p_value": p_value,
-            "score": test.score,
+            "score": test.scores(),
             **verdicts.columns(),
         }
 

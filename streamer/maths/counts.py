@@ -18,6 +18,7 @@ LARGEST_COUNT = 2.0**53  # past this, floats do not hold every whole number
 
 _TIE = 1e-10  # masses this close, relatively, count as equal
 _NEAR = 200  # counts this close are reached faster one by one than by bisection
+_HUGE, _NEAR_IF_HUGE = 1e5, 25  # from there on, a negative binomial's tails are quick to find
 _STEPS = 8  # from a guess, which cost about as much as one more mass
 _COMMON = 0.01  # a p-value above this loses no accuracy by being found from the likelier counts
 _FACTORIAL_RESTS = np.array(
@@ -201,7 +202,8 @@ def score(law: Counts, k: float) -> tuple[float, float]:
     else:
         start, last = turn, far_end
 
-    if peaked and abs(turn - k) < _NEAR and level > -600:
+    near = _NEAR_IF_HUGE if law.n == math.inf and min(law.a, k) > _HUGE else _NEAR
+    if peaked and abs(turn - k) < near and level > -600:
         other, term, likelier = k, 1.0, 0.0
         for _ in range(3 * _NEAR):
             ended = other == last

@@ -50,6 +50,14 @@ def test_negative_binomial_equals_enumeration():
         assert counts.quantile(law, 0.9) == oracle.ppf(0.9)
 
 
+def test_counts_near_a_million_equal_enumeration():
+    law, near = Counts(3e7 + 0.5, 30.0, math.inf), np.arange(980_000, 1_020_000)
+    log_masses = np.log(stats.nbinom.pmf(near, law.a, law.b / (law.b + 1)))
+    for offset in (-9000, -2500, -150, -26, -3, 2, 26, 150, 2500, 9000):
+        expected = brute_p_value(log_masses, 20_000 + offset)
+        assert counts.score(law, 1e6 + offset)[1] == pytest.approx(expected, rel=1e-6, abs=0)
+
+
 @pytest.mark.parametrize("n", [1.0, 50.0, 1e4, 1e9])
 def test_every_count_is_as_likely_under_a_flat_prior(n):
     for k in {0.0, 1.0, n // 3, n}:

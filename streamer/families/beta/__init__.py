@@ -98,7 +98,7 @@ class Beta(Poolable[BetaSettings]):
             "predicted": predicted,
             "log_prob": log_prob,
             "p_value": p_value,
-            "score": test.score,
+            "score": test.scores(),
             **verdicts.columns(why=map(self.why, *facts)),
         }
 

@@ -21,6 +21,7 @@ from streamer.families.rates.shifts import (
     LARGEST_FACTOR,
     binomial_evidence,
     follow,
+    is_past,
     jeffreys,
     large_binomial_evidence,
     poisson_evidence,
@@ -40,7 +41,6 @@ _SIDES = np.array([1.0, 1, 1, -1, -1, -1, 1, -1])
 _RECENT_SPAN = 200.0  # trials, or expected counts
 _BURST_SPAN = 256.0  # successes
 _BRIEF = 32  # trials; a key with no more cannot show wander, and keeps a short row
-_SURE = 4.0  # sigma, by which a departure must pass `min_change`, as it is tested at every event
 _PROOF_WORTH = 10.0  # outcomes of the rarer kind, about as many as prove a shift
 _FURTHER_EVIDENCE = 100.0  # times the threshold, for a change within an episode
 _SETTLED = 200.0  # events at one rate, after which a further change is a new episode
@@ -54,7 +54,7 @@ class Cusums(NamedTuple):
     keep_per_event: float
     min_change: float
     min_share: float
-    score: Floats
+    totals: Floats  # of the CUSUMs, at each event
     ratios: Floats  # the six CUSUMs with the present event
     shifts: Floats
 
@@ -64,6 +64,10 @@ class Cusums(NamedTuple):
         keep, policy = family.fading.keep_per_event, family.policy
         least = policy.min_change, policy.min_share
         return Cusums(binomial, threshold, keep, *least, np.empty(size), *scratch)
+
+    def scores(self) -> Floats:
+        _to_scores(self.totals)
+        return self.totals
 
     def with_own_scratch(self) -> "Cusums":
         return self._replace(ratios=np.empty(8), shifts=np.empty(8))
@@ -127,31 +131,25 @@ def evidence(
     if least > 0 and not (key.shift and key.announced):  # a proof says little of the size
         shift = key.shift or shift
         edge = usual + math.copysign(least, shift)
-        news = _is_past(test, key, count, exposure, edge, shift)
+        news = is_past(test.binomial, key, count, exposure, edge, shift)
         if key.shift and not news:
             count, exposure = count + key.current.count, exposure + key.current.exposure
-            news = _is_past(test, key, count, exposure, edge, shift)
+            news = is_past(test.binomial, key, count, exposure, edge, shift)
         if news:
-            value, test.score[i] = count / exposure, max(test.score[i], math.log10(test.threshold))
-    score = test.score[i] if news else 0.0
+            value, test.totals[i] = count / exposure, max(test.totals[i], 6 * test.threshold)
+    score = _score(test.totals[i]) if news else 0.0
     return Evidence(surprise_at(p_value), score, np.sign(shift), value, usual, 0.0, 1.0 * news)
-
-
-@kernel
-def _is_past(
-    test: Cusums, key: RateRow, count: float, exposure: float, edge: float, side: float
-) -> bool:
-    """Whether a count is surely past a rate, on the scale that makes its variance 1."""
-    if not (exposure > 0 and 0 <= edge <= (1.0 if test.binomial else math.inf)):
-        return False
-    seen, limit = math.sqrt(count / exposure), math.sqrt(edge)
-    gap = math.asin(min(seen, 1.0)) - math.asin(limit) if test.binomial else seen - limit
-    return bool(2 * gap * np.sign(side) * math.sqrt(exposure / max(key.dispersion, 1.0)) > _SURE)
 
 
 @inline_kernel
 def _score(total: float) -> float:
     return simd.log(total / 6 if total > 6 else 1.0) * (1 / math.log(10))  # with no branch
+
+
+@kernel
+def _to_scores(totals: Floats) -> None:
+    for i in range(len(totals)):
+        totals[i] = _score(totals[i])
 
 
 @inline_kernel
@@ -187,7 +185,7 @@ def weigh_trial(test: Cusums, i: int, row: Floats, success: float, trial: float)
             ratio = (1 + key.cusums[j]) * (1 + extra * success) / (1 + extra * expected)
             test.ratios[j], test.shifts[j] = ratio, _LOG_FACTORS[j]
             total += ratio
-    test.score[i] = _score(total)
+    test.totals[i] = total
 
 
 @inline_kernel
@@ -207,7 +205,7 @@ def _weigh_noisy_trial(test: Cusums, key: RateRow, success: float, expected: flo
 
 @kernel
 def weigh(test: Cusums, i: int, row: Floats, count: float, exposure: float) -> None:
-    """From `predict`: write the event's score."""
+    """From `predict`: write the event's total."""
     key = RateRow(row)
     a, b = jeffreys(key.current, test.binomial)
     excess, total = max(key.dispersion, 1.0), 0.0
@@ -232,14 +230,14 @@ def weigh(test: Cusums, i: int, row: Floats, count: float, exposure: float) -> N
     half_dof = 0.7 * max(key.n, 1.0) / (1 + 4 * dispersion.burstiness(key.dispersion, mean))
     middle, half_gap = (gains[6] + gains[7]) / 2, (gains[6] - gains[7]) / 2
     for j in range(len(shifts)):
-        nats = min(max((gains[j] - middle - _SIDES[j] * half_gap) / excess, -699.0), 1e300)
+        nats = min(max((gains[j] - middle - _SIDES[j] * half_gap) * (1 / excess), -699.0), 1e300)
         if nats > 0:
-            nats = min(half_dof * simd.log1p(nats / half_dof), 699.0)
+            nats = min(half_dof * simd.log1p(nats * (1 / half_dof)), 699.0)
         gains[j] = simd.exp(nats)
     for j in range(6):
         test.ratios[j] = min((1 + key.cusums[j]) * gains[j], 1e300)
         total += test.ratios[j]
-    test.score[i] = _score(total)
+    test.totals[i] = total
 
 
 @inline_kernel

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from streamer.columns import Floats
 from streamer.detect.evidence import RECOVERED_NOW, SCORE_PER_NAT, STILL_AWAY
 from streamer.detect.trace import BAND
@@ -19,6 +21,7 @@ LARGEST_FACTOR = 20.0  # that a CUSUM tries
 
 LARGE = 4.0  # from here on, three terms of Stirling's series are good to 1e-7
 _RETURN_EVIDENCE = 10.0  # nats
+_SURE = 4.0  # sigma, by which a departure must pass `min_change`, as it is tested at every event
 
 
 @inline_kernel
@@ -57,6 +60,18 @@ def large_binomial_evidence(a: float, b: float, count: float, trials: float, shi
 def poisson_evidence(a: float, b: float, count: float, exposure: float, shift: float) -> float:
     """Return how much likelier the count is, in nats, if the rate has shifted."""
     return count * shift - (a + count) * simd.log1p(simd.expm1(shift) * exposure / (b + exposure))
+
+
+@kernel
+def is_past(
+    binomial: bool, key: RateRow, count: float, exposure: float, edge: float, side: float
+) -> bool:
+    """Whether a count is surely past a rate, on the scale that makes its variance 1."""
+    if not (exposure > 0 and 0 <= edge <= (1.0 if binomial else math.inf)):
+        return False
+    seen, limit = math.sqrt(count / exposure), math.sqrt(edge)
+    gap = math.asin(min(seen, 1.0)) - math.asin(limit) if binomial else seen - limit
+    return bool(2 * gap * np.sign(side) * math.sqrt(exposure / max(key.dispersion, 1.0)) > _SURE)
 
 
 @inline_kernel
