@@ -18,8 +18,9 @@ from streamer.state.rows import Rows
 from streamer.state.sections import COUNTER, WINDOWS, section_of, with_sections
 from streamer.windows import closing, opening
 from streamer.windows.closing import Closed, Harvest
+from streamer.windows.expiry import has_come_back
 from streamer.windows.plan import DISTINCT, Calendar, Plan
-from streamer.windows.rows import NEVER, count_open
+from streamer.windows.rows import NEVER
 from streamer.windows.sketches import MOST_CELLS
 
 # In one step, so that neither input nor a query waits long for it.
@@ -138,7 +139,7 @@ class Windowing:
         """A key that has since come back keeps its open windows, and starts anew with them."""
         shard.end_incidents(slots, self._plan.every)
         rows = [shard.row_at(slot) for slot in slots]
-        back = np.array(list(map(count_open, rows))) > 0
+        back = np.array(list(map(has_come_back, rows)))
         shard.erase(slots[~back])
         kept = (
             {kind: section_of(row, kind) for kind in (COUNTER, WINDOWS)}

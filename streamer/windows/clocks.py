@@ -96,6 +96,6 @@ def note_late(plan: Plan, key: Windows, behind: float) -> None:
     key.lates += 1
     if key.lates >= _AGREED:
         key.lag = max(behind, key.lag)
-        if key.filled + key.open < KNOWN:  # it has given no empty window, so those can open again
+        if key.opened < KNOWN:  # it has given no empty window, so those can open again
             latest = max(key.last_times[0], key.last_times[1], key.clock)
             key.closed = min(key.closed, window_of(plan, latest) + 1)

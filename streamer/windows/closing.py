@@ -19,13 +19,13 @@ from streamer.jit import inline_kernel, kernel
 from streamer.state.layout import Float, Layout, length_of
 from streamer.state.rows import Header, Heap
 from streamer.state.sections import WINDOWS, narrow, row_at, section
-from streamer.time.clock import paused_between
 from streamer.windows import sketches
 from streamer.windows.clocks import (
     closed_at,
     due_at,
     reading,
 )
+from streamer.windows.expiry import expiry_after
 from streamer.windows.opening import payload
 from streamer.windows.plan import COUNT, DISTINCT, MAX, MEAN, MIN, PERCENTILE, Plan
 from streamer.windows.rows import (
@@ -104,13 +104,7 @@ def _expiry(plan: Plan, key: Windows) -> float:
     """Return the window that a silent key does not live to see."""
     if key.filled == 0 or plan.expire_after == math.inf:
         return NEVER
-    heard = (key.last_filled + 1) * plan.every
-    end = heard + plan.expire_after
-    for _ in range(len(plan.pauses) + 1):
-        end = heard + plan.expire_after + paused_between(plan.pauses, heard, max(end, heard))
-        for j in range(len(plan.pauses)):
-            end = plan.pauses[j, 1] if plan.pauses[j, 0] < end < plan.pauses[j, 1] else end
-    return -floor(-end / plan.every)
+    return expiry_after(plan, key.last_filled)
 
 
 @inline_kernel
@@ -195,7 +189,7 @@ def _give_window(plan: Plan, floats: Floats, at: int, out: Harvest, slot: int) -
         gap = min(gap, _UNUSUAL_GAPS * key.gap) if key.gap else gap
         key.gap += (gap - key.gap) / min(key.filled, _GAP_MEMORY)
     elif plan.zeros:
-        missed = min(max(key.earliest / plan.every - window, 0.0), 1.0)
+        missed = min(max(first.earliest / plan.every - window, 0.0), 1.0)
         facts.partial = facts.events * missed > _MISSED * (1 - missed) and facts.events > _MISSED
     key.open, key.filled, key.last_filled = key.open - 1, key.filled + 1, window
     if is_averaged(plan):
@@ -220,22 +214,27 @@ def _was_stray(plan: Plan, key: Windows, coming: Entry) -> bool:
 def _give_all(plan: Plan, floats: Floats, out: Harvest, slot: int) -> tuple[int, bool]:
     """Return the floats of the entries that were given, and whether the key expired after them."""
     key, at = Windows(floats), 0
+    closed = key.closed if key.giving == key.life else NEVER
     while _has_room(plan, out):
         coming, expiry = first_window(plan, floats, at), _expiry(plan, key)
+        ends_life = coming == NEVER and key.giving < key.life
+        if ends_life and expiry == NEVER:  # `expire_after` has been removed since
+            expiry = key.given
         # A window that is still open ends no silence, as an earlier one may yet have events.
-        until = min(coming if coming < key.closed else NEVER, expiry)
+        until = min(coming if coming < closed else NEVER, expiry)
         end = min(_piece_end(plan, key), until)
-        if coming < key.closed and _was_stray(plan, key, Entry(floats, head_length(plan) + at)):
+        if coming < closed and _was_stray(plan, key, Entry(floats, head_length(plan) + at)):
             return at, True
-        if plan.zeros and key.filled and key.given < end <= key.closed:
+        if plan.zeros and key.filled and key.given < end <= closed:
             end = _before_pause(plan, key.given, end)
             if not plan.runs:
                 key.given = max(key.given, end - _MOST_ZEROS)
                 end = key.given + 1
             _give(plan, out, slot, key, end, end - key.given)
-        elif expiry <= min(coming, key.closed):
+        elif expiry <= min(coming, closed):
+            key.giving += ends_life
             return at, True
-        elif coming < key.closed:
+        elif coming < closed:
             at = _give_window(plan, floats, at, out, slot)
         else:
             break
@@ -279,4 +278,5 @@ def schedule(plan: Plan, heap: Heap, slots: Ints, dues: Floats) -> None:
         if not plan.runs and key.given - key.last_filled > _PATIENCE * key.filled * key.gap:
             end = NEVER if Header(row).phase == QUIET else end  # each zero would cost a visit
         end = min(end, first_window(plan, floats, 0) + 1, _expiry(plan, key))
+        key.awaited = end = end if key.giving == key.life else -NEVER
         dues[slot] = key.due = min(due_at(plan, key, end), NEVER) if end < NEVER else NEVER

@@ -26,6 +26,7 @@ from streamer.windows.clocks import (
     tick,
     window_of,
 )
+from streamer.windows.expiry import begin_next_life, clear_clock, has_expired
 from streamer.windows.plan import COUNT, DISTINCT, PERCENTILE, Plan
 from streamer.windows.rows import (
     ENTRY,
@@ -74,8 +75,8 @@ def _begin(plan: Plan, heap: Heap, slot: int) -> None:
         widen_slot(heap, slot, COUNTER, length_of(Counter))
     widen_slot(heap, slot, WINDOWS, head_length(plan))
     key = Windows(heap.data, _start_of(heap, slot))
-    key.due = key.earliest = NEVER
-    key.closed = key.clock = key.last_times[0] = key.last_times[1] = -NEVER
+    key.due = key.awaited = NEVER
+    clear_clock(key)
 
 
 @kernel
@@ -105,7 +106,8 @@ def _entry(plan: Plan, heap: Heap, slot: int, window: float, field: int) -> int:
     found = False
     while at < key.used:
         entry = Entry(heap.data, entries + at)
-        if entry.window > window or (entry.window == window and entry.field >= field):
+        reached = entry.window > window or (entry.window == window and entry.field >= field)
+        if reached and entry.life == key.life:
             found = entry.window == window and entry.field == field
             break
         at += int(entry.length)
@@ -113,9 +115,10 @@ def _entry(plan: Plan, heap: Heap, slot: int, window: float, field: int) -> int:
         key.earlier, key.cursor = min(key.cursor, at), at
     if found:
         return entries + at
+    life = key.life  # the row may move
     place = _insert(plan, heap, slot, at, ENTRY)
     entry = Entry(heap.data, place)
-    entry.window, entry.field, entry.length = window, field, ENTRY
+    entry.life, entry.window, entry.field, entry.length = life, window, field, ENTRY
     return place
 
 
@@ -217,6 +220,9 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
         clock = reading(plan, key, Budget(batch.budget), now)
         if clock + 1 >= (key.closed + 1) * plan.every + plan.lateness:
             key.closed = max(key.closed, closed_at(plan, clock))
+        if has_expired(plan, key):
+            begin_next_life(row_at(heap, slot))
+            clock = -NEVER
         if window < key.closed:
             batch.lateness[i] = max(clock - (window + 1) * plan.every, plan.lateness) + 1e-3
             note_late(plan, key, max(now - time, behind))
@@ -224,8 +230,8 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
         tick(plan, key, time, clock, now, limits[i] if len(limits) else math.inf, behind)
         key.closed = max(key.closed, closed_at(plan, key.clock))
         # It may be early, and then the key is found to have nothing to give yet.
-        oldest = Entry(heap.data, start + head_length(plan)).window if key.used else window
-        batch.dues[slot] = key.due = min(key.due, due_at(plan, key, min(oldest, window) + 1))
+        key.awaited, earliest = min(key.awaited, window + 1), key.earliest
+        batch.dues[slot] = key.due = min(key.due, due_at(plan, key, key.awaited))
 
         risen = math.nan
         if plan.counter:
@@ -235,14 +241,17 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
                 continue
         place = start + head_length(plan) + int(key.cursor)
         entry = Entry(heap.data, place)
-        if not (key.used and entry.window == window and entry.field == 0):
+        if not (
+            key.used and entry.window == window and entry.field == 0 and entry.life == key.life
+        ):
             place = _entry(plan, heap, slot, window, 0)
             entry = Entry(heap.data, place)
         if entry.events == 0:
             entry.pace = budget.count(Budget(batch.budget), now, True)
             Budget(batch.budget).open_windows += 1
-            Windows(heap.data, _start_of(heap, slot)).open += 1
-        entry.events += 1
+            key = Windows(heap.data, _start_of(heap, slot))
+            key.open, key.opened, key.latest = key.open + 1, key.opened + 1, max(key.latest, window)
+        entry.events, entry.earliest = entry.events + 1, earliest
         for field in range(0 if plan.measure == COUNT else numbers.shape[1]):
             value = risen if plan.counter else numbers[i, field]
             if value == math.inf or math.isnan(value):

@@ -12,13 +12,19 @@ KNOWN = 4  # windows with events, before a key's silence can mean anything
 
 
 class Windows(Layout):
-    """The start of the section. Any centres follow, and then entries by window and field."""
+    """The start of the section. Any centres follow, and then entries by life, window, field."""
 
     due = Float()  # the now at which the key next has something to give
+    awaited = Float()  # it has once the windows before this one are closed
     open = Float()  # windows
     used = Float()  # floats of their entries
     cursor = Float()  # the place among them of the latest event's window
     earlier = Float()  # and of one no later, for events that are a little out of order
+    dimensions = Float()  # of its first array
+    # Of its present life.
+    life = Float()  # how often it has come back before its expiry was carried out
+    opened = Float()  # windows
+    latest = Float()  # of those
     closed = Float()  # the first window that is not
     clock = Float()  # the latest of its times that can be trusted
     stride = Float()  # the last step that it took
@@ -28,8 +34,8 @@ class Windows(Layout):
     last_times = Array(2)
     lates = Float()  # in a row
     earliest = Float()  # of its times
-    dimensions = Float()  # of its first array
     # Of the windows that it has given.
+    giving = Float()  # the life
     given = Float()  # the first that it has not
     filled = Float()  # how many had events
     last_filled = Float()
@@ -41,10 +47,12 @@ class Windows(Layout):
 class Entry(Layout):
     """One field of one window. Its sketch follows, if it has one."""
 
+    life = Float()
     window = Float()
     field = Float()  # one past the last is for the shares of `explain_by`
     length = Float()  # in floats, with the sketch
-    events = Float()  # this and `pace` are in the first field's entry
+    events = Float()  # these three are in the first field's entry
+    earliest = Float()  # the key's
     pace = Float()  # the shard's windows a day, when this one opened
     weight = Float()  # the values that it has had
     total = Float()
@@ -76,8 +84,9 @@ def floor(number: float) -> float:
 
 @inline_kernel
 def first_window(plan: Plan, floats: Floats, at: int) -> float:
-    """Return the window of the entry at this place among them, or NEVER past the last."""
-    return Entry(floats, head_length(plan) + at).window if at < Windows(floats).used else NEVER
+    """Return the window of the entry at this place among them, or NEVER past its life's last."""
+    key, entry = Windows(floats), Entry(floats, head_length(plan) + at)
+    return entry.window if at < key.used and entry.life == key.giving else NEVER
 
 
 def count_open(row: Floats) -> float:
