@@ -108,7 +108,7 @@ class Shard:
         if observations.cumulative:
             blank_unrisen(predictions, observations.numbers[:, 0])
         if learn and len(slots):
-            self.tally.add(predictions)
+            self.tally.add(predictions, ordered=not family.settings.every)
         return predictions
 
     def bring(self, keys: Texts) -> Ints:

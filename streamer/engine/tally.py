@@ -11,6 +11,7 @@ from streamer.jit import kernel
 
 P_VALUE_BOUNDS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
 _AGES = 32  # a key's age is the bit length of its `n`
+_ROUNDER = 1.5 * 2**28  # adding it leaves multiples of 2^-24, whose sums are exact up to 2^29
 
 # The array's layout, which is stored.
 _OBSERVATIONS = 0
@@ -58,9 +59,13 @@ class Tally:
     def __init__(self, totals: Floats | None = None) -> None:
         self.totals = np.zeros(LENGTH) if totals is None else totals
 
-    def add(self, predictions: Mapping[str, Column]) -> None:
+    def add(self, predictions: Mapping[str, Column], ordered: bool = True) -> None:
+        """Where batching may change the order, terms are rounded so that their sums are exact."""
         columns = (predictions[name] for name in ("n", "log_prob", "p_value", "alert"))
-        _add(self.totals, *map(np.ascontiguousarray, columns))
+        counts, log_probs, p_values, alerts = map(np.ascontiguousarray, columns)
+        if not ordered:
+            log_probs, p_values = (it + _ROUNDER - _ROUNDER for it in (log_probs, p_values))
+        _add(self.totals, counts, log_probs, p_values, alerts)
 
     @property
     def observations(self) -> int:

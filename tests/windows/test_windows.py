@@ -82,6 +82,16 @@ def test_long_windows_start_at_local_midnight_through_summer_time(every, zone, t
     assert found["events"].to_dict() == expected.to_dict()
 
 
+def test_a_model_s_totals_do_not_depend_on_which_key_closed_its_window_first():
+    events = traffic(numpy_rng(), np.full((8, 25), 4))
+    whole, singly = Run(every="1m", measure="max").feed(events), Run(every="1m", measure="max")
+    for i in range(len(events)):
+        singly.feed(events[i : i + 1])
+    assert whole.shard.tally.totals.tolist() == singly.shard.tally.totals.tolist()
+    mean = whole.windows()["log_prob"].mean()
+    assert whole.shard.tally.mean_log_prob == pytest.approx(mean, abs=1e-7)
+
+
 def test_sketches_hold_their_error_in_bounded_room():
     random, size = numpy_rng(), 300_000
     times, values = np.linspace(START, START + 59, size), random.lognormal(0, 4, size)
@@ -255,7 +265,7 @@ def test_keys_that_are_behind_and_open_the_stream_lose_nothing(first):
     events = traffic(numpy_rng(), np.full((5, 20), 50))
     events.loc[: len(first) - 1, "key"] = list(first)
     events.loc[events["key"].isin(["0", "4"]), "time"] -= 3600
-    whole, singly = Run(every="1m").feed(ended(events)), Run(every="1m")
+    whole, singly = Run(every="1m", measure="max").feed(events), Run(every="1m", measure="max")
     for i in range(100):
         singly.feed(events[i : i + 1])
     singly.feed(ended(events)[100:])
