@@ -34,8 +34,7 @@ def make_room(engine: Engine, checkpointer: Checkpointer, room: float, activity:
     rows = math.inf
     while rows > (rows := _row_bytes(engine)) and (free := room - engine.nbytes + rows) > room / 2:
         for _, _, shard in engine.shards():
-            with engine.lock:
-                shard.swap_out(1 - 0.5 * free / rows, checkpointer.writer.reader.folder)
+            shard.swap_out(1 - 0.5 * free / rows, checkpointer.writer.reader.folder)
         if _row_bytes(engine) <= _NEARLY_FULL * free:
             return _note_full(activity)
     checkpointer.wait()

@@ -28,7 +28,7 @@ class Slots:
         self._last_used = np.zeros(0, np.float32)  # a batch number; rounding does no harm
         self._batches = 0
         self._frozen: WeakSet[Frozen] = WeakSet()
-        self._lock = threading.Lock()  # against the threads that read frozen rows
+        self._lock = threading.Lock()  # against the threads that read rows
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -56,8 +56,10 @@ class Slots:
         return slots
 
     def read(self, slots: Ints) -> Rows:
-        rows, away = self.arena.read(slots), self._swap.holds(slots)
-        return rows.replaced(away, self._swap.read(slots[away])) if away.any() else rows
+        with self._lock:
+            rows, swap = self.arena.read(slots), self._swap
+        away = swap.holds(slots)
+        return rows.replaced(away, swap.read(slots[away])) if away.any() else rows
 
     @contextmanager
     def changing(self, slots: Ints) -> Iterator[Arena]:
@@ -79,15 +81,22 @@ class Slots:
         return among[np.argpartition(self._last_used[among], count)[:count]]
 
     def swap_out(self, share: float, folder: Path | None) -> None:
-        """Move this share of the arena's rows to a file: those that are longest unused."""
-        self._swap.compact(_MOST_WASTE)
-        self._swap.cover(len(self))
+        """Move this share of the arena's rows to a file: those that are longest unused.
+
+        That can take seconds, so other threads may read and freeze rows meanwhile.
+        """
+        swap = self._swap.fork()
+        swap.compact(_MOST_WASTE)
+        swap.cover(len(self))
         lengths = self.arena.heap.spans[:, 1]
         held = np.flatnonzero(lengths)
         slots = np.sort(self.coldest(held, int(np.ceil(share * len(held)))))
         for part in in_chunks(slots, lengths):
-            self._swap.write(part, self.arena.read(part), folder)
+            with self.changing(part) as arena:
+                rows = arena.read(part)
+            swap.write(part, rows, folder)
         with self.changing(slots) as arena:
+            self._swap = swap
             arena.drop(slots)
 
     def swap_in(self, slots: Ints) -> None:
