@@ -265,7 +265,7 @@ def test_keys_that_are_behind_and_open_the_stream_lose_nothing(first):
     events = traffic(numpy_rng(), np.full((5, 20), 50))
     events.loc[: len(first) - 1, "key"] = list(first)
     events.loc[events["key"].isin(["0", "4"]), "time"] -= 3600
-    whole, singly = Run(every="1m", measure="max").feed(events), Run(every="1m", measure="max")
+    whole, singly = Run(every="1m").feed(ended(events)), Run(every="1m")
     for i in range(100):
         singly.feed(events[i : i + 1])
     singly.feed(ended(events)[100:])
