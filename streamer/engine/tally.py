@@ -24,7 +24,9 @@ LENGTH = _LOG_PROB_BY_AGE + _AGES
 
 
 @kernel
-def _add(totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, alerts: Bools) -> None:
+def _add(
+    totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, alerts: Bools, rounder: float
+) -> None:
     """Sums in event order, so that the totals do not depend on batching."""
     observations = alerted = 0
     for i in range(len(counts)):
@@ -47,9 +49,9 @@ def _add(totals: Floats, counts: Ints, log_probs: Floats, p_values: Floats, aler
             exponent: Any = np.float64(counts[i]).view(np.int64) >> 52
             age = min(max(exponent - 1022, 0), _AGES - 1)
             totals[_SCORED_BY_AGE + age] += 1
-            totals[_LOG_PROB_BY_AGE + age] += log_probs[i]
+            totals[_LOG_PROB_BY_AGE + age] += log_probs[i] + rounder - rounder
         if counts[i] >= 0 and not math.isnan(p_values[i]):
-            p_value_sum += p_values[i]
+            p_value_sum += p_values[i] + rounder - rounder
     totals[_P_VALUE_SUM] = p_value_sum
 
 
@@ -63,9 +65,7 @@ class Tally:
         """Where batching may change the order, terms are rounded so that their sums are exact."""
         columns = (predictions[name] for name in ("n", "log_prob", "p_value", "alert"))
         counts, log_probs, p_values, alerts = map(np.ascontiguousarray, columns)
-        if not ordered:
-            log_probs, p_values = (it + _ROUNDER - _ROUNDER for it in (log_probs, p_values))
-        _add(self.totals, counts, log_probs, p_values, alerts)
+        _add(self.totals, counts, log_probs, p_values, alerts, 0.0 if ordered else _ROUNDER)
 
     @property
     def observations(self) -> int:
