@@ -74,18 +74,18 @@ def tick(
 
 
 @kernel
-def behind_at_first(
-    plan: Plan, shard: Budget, time: float, now: float, new: bool, alone: bool
-) -> float:
+def behind_at_first(plan: Plan, key: Windows, shard: Budget, time: float, now: float) -> float:
     """Until enough keys have voted, now may be the time of one that is behind the rest.
 
     Return how far this event trails the others. If a new key is far ahead of them, they trail it.
     """
-    if alone or shard.heard == 0:
+    new = key.earliest == NEVER  # also once it has expired, whether or not its row is gone yet
+    if shard.heard == 0 or (shard.heard == 1 and not new):  # the first key is still alone
         shard.heard, shard.foremost = 1.0, time
+        return 0.0
     far, lead = plan.lateness + plan.every, time - max(shard.foremost, now)
     if new and lead > far and now > -NEVER and shard.lead == 0:
-        shard.lead, shard.led_at = lead, now
+        key.lead, shard.lead, shard.led_at = lead, lead, now
     shard.heard, shard.foremost = shard.heard + 1, max(shard.foremost, time)
     return shard.foremost - time if shard.foremost - time > far else 0.0
 

@@ -206,12 +206,8 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
         needed = lacking(heap, slot, heap.spans[slot, 1] + 2 * growth)
         if needed:
             return i, needed
-        new = heap.spans[slot, 1] == 0 or len(section(row_at(heap, slot), WINDOWS)) == 0
-        if new:
+        if heap.spans[slot, 1] == 0 or len(section(row_at(heap, slot), WINDOWS)) == 0:
             _begin(plan, heap, slot)
-        if Budget(batch.budget).heard < VOTERS:
-            shard, alone = Budget(batch.budget), heap.keys[0] < 2
-            behind = max(behind, behind_at_first(plan, shard, time, now, new, alone))
         start, window = _start_of(heap, slot), window_of(plan, time)
         key = Windows(heap.data, start)
         if plan.ragged and not _fits(key, numbers[i]):
@@ -223,6 +219,8 @@ def add_events(plan: Plan, heap: Heap, batch: Arrivals, first: int) -> tuple[int
         if has_expired(plan, key):
             begin_next_life(row_at(heap, slot))
             clock = -NEVER
+        if Budget(batch.budget).heard < VOTERS:
+            behind = max(behind, behind_at_first(plan, key, Budget(batch.budget), time, now))
         if window < key.closed:
             batch.lateness[i] = max(clock - (window + 1) * plan.every, plan.lateness) + 1e-3
             note_late(plan, key, max(now - time, behind))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from testbed.windowed import Run, traffic
+from testbed.windowed import START, Run, traffic
 from tests.seeds import numpy_rng
 
 
@@ -24,6 +24,16 @@ def test_a_key_starts_anew_alike_within_a_batch_and_between_two(settings, tmp_pa
     late, late_too = (sum(it.records.sum() for it in run.rejected) for run in (whole, rough))
     assert late == late_too > 0
     assert whole.shard.totals.key_count == rough.shard.totals.key_count
+
+
+def test_batches_change_nothing_when_keys_expire_among_the_stream_s_first_events():
+    seconds = np.array([1594, 4257, 5656, 5723, 5736, 9030, 9223, 9239])
+    events = pd.DataFrame({"key": list("10000111"), "time": START + seconds})
+    settings = {"measure": "count", "every": "1m", "lateness": "20s", "expire_after": "10m"}
+    whole, singly = Run(**settings).feed(events), Run(**settings)
+    for i in range(len(events)):
+        singly.feed(events[i : i + 1])
+    pd.testing.assert_frame_equal(whole.windows(), singly.windows(), check_like=True)
 
 
 def test_a_key_that_comes_back_with_an_earlier_clock_loses_nothing():
