@@ -32,6 +32,7 @@ _SEASONS = {_DAY: (469, 24, 3600.0), _WEEK: (641, 84, 7200.0)}  # offset, slots,
 _REASONS = 0, records.VALUE, records.LONG_VALUE, records.MEDIUM_GAP  # from detectors.CHART, but one
 
 _MOST_EVENTS, _LONGEST_PAST = 6000, 28 * 86400.0
+_WARM = 64  # events, before which the mixture made no forecast
 _TRUST = 200.0  # real events that a made-up past is worth: real tails are heavier
 
 
@@ -108,12 +109,32 @@ def _taught(family: Family[Any], old: Floats) -> Floats:
     return row
 
 
+def _credits(old: Floats) -> Floats:
+    """A member that made no forecasts kept a credit of 0, which is also the best member's."""
+    credits = old[_CREDITS : _CREDITS + _MIXTURE + 1].copy()
+    if old[_LOGS] < old[_VALUES] / 2:
+        credits[_LOG_NORMAL] = -math.inf
+    for member in _SEASONS:
+        if not _since(old, member):
+            credits[member] = -math.inf
+    if max(credits[_DAY], credits[_WEEK]) == -math.inf:
+        credits[_SEASON_STEP] = -math.inf
+    if old[_MIXTURE_STATE + 1] < _WARM:
+        credits[_MIXTURE] = -math.inf
+    return credits
+
+
+def _since(old: Floats, season: int) -> float:
+    """Return when a season's learning began, or 0 if it has not."""
+    start = _SEASONS[season][0]
+    return float(old[start + 3]) if len(old) > start else 0.0
+
+
 def _past(old: Floats, sign: float) -> tuple[Floats, Floats]:
     """Return times and values that end with the key's last event."""
-    random, credits = np.random.default_rng(0), old[_CREDITS : _CREDITS + 9].copy()
+    random, credits = np.random.default_rng(0), _credits(old)
     count, clock = int(min(4 * old[0], _MOST_EVENTS)), Header(old).clock
-    since = old[_SEASONS[_DAY][0] + 3] if len(old) > _SEASONS[_DAY][0] else 0.0
-    since = since or (old[_SEASONS[_WEEK][0] + 3] if len(old) > _SEASONS[_WEEK][0] else 0.0)
+    since = _since(old, _DAY) or _since(old, _WEEK)
     times = np.full(count, math.nan)
     if 0 < since < clock:
         interval = (clock - since) / max(old[0] - constants.YOUTH - 1, 1)
@@ -128,7 +149,7 @@ def _past(old: Floats, sign: float) -> tuple[Floats, Floats]:
     centres, spreads = np.full(count, mean), np.full(count, math.sqrt(scatter / max(weight, 1)))
     line, timeless = old[_STEP_LINE:][:6], credits[:_RECENT].max()
     for member, cycle in _SEASONS.items():
-        if len(old) > cycle[0] and credits[member] > timeless and 0 < since < clock:
+        if credits[member] > timeless and 0 < since < clock:
             line, timeless = old[_SEASON_STEP_LINE:][:6], credits[member]
             _follow_season(old[cycle[0] :], *cycle[1:], times, centres, spreads)
 
@@ -145,7 +166,7 @@ def _past(old: Floats, sign: float) -> tuple[Floats, Floats]:
     values = centres + gaps[::-1]
 
     parts = int(old[_MIXTURE_STATE + 2])
-    if credits.argmax() == _MIXTURE and old[_MIXTURE_STATE + 1] >= 64:  # its shape, in that order
+    if credits.argmax() == _MIXTURE:  # its shape, in that order
         table = old[_COMPONENTS:][: parts * _COMPONENT_LENGTH].reshape(parts, -1)
         chosen = table[random.choice(parts, count, p=table[:, 0] / table[:, 0].sum())]
         values[values.argsort()] = np.sort(random.normal(chosen[:, 1], np.sqrt(chosen[:, 2])))
