@@ -31,7 +31,8 @@ class _Stderr(logging.Handler):
         if sys.stderr is None:  # it is closed, and `print` would fall back on stdout
             return
         try:
-            print(line, file=sys.stderr, flush=True)  # looked up now: a progress bar replaces it
+            # One write, so that processes' lines do not mix. A progress bar may replace stderr.
+            print(line + "\n", end="", file=sys.stderr, flush=True)
         except OSError:
             self.handleError(record)
 
