@@ -46,7 +46,7 @@ def upgrade(family: Family[Any], old: Floats) -> Floats:
     if not is_grown(row):
         credits = old[_CREDITS : _CREDITS + 2]
         key.credits = np.maximum(credits - credits.max() + constants.LEAD - constants.CLIP, DROPPED)
-    if key.logs.weight < key.values.weight / 2:
+    if _lacks_logs(old):
         key.credits[LOG_NORMAL] = DROPPED
     if len(old) > _RANGE:
         excess, squares = old[_CLIPPED : _CLIPPED + 2]  # what clipping took from the statistics
@@ -112,7 +112,7 @@ def _taught(family: Family[Any], old: Floats) -> Floats:
 def _credits(old: Floats) -> Floats:
     """A member that made no forecasts kept a credit of 0, which is also the best member's."""
     credits = old[_CREDITS : _CREDITS + _MIXTURE + 1].copy()
-    if old[_LOGS] < old[_VALUES] / 2:
+    if _lacks_logs(old):
         credits[_LOG_NORMAL] = -math.inf
     for member in _SEASONS:
         if not _since(old, member):
@@ -122,6 +122,11 @@ def _credits(old: Floats) -> Floats:
     if old[_MIXTURE_STATE + 1] < _WARM:
         credits[_MIXTURE] = -math.inf
     return credits
+
+
+def _lacks_logs(old: Floats) -> bool:
+    """Whether most of its values had no log to learn, so that the log-normal member was idle."""
+    return bool(old[_LOGS] < old[_VALUES] / 2)
 
 
 def _since(old: Floats, season: int) -> float:
