@@ -92,7 +92,7 @@ class Slots:
         held = np.flatnonzero(lengths)
         slots = np.sort(self.coldest(held, int(np.ceil(share * len(held)))))
         for part in in_chunks(slots, lengths):
-            with self.changing(part) as arena:
+            with self.changing(part) as arena:  # frozen rows are copied now, so the drop is brief
                 rows = arena.read(part)
             swap.write(part, rows, folder)
         with self.changing(slots) as arena:
